@@ -188,6 +188,11 @@ class Caller:
     def create(self, *arguments: AnyPath, **how: Any) -> Space:
         return Space(self, self.spacerun("create", *arguments, **how).ok().stdout.strip())
 
+    def forget_finished(self) -> None:
+        """For a long run, whose record of every command would fill the memory."""
+        self._children = [child for child in self._children if child.poll() is None]
+        self.history.clear()
+
     def processes(self) -> dict[int, str]:
         """The command line of everything that this caller started and that still runs."""
         return {pid: command_line(pid) for pid in self.cgroup.pids()}

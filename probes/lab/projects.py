@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import signal
 import stat
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from .caller import Caller, Result, Space
 from .kernel import AnyPath
@@ -91,6 +94,33 @@ def apply(space: Space, *options: str, **how: Any) -> Result:
 def outcome(result: Result) -> str:
     """The error's code, or "ok"."""
     return "ok" if result.returncode == 0 else str(result.error["code"])
+
+
+def paths(result: Result) -> list[str]:
+    return [file["path"] for file in result.json()["files"]]
+
+
+@contextlib.contextmanager
+def small_disk(caller: Caller, size: str) -> Iterator[Path]:
+    """A file system of that size, at ~/disk."""
+    disk = caller.mkdir("disk")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},uid={caller.uid},mode=755",
+                    "disk", disk], check=True)
+    try:
+        yield disk
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    """As a power cut would: `apply`, and the child that writes for it."""
+    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+        process.send_signal(signal.SIGSTOP)
+        for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(child), signal.SIGKILL)
+    process.kill()
+    process.communicate()
 
 
 def replace_git(space: Space, **commands: str) -> None:

@@ -65,6 +65,17 @@ void error_add_context(const char *format, ...)
     memcpy(current.message, message, sizeof message);
 }
 
+void error_add_remark(const char *format, ...)
+{
+    char remark[sizeof current.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(remark, sizeof remark, format, arguments);
+    va_end(arguments);
+    append(current.message, sizeof current.message, "; ");
+    append(current.message, sizeof current.message, remark);
+}
+
 void error_set_hint(const char *format, ...)
 {
     char hint[sizeof current.hint];

@@ -19,6 +19,7 @@ struct error *last_error(void);
 void error_set(const char *code, const char *format, ...) PRINTF(2);
 void error_set_errno(const char *code, const char *format, ...) PRINTF(2);
 void error_add_context(const char *format, ...) PRINTF(1);
+void error_add_remark(const char *format, ...) PRINTF(1); /* "; <text>", at the end */
 void error_set_hint(const char *format, ...) PRINTF(1);
 
 static inline int error_result(void)

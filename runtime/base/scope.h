@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -45,6 +46,12 @@ static inline void dir_close(DIR **dir)
     if (*dir)
         closedir(*dir);
     errno = saved;
+}
+
+static inline void file_close(FILE **file)
+{
+    if (*file)
+        fclose(*file);
 }
 
 #define scoped(destructor) __attribute__((cleanup(destructor)))

@@ -1,122 +1,113 @@
-/*
- * The work becomes a branch, or uncommitted changes. For changes, every check comes before the
- * first write, and refs around the write let the next call tell how far it got.
- */
+/* The work becomes uncommitted changes, or a branch. Every check comes before the first write. */
+#include "runtime/transfer/apply.h"
+
 #include <sys/file.h>
 
-#include "runtime/cli/output.h"
 #include "runtime/transfer/baseline.h"
+#include "runtime/transfer/branch.h"
+#include "runtime/transfer/consent.h"
+#include "runtime/transfer/merge.h"
 #include "runtime/transfer/names.h"
+#include "runtime/transfer/objects.h"
 #include "runtime/transfer/obstacles.h"
-#include "runtime/transfer/patch.h"
-#include "runtime/transfer/readback.h"
 #include "runtime/transfer/summary.h"
+#include "runtime/transfer/transaction.h"
 #include "runtime/transfer/transfer.h"
 
-/* After one of these, no commit describes the user's files, and a later patch could mislead. */
-static const char *const closing_errors[] = {
-    "changes_do_not_apply",
-    "changes_blocked_by_link",
-    "changes_undecided",
-    "changes_partly_applied",
-};
-
-struct apply {
-    struct site site;
-    struct work work;
-    const char *branch;
-    bool allow_embedded;
-    object_id base;
-    struct changes changes;
-};
+#define SHORTEST_ID 7
 
 static void apply_free(struct apply *apply)
 {
+    paths_free(&apply->conflicts);
+    writes_free(&apply->writes);
     changes_free(&apply->changes);
     work_free(&apply->work);
     site_close(&apply->site);
 }
 
-static int prepare_changes(struct apply *apply)
+static int check_options(const struct args *args)
 {
-    if (changes_since(&apply->site, &apply->work, apply->base, &apply->changes) < 0)
+    static const char *const clashes[][2] = {
+        {"branch", "merge"}, {"branch", "undo"}, {"undo", "all"}, {"undo", "expect"}};
+    for (size_t i = 0; i < COUNT(clashes); i++)
+        if (args_has(args, clashes[i][0]) && args_has(args, clashes[i][1]))
+            return fail("usage", "--%s and --%s exclude each other", clashes[i][0], clashes[i][1]);
+    if (args->word_count > 1 && (args_has(args, "branch") || args_has(args, "undo")))
+        return fail("usage", "--branch and --undo take no paths");
+    const char *expect = args_value(args, "expect");
+    if (expect && !text_made_of(expect, LOWER_HEX, SHORTEST_ID, sizeof(object_id) - 1))
+        return fail("invalid_option", "--expect takes the `result` that `diff --json` prints");
+    return 0;
+}
+
+static int check_consent(struct apply *apply)
+{
+    const struct args *args = apply->args;
+    return consent_check(&apply->site, &apply->work,
+                         (struct consent){
+                             .expect = args_value(args, "expect"),
+                             .as_branch = apply->branch != NULL,
+                             .may_ask = !args->json && !apply->dry_run && !args_has(args, "yes"),
+                         });
+}
+
+static int list_changes(struct apply *apply)
+{
+    if (changes_between(&apply->site, &apply->work, apply->base, apply->target, &apply->changes) <
+        0)
         return -1;
-    return apply->allow_embedded
+    return args_has(apply->args, "allow-embedded-repository")
                ? 0
                : changes_check_embedded(&apply->site, &apply->work, &apply->changes);
 }
 
-/* Git would expand a name such as "@{-1}", so it must come back as it went in. */
-static int check_branch_name(const struct site *site, const char *name)
-{
-    scoped_free char *echoed =
-        *name == '-' ? NULL : git_text(&site->repo, ARGS("check-ref-format", "--branch", name));
-    return text_equal(echoed, name)
-               ? 0
-               : fail("invalid_branch_name", "git does not allow \"%s\" as a branch's name", name);
-}
-
 static int make_branch(struct apply *apply)
 {
-    struct site *site = &apply->site;
-    const char *result = apply->work.refs.id[REF_RESULT];
     object_id_copy(apply->base, apply->work.refs.id[REF_START]);
-    if (prepare_changes(apply) < 0)
+    object_id_copy(apply->target, apply->work.refs.id[REF_RESULT]);
+    if (branch_check(&apply->site, apply->branch) < 0 || list_changes(apply) < 0 ||
+        check_consent(apply) < 0)
         return -1;
-    scoped_free char *ref = text_format("refs/heads/%s", apply->branch);
-    scoped_free char *current = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
-    object_id existing;
-    /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
-    if (git_resolve(&site->repo, ref, existing) || text_equal(current, ref)) {
-        error_set("branch_exists", "the branch %s exists", apply->branch);
-        return fail_hint("Choose another name.");
-    }
-    struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
-                             .outlives_us = true};
-    if (git_do(&site->repo, create) < 0)
-        return strstr(last_error()->message, " exists") ? fail_as("branch_exists") : -1;
-    /* A plain folder's branch goes when the space does, so it saves no work. */
-    return site->plain ? 0 : refs_set(site, &apply->work.refs, REF_BRANCHED, result);
+    return apply->dry_run ? 0 : branch_make(&apply->site, &apply->work, apply->branch);
 }
 
-/*
- * Git deletes each file that it changes before it writes any. The user's own edits to those files
- * would be in its memory alone, so they are stored first.
- */
-static int save_edits(struct apply *apply, object_id tree)
+/* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */
+static void lock_project(const struct apply *apply)
 {
-    scoped(readback_free) struct readback found = {0};
-    if (readback_take(&apply->site, &apply->work, &apply->changes, &found) < 0)
+    TEMP_FAILURE_RETRY(flock(apply->work.top, LOCK_EX));
+}
+
+static int check_writes(struct apply *apply)
+{
+    if (writes_check_obstacles(apply->work.top, &apply->writes) < 0)
         return -1;
-    if (found.edited.count == 0)
+    for_each_write (write, &apply->writes)
+        if (write->conflict)
+            paths_add(&apply->conflicts, write->path);
+    if (apply->conflicts.count == 0 || apply->merges)
         return 0;
-    scoped_free char *index = scratch_path(&apply->site, "saved");
-    struct repo repo = apply->site.repo;
-    repo.index = index;
-    struct program add = {
-        .argv =
-            ARGS("-c", "core.safecrlf=false", "update-index", "--add", "--remove", "-z", "--stdin"),
-        .input = found.edited.text,
-        .input_length = found.edited.length,
-    };
-    return git_do(&repo, add) < 0 ? -1 : git_id(&repo, ARGS("write-tree"), tree);
+    apply_fail_conflicts(apply, "changes_do_not_apply",
+                         apply->undoes ? "taking the apply back conflicts with your later edits in"
+                                       : "the work conflicts with your own changes to");
+    return fail_hint("Change those files and try again, or add --merge for conflict markers.");
 }
 
-static int write_patch(struct apply *apply, int patch)
+/* What cannot be written is not agreed on. */
+static int record_step(struct apply *apply)
 {
-    struct site *site = &apply->site;
-    object_id saved = "";
-    if (save_edits(apply, saved) < 0 ||
-        baseline_record_applying(site, &apply->work, apply->base, saved) < 0)
+    const struct site *site = &apply->site;
+    const struct refs *refs = &apply->work.refs;
+    scoped_paths left = {0};
+    for_each_write (write, &apply->writes)
+        if (write->action == ACTION_LEAVE)
+            side_entry(&left, write->path, &apply->changes.items[write->number].old);
+    struct step step;
+    object_id_copy(step.base, apply->base);
+    git_resolve(&site->repo, "HEAD", step.head);
+    object_id_copy(apply->writes.from, refs->id[REF_APPLIES]);
+    if (objects_commit_with(site, apply->target, &left, ARGS(apply->base), step.agreed) < 0)
         return -1;
-    if (patch_apply(site, patch) == 0)
-        return baseline_record_applied(site, &apply->work);
-
-    scoped_free char *reason = text_copy(last_error()->message);
-    int written = baseline_settle(site, &apply->work);
-    if (written < 0)
-        return fail_context("%s", reason);
-    return written ? 0 : fail("patch_not_possible", "%s", reason);
+    return applies_extend(site, refs, &step, apply->writes.to);
 }
 
 static int make_changes(struct apply *apply)
@@ -124,85 +115,87 @@ static int make_changes(struct apply *apply)
     struct site *site = &apply->site;
     struct work *work = &apply->work;
     const struct changes *changes = &apply->changes;
-    if (*work->refs.id[REF_CLOSED])
-        return fail("changes_route_closed", "%s, so this space's work no longer applies as changes",
-                    *work->refs.id[REF_APPLYING] ? "an earlier apply stopped midway"
-                                                 : "an earlier apply did not fit your files");
-    /* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not.
-     */
-    TEMP_FAILURE_RETRY(flock(work->top, LOCK_EX));
-    if (baseline_choose(site, work, apply->base) < 0 || prepare_changes(apply) < 0)
+    char *const *paths = apply->args->words + 1;
+    if (check_consent(apply) < 0)
+        return -1;
+    lock_project(apply);
+    if (baseline_choose(site, work, args_has(apply->args, "all"), apply->base) < 0 ||
+        baseline_select(site, work, apply->base, paths, apply->target) < 0 ||
+        list_changes(apply) < 0)
         return -1;
     if (changes->count == 0)
-        return fail("nothing_to_apply", "space %s has %s", site->space->id,
-                    *work->refs.id[REF_APPLIED] ? "nothing new since the last apply"
-                                                : "no changes to apply");
+        return fail("nothing_to_apply", "space %s has %s%s", site->space->id,
+                    work->applies.count ? "nothing new since the last apply"
+                                        : "no changes to apply",
+                    *paths ? " in those paths" : "");
     if (changes_check_bytes(site, changes) < 0 || changes_check_depth(site, changes) < 0 ||
-        changes_check_names(site, work, changes) < 0 || changes_check_obstacles(work, changes) < 0)
+        changes_check_names(site, work, changes) < 0 ||
+        merge_changes(site, work, changes, &apply->writes) < 0 || check_writes(apply) < 0)
         return -1;
-    scoped_fd patch =
-        patch_build(site, work, apply->base, work->refs.id[REF_RESULT], PATCH_TO_APPLY);
-    if (patch < 0)
+    if (apply->dry_run)
+        return 0;
+    if (record_step(apply) < 0 || transaction_run(site, work->top, &work->refs, &apply->writes) < 0)
         return -1;
-    if (patch_check(site, patch, false) == 0)
-        return write_patch(apply, patch);
-    fail_as(error_is("git_command_failed") ? "changes_do_not_apply" : "patch_not_possible");
-    return fail_context("the changes do not fit your files");
+    consent_note_applied(site, !*paths);
+    return 0;
 }
 
-static int refuse_changes(struct apply *apply)
-{
-    if (error_is("nothing_to_apply") || error_is("embedded_repository"))
-        return -1;
-    struct error reason = *last_error();
-    for (size_t i = 0; i < COUNT(closing_errors); i++)
-        if (text_equal(reason.code, closing_errors[i]))
-            refs_set(&apply->site, &apply->work.refs, REF_CLOSED, apply->work.refs.id[REF_RESULT]);
-    *last_error() = reason;
-    return fail_hint("%s%s%sTo get the work as a branch: %s apply --branch NAME %s", reason.hint,
-                     *reason.hint ? " " : "",
-                     *apply->work.refs.id[REF_APPLYING] ? "" : "Your files are untouched. ",
-                     apply->site.command, apply->site.space->id);
-}
-
-static int report(struct apply *apply, bool as_json)
+static int undo(struct apply *apply)
 {
     struct site *site = &apply->site;
-    scoped_free char *repository = text_shell_word(site->git_dir);
-    scoped_free char *branch = text_shell_word(apply->branch ? apply->branch : "");
-    if (apply->branch && site->plain)
-        site_warn(site,
-                  "the project is no repository, so the branch lasts as long as the space. "
-                  "To keep it: git clone --branch %s %s DIR",
-                  branch, repository);
-    if (as_json) {
-        json_t *summary = summary_json(site, &apply->work, apply->base, &apply->changes);
-        json_object_set_new(summary, "branch", json_text(apply->branch));
-        return print_json(summary);
+    struct work *work = &apply->work;
+    scoped_writes applied = WRITES_INIT;
+    int found = writes_load(site, WRITTEN, &applied);
+    if (found < 0)
+        return -1;
+    if (!found || !text_equal(applied.to, work->refs.id[REF_APPLIES])) {
+        error_set("nothing_to_undo", "space %s has no apply to take back", site->space->id);
+        return fail_hint("Only the last apply can be taken back, and only once.");
     }
-    size_t count = apply->changes.count;
-    scoped_free char *place = path_shown(apply->branch ? apply->branch : site->top);
-    printf(apply->branch ? "Made a branch with %zu changed %s: %s\n"
-                         : "Applied %zu changed %s, uncommitted, to %s\n",
-           count, count == 1 ? "path" : "paths", place);
-    summary_print_risks(stdout, &apply->changes, use_colour(STDOUT_FILENO));
-    fflush(stdout);
-    site_print_warnings(site);
-    return 0;
+    lock_project(apply);
+    if (merge_undo(site, work, &applied, &apply->writes) < 0 || check_writes(apply) < 0)
+        return -1;
+    object_id_copy(apply->writes.from, applied.to);
+    object_id_copy(apply->writes.to, applied.from);
+    return apply->dry_run ? 0 : transaction_run(site, work->top, &work->refs, &apply->writes);
+}
+
+static void advise(const struct apply *apply)
+{
+    static const char *const complete[] = {
+        "nothing_to_apply", "nothing_to_undo", "embedded_repository",   "work_moved_on",
+        "apply_declined",   "invalid_path",    "changes_partly_applied"};
+    for (size_t i = 0; i < COUNT(complete); i++)
+        if (error_is(complete[i]))
+            return;
+    const char *hint = last_error()->hint;
+    error_set_hint("Your files are untouched.%s%s", *hint ? " " : "", hint);
+    if (!apply->undoes)
+        error_set_hint("%s\nTo get the work as a branch: %s apply --branch NAME %s", hint,
+                       apply->site.command, apply->site.space->id);
 }
 
 int transfer_apply(struct space *space, const struct args *args)
 {
     scoped(apply_free) struct apply apply = {
         .work = WORK_INIT,
+        .writes = WRITES_INIT,
+        .args = args,
         .branch = args_value(args, "branch"),
-        .allow_embedded = args_has(args, "allow-embedded-repository"),
+        .merges = args_has(args, "merge"),
+        .dry_run = args_has(args, "dry-run"),
+        .undoes = args_has(args, "undo"),
     };
-    if (site_open(space, args, &apply.site) < 0 || bring_out(&apply.site, &apply.work) < 0 ||
-        (apply.branch && check_branch_name(&apply.site, apply.branch) < 0))
+    struct site *site = &apply.site;
+    if (check_options(args) < 0 || site_open(space, args, site) < 0)
         return -1;
-    if (apply.branch ? make_branch(&apply) < 0
-                     : make_changes(&apply) < 0 && refuse_changes(&apply) < 0)
-        return fail_with_warnings(&apply.site, args->json);
-    return report(&apply, args->json);
+    if ((apply.undoes ? work_open(site, false, &apply.work) : bring_out(site, &apply.work)) < 0)
+        return fail_with_warnings(site, args->json);
+    if ((apply.branch   ? make_branch(&apply)
+         : apply.undoes ? undo(&apply)
+                        : make_changes(&apply)) == 0)
+        return apply_report(&apply);
+    if (!apply.branch)
+        advise(&apply);
+    return fail_with_warnings(site, args->json);
 }

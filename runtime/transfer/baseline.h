@@ -1,15 +1,14 @@
-/* What the user's files already have of the agent's work, and so where the next patch starts. */
+/* Which part of the agent's work is pending: from what the user's files have, to what is asked. */
 #pragma once
 
 #include "runtime/transfer/bring_out.h"
 
-/* Finds out how an unfinished apply ended, and records that. 1 if it was written, else 0. */
-int baseline_settle(struct site *site, struct work *work);
+/* A commit with what both sides last agreed on, path by path. For `all`, see discards_find(). */
+int baseline_choose(struct site *site, const struct work *work, bool all, object_id base);
 
-/* Settles first. Fails with "changes_do_not_apply" when no commit describes the user's files. */
-int baseline_choose(struct site *site, struct work *work, object_id base);
-
-/* Before and after the real run. Each is one transaction. */
-int baseline_record_applying(const struct site *site, struct work *work, const char *base,
-                             const char *saved);
-int baseline_record_applied(const struct site *site, struct work *work);
+/*
+ * A commit with the result's version of the paths that the user named, and the base's of the rest.
+ * With no words, it is the result. Fails with "invalid_path".
+ */
+int baseline_select(const struct site *site, const struct work *work, const char *base,
+                    char *const *words, object_id target);

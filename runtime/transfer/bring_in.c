@@ -5,6 +5,8 @@
  */
 #include "runtime/transfer/bring_in.h"
 
+#include <sys/stat.h>
+
 #include "policy/plan.h"
 #include "policy/risk.h"
 #include "runtime/base/io.h"
@@ -13,14 +15,20 @@
 #include "runtime/cli/output.h"
 #include "runtime/remote/far.h"
 #include "runtime/transfer/inside.h"
+#include "runtime/transfer/largest.h"
+#include "runtime/transfer/leftovers.h"
+#include "runtime/transfer/moved.h"
+#include "runtime/transfer/objects.h"
 #include "runtime/transfer/refs.h"
 #include "runtime/transfer/snapshot.h"
 #include "runtime/transfer/submodules.h"
 #include "runtime/transfer/transfer.h"
 
 #define IDENTITY_LENGTH 256
+#define LARGE_BYTES MEBIBYTES(8)
 
 struct chain {
+    struct repo repo; /* the user's, with new objects going to the scratch folder */
     object_id base, staged, start;
     object_id tree; /* of the newest of them so far */
     bool has_history;
@@ -52,15 +60,15 @@ static int read_base(const struct site *site, struct chain *chain)
 }
 
 /* Makes `commit` hold the tree: the parent itself, if that already does. */
-static int extend(const struct site *site, struct chain *chain, const char *parent,
-                  const char *tree, const char *message, object_id commit)
+static int extend(struct chain *chain, const char *parent, const char *tree, const char *message,
+                  object_id commit)
 {
     object_id_copy(commit, parent);
     if (text_equal(tree, chain->tree))
         return 0;
     object_id_copy(chain->tree, tree);
     return git_id(
-        &site->repo,
+        &chain->repo,
         ARGS("commit-tree", "--no-gpg-sign", "-m", message, tree, *parent ? "-p" : NULL, parent),
         commit);
 }
@@ -68,9 +76,19 @@ static int extend(const struct site *site, struct chain *chain, const char *pare
 static void warn_of_untracked(struct site *site, const struct snapshot *snapshot)
 {
     scoped_paths secrets = {0};
-    for_each_path (path, &snapshot->untracked)
+    scoped_fd top = open_dir_at(AT_FDCWD, site->top);
+    struct largest largest = {0};
+    for_each_path (path, &snapshot->untracked) {
+        struct stat status;
         if (path_looks_secret(path))
             paths_add(&secrets, path);
+        if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (uint64_t)status.st_size >= LARGE_BYTES)
+            largest_consider(&largest, path, (uint64_t)status.st_size);
+    }
+    scoped_free char *large = largest_phrase(&largest);
+    if (*large)
+        site_warn(site, "large files went in because no .gitignore names them: %s", large);
     if (!site->plain)
         site_warn_of(site, &snapshot->untracked, "untracked files went into the space");
     site_warn_of(site, &secrets,
@@ -88,17 +106,17 @@ static int build_chain(struct site *site, bool clean, struct chain *chain)
         return 0;
     }
     scoped(snapshot_free) struct snapshot snapshot = {0};
-    if (snapshot_take(site, &site->repo, &snapshot) < 0)
+    if (snapshot_take(site, &chain->repo, &snapshot) < 0)
         return -1;
     warn_of_untracked(site, &snapshot);
     if (site->plain) {
         object_id_copy(snapshot.staged, snapshot.files);
-        if (extend(site, chain, "", snapshot.files, "The folder as it arrived", chain->base) < 0)
+        if (extend(chain, "", snapshot.files, "The folder as it arrived", chain->base) < 0)
             return -1;
     }
-    if (extend(site, chain, chain->base, snapshot.staged, "Staged changes", chain->staged) < 0)
+    if (extend(chain, chain->base, snapshot.staged, "Staged changes", chain->staged) < 0)
         return -1;
-    return extend(site, chain, chain->staged, snapshot.files, "Unstaged and untracked files",
+    return extend(chain, chain->staged, snapshot.files, "Unstaged and untracked files",
                   chain->start);
 }
 
@@ -112,7 +130,7 @@ static int check_keys_stay(const struct site *site, const struct chain *chain)
         const char *rest = path && lies_within(path, site->top) ? path + strlen(site->top) : NULL;
         for (size_t n = 0; rest && n < COUNT(commits); n++) {
             scoped_free char *name = text_format("%s:%s", commits[n], rest + (*rest == '/'));
-            if (!*commits[n] || !git_resolve(&site->repo, name, (object_id){0}))
+            if (!*commits[n] || !git_resolve(&chain->repo, name, (object_id){0}))
                 continue;
             error_set("invalid_grant", "%s holds a grant's key, and would go into the space", path);
             return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
@@ -138,9 +156,17 @@ static void warn_of_lfs(struct site *site)
         site_warn(site, "Git LFS files arrive as pointers");
 }
 
+static int fail_arrival(const struct site *site, const struct process *inside)
+{
+    if (inside->status != INSIDE_PATH_IN_USE)
+        return fail_at_step("code_transfer_failed", "files");
+    error_set("space_path_in_use", "%s already exists in the space", site->inner);
+    return fail_hint("Move it aside there, or use a new space.");
+}
+
 static int send_files(struct site *site, const char *subfolder)
 {
-    scoped_free char *branch = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
+    scoped_free char *branch = path_from_json(json_object_get(site->arrival, "branch"));
     scoped_free char *name = identity(site, "user.name");
     scoped_free char *email = identity(site, "user.email");
     if (!*name || !*email)
@@ -153,15 +179,13 @@ static int send_files(struct site *site, const char *subfolder)
     struct program arrive = {
         .argv =
             ARGS("arrive", shallow_edge(site), arrival_id(site, "base"), arrival_id(site, "staged"),
-                 arrival_id(site, "start"), branch ? branch : "", subfolder, name, email),
+                 arrival_id(site, "start"), branch, subfolder, name, email),
         .progress = "copying the project into the space",
     };
-    if (inside_send(site, arrive, &site->repo, revisions, &inside) == 0)
-        return 0;
-    if (inside.status != INSIDE_PATH_IN_USE)
-        return fail_at_step("code_transfer_failed", "files");
-    error_set("space_path_in_use", "%s already exists in the space", site->inner);
-    return fail_hint("Move it aside there, or use a new space.");
+    struct repo from = site->repo;
+    from.objects = site->refs_dir;
+    return inside_send(site, arrive, &from, revisions, &inside) == 0 ? 0
+                                                                     : fail_arrival(site, &inside);
 }
 
 static int finish_arrival(struct site *site, const char *subfolder, bool clean)
@@ -172,6 +196,9 @@ static int finish_arrival(struct site *site, const char *subfolder, bool clean)
     if (!submodules)
         return fail_at_step("code_unfold_failed", "submodules");
     json_object_set_new(site->arrival, "submodules", submodules);
+    scoped_process inside = {0};
+    if (inside_run(site, (struct program){.argv = ARGS("settle")}, &inside) < 0)
+        return fail_arrival(site, &inside);
     scoped_free char *text = json_dumps(site->arrival, 0);
     return replace_file_at(site->state, "arrival.json", text, strlen(text), true);
 }
@@ -185,17 +212,38 @@ static int make_repository(const struct site *site)
     return git_do(&site->repo, (struct program){.argv = ARGS("config", "core.autocrlf", "false")});
 }
 
-static int prepare_repository(const struct site *site, struct refs *refs)
+static int prepare_repository(const struct site *site)
 {
-    if (site->plain && make_repository(site) < 0)
-        return -1;
-    if (refs_read(site, refs) < 0)
-        return -1;
-    if (!*refs->id[REF_START])
+    if (site->plain)
+        return make_repository(site);
+    if (!refs_anchor_in(site, site->git_dir, (object_id){0}))
         return 0;
     error_set("space_ref_exists", "%s has had a space with the id %s", site->top, site->space->id);
     return fail_hint("Choose another id, or delete the refs under refs/spacerun/spaces/%s/.",
                      site->space->id);
+}
+
+/*
+ * Nothing can safely be taken out of the user's repository again, since their own commits may come
+ * to share it. So large uncommitted files never go there: the space's state holds them, and with
+ * them its refs.
+ */
+static int keep_chain(struct site *site, const struct chain *chain)
+{
+    const struct repo *from = &(struct repo){.git_dir = chain->repo.objects};
+    uint64_t bytes = 0;
+    if (site->plain || text_equal(chain->start, chain->base))
+        return 0;
+    if (tree_size(site->state, "scratch/new.git", &bytes) < 0)
+        return -1;
+    if (bytes < LARGE_BYTES)
+        return objects_copy(site, from, chain->start, ARGS(chain->base), site->git_dir);
+    scoped_free char *large = text_format("%s/" LARGE, site->state_path);
+    if (objects_copy(site, from, chain->staged, ARGS(chain->base), site->git_dir) < 0 ||
+        refs_set_anchor(site, chain->staged) < 0 || objects_borrow(site, large, site->git_dir) < 0)
+        return -1;
+    site_locate(site);
+    return objects_copy(site, from, chain->start, ARGS(chain->staged), site->refs_dir);
 }
 
 static int bring_in(struct site *site)
@@ -205,9 +253,11 @@ static int bring_in(struct site *site)
     const json_t *project = json_object_get(site->space->record, "project");
     bool clean = json_is_true(json_object_get(project, "clean"));
     scoped_free char *subfolder = path_from_json(json_object_get(project, "subfolder"));
-    struct refs refs;
-    struct chain chain = {0};
-    if (prepare_repository(site, &refs) < 0)
+    scoped_free char *new_objects = scratch_path(site, "new.git");
+    struct chain chain = {.repo = site->repo};
+    chain.repo.objects = site->plain ? NULL : new_objects;
+    if (prepare_repository(site) < 0 ||
+        (!site->plain && objects_borrow(site, new_objects, site->git_dir) < 0))
         return -1;
     if (build_chain(site, clean, &chain) < 0)
         return error_is("repository_has_unmerged_changes")
@@ -220,17 +270,16 @@ static int bring_in(struct site *site)
 
     /* The mark says that the refs with this id are ours to delete. */
     if (replace_file_at(site->state, "has-refs", "", 0, false) < 0 ||
-        refs_set(site, &refs, REF_START, chain.start) < 0)
+        keep_chain(site, &chain) < 0 ||
+        refs_set(site, &(struct refs){0}, REF_START, chain.start) < 0)
         return fail_at_step("code_in_failed", "refs");
+    tree_remove(site->state, "scratch/new.git");
+    scoped_free char *branch = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
     json_decref(site->arrival);
-    site->arrival = json_pack("{ss ss ss sb}", "base", chain.base, "staged", chain.staged, "start",
-                              chain.start, "shallow", chain.has_history);
-    if (finish_arrival(site, subfolder, clean) == 0)
-        return 0;
-    struct error reason = *last_error();
-    refs_set(site, &refs, REF_START, "");
-    *last_error() = reason;
-    return -1;
+    site->arrival = json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged,
+                              "start", chain.start, "shallow", chain.has_history, "branch",
+                              path_to_json(branch ?: ""), "identity", moved_identity(site->top));
+    return finish_arrival(site, subfolder, clean);
 }
 
 static int open_and_bring_in(struct space *space, const struct args *args)
@@ -238,8 +287,12 @@ static int open_and_bring_in(struct space *space, const struct args *args)
     scoped_site site = {0};
     if (site_open(space, args, &site) < 0)
         return -1;
-    if (bring_in(&site) < 0)
+    if (bring_in(&site) < 0) {
+        struct error reason = *last_error();
+        leftovers_of_arrival(&site);
+        *last_error() = reason;
         return fail_context("cannot copy %s into the space", site.top);
+    }
     site_print_warnings(&site);
     return 0;
 }
@@ -269,7 +322,8 @@ int transfer_code_in(struct space *space, const struct args *args)
 {
     if ((space->lock < 0 && space_lock(space) < 0) || check_vacant(space) < 0)
         return -1;
-    transfer_forget(space); /* what an interrupted attempt left */
+    if (transfer_tidy(space) < 0)
+        return -1;
     json_auto_t *before = json_deep_copy(space->record);
     if (transfer_plan(space->store, space->record, args->words[1], args_has(args, "clean")) < 0 ||
         space_save(space) < 0)

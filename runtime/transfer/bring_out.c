@@ -7,8 +7,12 @@
 #include "policy/units.h"
 #include "runtime/transfer/bring_in.h"
 #include "runtime/transfer/inside.h"
+#include "runtime/transfer/largest.h"
+#include "runtime/transfer/moved.h"
+#include "runtime/transfer/objects.h"
 #include "runtime/transfer/quarantine.h"
 #include "runtime/transfer/submodules.h"
+#include "runtime/transfer/transaction.h"
 
 struct report {
     object_id result;
@@ -34,8 +38,20 @@ static int parse_report(const struct process *inside, struct work *work, struct 
 static int ask_for_snapshot(const struct site *site, const struct work *work,
                             const char *repository, struct process *inside)
 {
+    const char *start = work->refs.id[REF_START];
+    scoped(changes_free) struct changes applied = {0};
+    scoped_paths added = {0};
+    if (work->applies.count > 0 &&
+        changes_list(site, &work->objects, start, applies_last(&work->applies, &work->refs),
+                     &applied) < 0)
+        return -1;
+    for_each_change (change, &applied)
+        if (!change->old.mode && is_blob(&change->new))
+            side_entry(&added, change->path, &change->new);
     struct program snapshot = {
-        .argv = ARGS("snapshot", repository, work->refs.id[REF_START]),
+        .argv = ARGS("snapshot", repository, start),
+        .input = added.text,
+        .input_length = added.length,
         .progress = "reading the work in the space",
     };
     return inside_run(site, snapshot, inside);
@@ -49,7 +65,7 @@ static int snapshot_in_spare(struct site *site, const struct work *work, struct 
     struct program make = {.argv =
                                ARGS("make_spare", shallow_edge(site), arrival_id(site, "base"))};
     process_clear(inside);
-    if (inside_send(site, make, &site->repo, revisions, inside) < 0)
+    if (inside_send(site, make, &work->project, revisions, inside) < 0)
         return -1;
     process_clear(inside);
     site_warn(site,
@@ -66,6 +82,8 @@ static int take_snapshot(struct site *site, struct work *work, struct report *re
     int taken = ask_for_snapshot(site, work, report->repository, &inside);
     if (inside.status == INSIDE_PROJECT_GONE)
         return fail("result_missing", "%s is gone from the space", site->inner);
+    if (taken < 0 && error_is("result_too_many_changes"))
+        return -1;
     if (taken < 0 && error_is("space_command_failed")) {
         report->repository = "spare";
         taken = snapshot_in_spare(site, work, &inside);
@@ -99,15 +117,47 @@ static int receive_pack(const struct site *site, const struct work *work,
     return fail_hint("Raise --max-transfer and --max-size.");
 }
 
+int work_elsewhere(const struct site *site, const char *const known[4], struct paths *places)
+{
+    scoped_process inside = {0};
+    struct program strays = {.argv = ARGS("strays", known[0], known[1], known[2], known[3])};
+    if (inside_run(site, strays, &inside) < 0)
+        return -1;
+    paths_add_listing(places, inside.out.text, inside.out.length);
+    return 0;
+}
+
 /* A hint only, so a failure to get it is none. */
 static void warn_of_strays(struct site *site, const struct work *work, const struct report *report)
 {
+    scoped_paths places = {0};
+    if (text_equal(report->repository, "own") &&
+        work_elsewhere(site, (const char *[4]){work->refs.id[REF_START], report->result},
+                       &places) == 0)
+        site_warn_of(site, &places,
+                     "only the space's current branch comes out, and there is work on another "
+                     "branch, in a stash or in a second work tree");
+}
+
+/* The host has refused to read the files, so their sizes are the space's word. */
+static int name_largest(const struct site *site, const struct work *work,
+                        const struct report *report)
+{
+    if (!error_is("result_too_large") && !error_is("result_transfer_too_large"))
+        return -1;
+    struct error reason = *last_error();
     scoped_process inside = {0};
-    struct program strays = {.argv = ARGS("strays", work->refs.id[REF_START], report->result)};
-    if (text_equal(report->repository, "own") && inside_run(site, strays, &inside) == 0 &&
-        inside.out.length > 0)
-        site_warn(site, "only the space's current branch comes out, and it also has work on "
-                        "another branch, in a stash or in a second work tree");
+    struct program ask = {
+        .argv = ARGS("largest", report->repository, report->result, work->refs.id[REF_START])};
+    struct largest largest = {0};
+    if (inside_run(site, ask, &inside) == 0)
+        for_each_path (entry, &LISTING(&inside)) { /* "<size> <path>" */
+            char *path;
+            uint64_t size = strtoull(entry, &path, 10);
+            largest_consider(&largest, path + (*path == ' '), size);
+        }
+    *last_error() = reason;
+    return fail_naming_largest(&largest);
 }
 
 static int fetch(struct site *site, struct work *work)
@@ -115,19 +165,19 @@ static int fetch(struct site *site, struct work *work)
     struct report report;
     if (take_snapshot(site, work, &report) < 0)
         return -1;
-    bool is_new = !text_equal(report.result, work->refs.id[REF_RESULT]);
-    if (is_new && receive_pack(site, work, &report) < 0)
-        return -1;
+    const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
+    bool is_new = !text_equal(report.result, previous);
+    if (is_new && (receive_pack(site, work, &report) < 0 ||
+                   quarantine_inspect(site, work, report.result) < 0))
+        return name_largest(site, work, &report);
     if (submodules_changed(site, &work->in_submodules) < 0)
         return fail_at_step("code_out_failed", "submodules");
     warn_of_strays(site, work, &report);
     site_rest(site);
 
-    scoped_process objects = {0};
-    if ((is_new && quarantine_inspect(site, work, report.result, &objects) < 0) ||
-        changes_list(site, &work->objects, work->refs.id[REF_START], report.result, &work->all) <
-            0 ||
-        (is_new && quarantine_release(site, work, &objects) < 0))
+    if (changes_list(site, &work->objects, start, report.result, &work->all) < 0 ||
+        (is_new && objects_copy(site, &work->objects, report.result, ARGS(start, previous),
+                                site->refs_dir) < 0))
         return -1;
     return refs_set(site, &work->refs, REF_RESULT, report.result);
 }
@@ -165,17 +215,35 @@ static void warn_of_gaps(struct site *site, struct work *work)
     site_warn_of(site, &work->unmerged, "an unfinished merge left conflict markers in");
 }
 
-int bring_out(struct site *site, struct work *work)
+int work_open(struct site *site, bool wakes, struct work *work)
 {
-    if ((work->top = site_open_top(site)) < 0 || site_enter(site) < 0)
+    bool anchored = moved_find_project(site);
+    if ((work->top = site_open_top(site)) < 0 || (wakes ? site_enter(site) : site_lock(site)) < 0)
         return -1;
-    if (!site->arrival || refs_read(site, &work->refs) < 0 || !*work->refs.id[REF_START]) {
+    if (!site->arrival || !anchored || refs_read(site, &work->refs) < 0 ||
+        !*work->refs.id[REF_START]) {
         error_set("space_start_missing", "%s has no record of what went into space %s", site->top,
                   site->space->id);
-        return fail_hint("To get the files as they are: %s cp %s:%s DIR", site->command,
-                         site->space->id, site->inner);
+        return fail_hint("If the project has moved, run this from inside it. To get the files as "
+                         "they are: %s cp %s:%s DIR",
+                         site->command, site->space->id, site->inner);
     }
-    if (quarantine_make(site, work) < 0 || fetch(site, work) < 0)
+    if (transaction_recover(site, work->top, &work->refs) < 0 ||
+        applies_read(site, &work->refs, &work->applies) < 0)
+        return -1;
+    if (*work->refs.id[REF_SAVED])
+        site_warn(site,
+                  "an earlier apply was cut short. Your files as they were before it are in the "
+                  "git tree refs/spacerun/spaces/%s/saved",
+                  site->space->id);
+    return quarantine_make(site, work) < 0 ? explain_failure(site) : 0;
+}
+
+int bring_out(struct site *site, struct work *work)
+{
+    if (work_open(site, true, work) < 0)
+        return -1;
+    if (fetch(site, work) < 0)
         return explain_failure(site);
     warn_of_gaps(site, work);
     return 0;
@@ -185,6 +253,7 @@ void work_free(struct work *work)
 {
     fd_close(&work->top);
     free(work->objects_path);
+    applies_free(&work->applies);
     changes_free(&work->all);
     paths_free(&work->nested);
     paths_free(&work->unmerged);

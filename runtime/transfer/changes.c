@@ -24,6 +24,37 @@ static int by_path(const void *a, const void *b)
     return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
+static size_t count_listed(const struct process *git)
+{
+    size_t fields = 0;
+    for (size_t i = 0; i < git->out.length; i++)
+        fields += git->out.text[i] == '\0';
+    return fields / 2;
+}
+
+static int take_listing(struct process *git, struct changes *changes)
+{
+    changes->count = count_listed(git);
+    changes->listing = pointer_take(&git->out.text);
+    changes->items = allocate(changes->count, sizeof *changes->items);
+    char *header = changes->listing;
+    for_each_change (change, changes) {
+        char *path = header + strlen(header) + 1;
+        change->path = path;
+        if (!parse_change(header, change))
+            return fail("git_command_failed", "git diff-tree gave a line of an unknown form");
+        header = path + strlen(path) + 1;
+    }
+    qsort(changes->items, changes->count, sizeof *changes->items, by_path);
+    return 0;
+}
+
+void side_entry(struct paths *entries, const char *path, const struct side *side)
+{
+    scoped_free char *entry = text_format("%o %s\t%s", side->mode, side->id, path);
+    paths_add(entries, entry);
+}
+
 int changes_list(const struct site *site, const struct repo *repo, const char *from, const char *to,
                  struct changes *changes)
 {
@@ -39,25 +70,26 @@ int changes_list(const struct site *site, const struct repo *repo, const char *f
         return error_is("command_output_too_large") || git_ran_out_of_memory(&git)
                    ? fail_too_many(site, "changed paths")
                    : -1;
-    size_t fields = 0;
-    for (size_t i = 0; i < git.out.length; i++)
-        fields += git.out.text[i] == '\0';
-    if (fields / 2 > site->caps.changes)
-        return fail_too_many(site, "changed paths");
+    return count_listed(&git) > site->caps.changes ? fail_too_many(site, "changed paths")
+                                                   : take_listing(&git, changes);
+}
 
-    changes->listing = pointer_take(&git.out.text);
-    changes->count = fields / 2;
-    changes->items = allocate(changes->count, sizeof *changes->items);
-    char *header = changes->listing;
-    for_each_change (change, changes) {
-        char *path = header + strlen(header) + 1;
-        change->path = path;
-        if (!parse_change(header, change))
-            return fail("git_command_failed", "git diff-tree gave a line of an unknown form");
-        header = path + strlen(path) + 1;
-    }
-    qsort(changes->items, changes->count, sizeof *changes->items, by_path);
-    return 0;
+int changes_committed(const struct site *site, const char *then, struct changes *changes)
+{
+    scoped_process commits = {0};
+    scoped_process git = {0};
+    struct program list = {.argv = ARGS("rev-list", "--ignore-missing", "HEAD", "--not",
+                                        *then ? then : "--", *then ? "--" : NULL)};
+    if (git_run(&site->repo, list, &commits) < 0)
+        return -1;
+    struct program compare = {
+        .argv = ARGS("diff-tree", "--stdin", "-r", "-z", "-m", "--root", "--no-renames",
+                     "--no-commit-id"),
+        .input = commits.out.text,
+        .input_length = commits.out.length,
+        .output_limit = MEBIBYTES(1024),
+    };
+    return git_run(&site->repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
 }
 
 int changes_measure(const struct site *site, const struct repo *repo, struct changes *changes)

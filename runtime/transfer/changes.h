@@ -39,9 +39,19 @@ static inline bool is_blob(const struct side *side)
     return side->mode != 0 && side->mode != MODE_GITLINK;
 }
 
+static inline bool same_side(const struct side *a, const struct side *b)
+{
+    return a->mode == b->mode && text_equal(a->id, b->id);
+}
+
+/* Adds the line for `git update-index --index-info` that gives the path this side. */
+void side_entry(struct paths *entries, const char *path, const struct side *side);
+
 /* Fails with "result_too_many_changes" past the caps. */
 int changes_list(const struct site *site, const struct repo *repo, const char *from, const char *to,
                  struct changes *changes);
+/* What the user's commits since `then`, or all if that is "", did. A path may come many times. */
+int changes_committed(const struct site *site, const char *then, struct changes *changes);
 int changes_measure(const struct site *site, const struct repo *repo, struct changes *changes);
 void changes_free(struct changes *changes);
 

@@ -5,6 +5,7 @@
 #include "runtime/base/io.h"
 #include "runtime/cli/output.h"
 #include "runtime/transfer/baseline.h"
+#include "runtime/transfer/consent.h"
 #include "runtime/transfer/names.h"
 #include "runtime/transfer/obstacles.h"
 #include "runtime/transfer/pager.h"
@@ -22,7 +23,7 @@
 struct diff {
     struct site site;
     struct work work;
-    object_id base;
+    object_id base, target;
     struct changes changes;
     bool colour;
 };
@@ -34,26 +35,12 @@ static void diff_free(struct diff *diff)
     site_close(&diff->site);
 }
 
-static void file_close(FILE **file)
+static int choose(struct diff *diff, const struct args *args)
 {
-    if (*file)
-        fclose(*file);
-}
-
-static int choose_base(struct diff *diff, bool all)
-{
-    struct site *site = &diff->site;
-    bool closed = *diff->work.refs.id[REF_CLOSED];
-    if (!all && !closed && baseline_choose(site, &diff->work, diff->base) == 0)
-        return 0;
-    if (!all && !closed && !text_after(last_error()->code, "changes_"))
-        return -1;
-    if (!all)
-        site_warn(site, "this is all of the work, which only `apply --branch` can bring: %s",
-                  closed ? "an earlier apply was refused or stopped midway"
-                         : last_error()->message);
     object_id_copy(diff->base, diff->work.refs.id[REF_START]);
-    return 0;
+    if (!args_has(args, "all") && baseline_choose(&diff->site, &diff->work, false, diff->base) < 0)
+        return -1;
+    return baseline_select(&diff->site, &diff->work, diff->base, args->words + 1, diff->target);
 }
 
 static int count_lines(struct diff *diff)
@@ -61,7 +48,7 @@ static int count_lines(struct diff *diff)
     scoped_process git = {0};
     struct program count = {
         .argv = ARGS("diff-tree", "-r", "-z", "--numstat", "--no-renames",
-                     "--ignore-submodules=none", diff->base, diff->work.refs.id[REF_RESULT], "--"),
+                     "--ignore-submodules=none", diff->base, diff->target, "--"),
         .output_limit = diff->site.caps.listing,
         .timeout_ms = diff->site.caps.timeout_ms,
         .progress = "counting lines",
@@ -94,7 +81,7 @@ static void write_stat(const struct diff *diff, FILE *to)
         scoped_free char *plus = text_format("+%zu", change->added);
         scoped_free char *minus = text_format("-%zu", change->removed);
         fprintf(to, "%s%c%s %c ", ink(diff, YELLOW), change->risk ? '!' : ' ', ink(diff, PLAIN),
-                change_letter(change));
+                change_letter(change->old.mode, change->new.mode));
         if (change->binary)
             fprintf(to, "%13s", "binary");
         else
@@ -134,19 +121,18 @@ static int write_for_terminal(const struct diff *diff, int *patch, FILE *to)
     return 0;
 }
 
-static int build_patch(const struct diff *diff, enum patch_use use)
+static int build_patch(const struct diff *diff, bool exact)
 {
     if (changes_check_bytes(&diff->site, &diff->changes) == 0)
-        return patch_build(&diff->site, &diff->work, diff->base, diff->work.refs.id[REF_RESULT],
-                           use);
-    return fail_hint("Raise --max-apply, or list the files with --stat.");
+        return patch_build(&diff->site, &diff->work, diff->base, diff->target, exact);
+    return fail_hint("Raise --max-apply, name fewer paths, or list the files with --stat.");
 }
 
 /* Gives a file with what the user is to see. */
 static int render(struct diff *diff, bool stat)
 {
     bool terminal = isatty(STDOUT_FILENO);
-    scoped_fd patch = stat ? -1 : build_patch(diff, terminal ? PATCH_TO_READ : PATCH_TO_EXPORT);
+    scoped_fd patch = stat ? -1 : build_patch(diff, !terminal);
     if (stat ? count_lines(diff) < 0 : patch < 0)
         return -1;
     if (!stat && !terminal) {
@@ -166,7 +152,7 @@ static int render(struct diff *diff, bool stat)
 
 static int print_as_json(struct diff *diff, bool stat)
 {
-    scoped_fd patch = stat ? -1 : build_patch(diff, PATCH_TO_EXPORT);
+    scoped_fd patch = stat ? -1 : build_patch(diff, true);
     if ((!stat && patch < 0) || count_lines(diff) < 0)
         return -1;
     json_auto_t *summary = summary_json(&diff->site, &diff->work, diff->base, &diff->changes);
@@ -191,17 +177,18 @@ int transfer_diff(struct space *space, const struct args *args)
     bool stat = args_has(args, "stat");
     if (site_open(space, args, site) < 0 || bring_out(site, &diff.work) < 0)
         return -1;
-    if (choose_base(&diff, args_has(args, "all")) < 0 ||
-        changes_since(site, &diff.work, diff.base, &diff.changes) < 0)
+    if (choose(&diff, args) < 0 ||
+        changes_between(site, &diff.work, diff.base, diff.target, &diff.changes) < 0)
         return fail_with_warnings(site, args->json);
     if (changes_check_embedded(site, &diff.work, &diff.changes) < 0)
         site_warn(site, "%s", last_error()->message);
+    consent_note_shown(site, diff.work.refs.id[REF_RESULT]);
     if (args->json)
         return print_as_json(&diff, stat);
 
     if (!text_equal(diff.base, diff.work.refs.id[REF_START]))
-        site_warn(site, "%s since the last apply; --all shows all of the work",
-                  diff.changes.count ? "this is what has changed" : "nothing has changed");
+        site_warn(site, "%s; --all shows all of the work",
+                  diff.changes.count ? "this is what your files lack" : "nothing is left to apply");
     else if (diff.changes.count == 0)
         site_warn(site, "space %s has no changes to show", space->id);
     scoped_fd page = render(&diff, stat);

@@ -84,7 +84,10 @@ int git_start(const struct repo *repo, struct program call, struct process *git)
     scoped_free char *git_dir = variable("GIT_DIR", repo->git_dir);
     scoped_free char *work_tree = variable("GIT_WORK_TREE", repo->git_dir ? repo->work_tree : NULL);
     scoped_free char *index = variable("GIT_INDEX_FILE", repo->index);
-    scoped_free const char **env = environment_with((const char *[]){git_dir, work_tree, index}, 3);
+    scoped_free char *objects =
+        repo->objects ? text_format("GIT_OBJECT_DIRECTORY=%s/objects", repo->objects) : NULL;
+    const char *own[] = {git_dir, work_tree, index, objects};
+    scoped_free const char **env = environment_with(own, COUNT(own));
 
     size_t count = length_of(call.argv), verb = 0;
     scoped_free const char **argv = allocate(COUNT(every_call) + count + 1, sizeof *argv);
@@ -146,6 +149,12 @@ int git_do(const struct repo *repo, struct program call)
     return git_run(repo, call, &git);
 }
 
+int git_feed(const struct repo *repo, const char *const *args, const struct paths *input)
+{
+    return git_do(
+        repo, (struct program){.argv = args, .input = input->text, .input_length = input->length});
+}
+
 char *git_text(const struct repo *repo, const char *const *args)
 {
     scoped_process git = {0};
@@ -171,6 +180,20 @@ bool git_resolve(const struct repo *repo, const char *name, object_id id)
 {
     id[0] = '\0';
     return git_id(repo, ARGS("rev-parse", "--quiet", "--verify", name), id) == 0;
+}
+
+char *git_common_dir(const char *work_tree)
+{
+    scoped_free char *common =
+        git_text(&(struct repo){.work_tree = work_tree}, ARGS("rev-parse", "--git-common-dir"));
+    return !common || *common == '/' ? pointer_take(&common)
+                                     : text_format("%s/%s", work_tree, common);
+}
+
+bool git_setting(const struct repo *repo, const char *key, bool otherwise)
+{
+    scoped_free char *value = git_text(repo, ARGS("config", "--bool", key));
+    return value ? text_equal(value, "true") : otherwise;
 }
 
 int git_init_bare(const char *path, const char *format)

@@ -4,10 +4,15 @@
 #include "runtime/base/process.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/transfer/paths.h"
 
 #define ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define MINUTES(count) ((int64_t)(count)*60000)
 #define MEBIBYTES(count) ((uint64_t)(count) << 20)
+/* Git then streams a large file, and maps little of a pack at a time. */
+#define FLAT_MEMORY                                                              \
+    "-c", "core.bigFileThreshold=4m", "-c", "core.packedGitWindowSize=4m", "-c", \
+        "core.packedGitLimit=48m"
 #define scoped_process scoped(process_clear) struct process
 
 /* SHA-1 or SHA-256 in hex. Empty stands for none. */
@@ -19,6 +24,7 @@ struct repo {
     const char *work_tree; /* where git starts; NULL for a bare repository */
     const char *git_dir;   /* NULL: git finds it */
     const char *index;     /* NULL: its own */
+    const char *objects;   /* NULL: its own; else a git folder whose objects it uses */
 };
 
 /*
@@ -31,11 +37,16 @@ int git_finish(struct process *git);
 bool git_ran_out_of_memory(const struct process *git);
 
 int git_do(const struct repo *repo, struct program call);
+int git_feed(const struct repo *repo, const char *const *args, const struct paths *input);
 /* Its output, less the last newline. */
 char *git_text(const struct repo *repo, const char *const *args);
 int git_id(const struct repo *repo, const char *const *args, object_id id);
 /* False for a name that gives no object. */
 bool git_resolve(const struct repo *repo, const char *name, object_id id);
+
+/* The git folder that all work trees of this one's repository share. */
+char *git_common_dir(const char *work_tree);
+bool git_setting(const struct repo *repo, const char *key, bool otherwise);
 
 int git_init_bare(const char *path, const char *format);
 int git_check_version(void);

@@ -40,12 +40,19 @@ int inside_run(const struct site *site, struct program call, struct process *ins
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : site->caps.timeout_ms;
     scoped_free char *timeout = text_format("%lldms", (long long)call.timeout_ms + INNER_MARGIN_MS);
 
+    /* G15. The user's -e may name a library in a folder that the agent can write. */
+    bool stopped = site->tether >= 0 || json_is_true(json_object_get(space->record, "woken"));
     const char *argv[MOST_WORDS] = {"/proc/self/exe"};
     size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
+    used =
+        append(argv, used,
+               ARGS("exec", "-T", "--owner", space->store->owner, "-w", "/", "--timeout", timeout));
+    if (stopped)
+        used = append(argv, used,
+                      ARGS("-eLD_PRELOAD=", "-eLD_AUDIT=", "-eLD_LIBRARY_PATH=", "-eGCONV_PATH="));
     used = append(argv, used,
-                  ARGS("exec", "-T", "--owner", space->store->owner, "-w", "/", "--timeout",
-                       timeout, space->id, "--", "/bin/sh", "-c", inside_script, "spacerun",
-                       site->inner, site->format));
+                  ARGS(space->id, "--", "/bin/sh", "-c", inside_script, "spacerun", site->inner,
+                       site->format, stopped ? "stopped" : "running"));
     append(argv, used, call.argv);
     call.argv = argv;
     if (process_start(&call, inside) < 0)
@@ -77,8 +84,8 @@ int inside_send(const struct site *site, struct program call, const struct repo 
     /* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
     scoped_process git = {0};
     struct program pack = {
-        .argv = ARGS("pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset",
-                     "--window=0", "--compression=1"),
+        .argv = ARGS(FLAT_MEMORY, "pack-objects", "--revs", "--stdout", "--quiet",
+                     "--delta-base-offset", "--window=0", "--compression=1"),
         .input_fd = list,
         .output_fd = writer,
         .timeout_ms = site->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,

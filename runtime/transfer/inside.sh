@@ -1,25 +1,46 @@
 #!/bin/sh
 # The space's end of code transfer, compiled into spacerun:
 #
-#     inside.sh PROJECT OBJECT-FORMAT STEP ARGUMENT...
+#     inside.sh PROJECT OBJECT-FORMAT running|stopped STEP ARGUMENT...
 #
 # It runs with the agent's rights, so the host believes none of its output. It needs only a POSIX
 # shell and git. The exit statuses 17 to 19 are named in inside.h.
 set -eu
 project=$1
 export GIT_DEFAULT_HASH="$2" GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
-shift 2
+state=$3
+shift 3
 unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE
-export GIT_DIR="$project/.git" GIT_WORK_TREE="$project"
+# With no protocol, no config can make git fetch a missing object through a program.
+export GIT_DIR="$project/.git" GIT_WORK_TREE="$project" GIT_ALLOW_PROTOCOL=none
 # Stands in for a .git that the agent has broken.
 spare=${project%/*}/.spacerun-spare.git
+# The project, until it is whole. leftovers.c knows this name too.
+arriving=${project%/*}/.spacerun-arriving
 system_path=/usr/local/bin:/usr/bin:/bin
-PATH=$PATH:$system_path
+
+# G15: nothing that the agent could have written runs in a space that the user has stopped.
+if [ "$state" = stopped ]; then
+    unset GIT_EXEC_PATH
+    rest=$PATH: PATH=
+    while [ -n "$rest" ]; do
+        case $(cd -P "${rest%%:*}/" 2>/dev/null && pwd -P)/ in
+        /home/space/* | /spaces/* | /tmp/* | /dev/* | /) ;;
+        *) case $rest in /*) PATH=$PATH${rest%%:*}: ;; esac ;;
+        esac
+        rest=${rest#*:}
+    done
+    PATH=$PATH$system_path
+else
+    PATH=$PATH:$system_path
+fi
 command -v git >/dev/null || exit 19
 
 git() {
     command git -c core.hooksPath=/dev/null -c core.fsmonitor= -c core.splitIndex=false \
-        -c core.safecrlf=false -c checkout.workers=4 -c pack.threads=4 "$@"
+        -c core.safecrlf=false -c checkout.workers=4 -c pack.threads=4 \
+        -c core.bigFileThreshold=4m -c core.packedGitWindowSize=4m -c core.packedGitLimit=48m \
+        -c pack.compression="${compression:-1}" "$@"
 }
 
 # Beside the project, because /tmp is small and may be full.
@@ -36,6 +57,7 @@ enter() {
 distrust() {
     PATH=$system_path:$PATH
     export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
+    unset GIT_CONFIG_SYSTEM
 }
 
 # receive BASE-IF-SHALLOW: a new repository with the pack on stdin.
@@ -48,9 +70,11 @@ receive() {
 # arrive BASE-IF-SHALLOW BASE STAGED START BRANCH SUBFOLDER NAME EMAIL
 arrive() {
     [ ! -e "$project" ] || rmdir "$project" || exit 17
-    mkdir "$project"
-    trap 'rm -rf "$project"' EXIT
-    cd "$project"
+    rm -rf "$arriving"
+    mkdir "$arriving"
+    trap 'rm -rf "$arriving"' EXIT
+    cd "$arriving"
+    GIT_DIR=$arriving/.git GIT_WORK_TREE=$arriving
     receive "$1"
     [ -z "$5" ] || git symbolic-ref HEAD "$5"
     {
@@ -71,12 +95,17 @@ arrive() {
 # submodule PATH TREE NUMBER: its files, with no repository of their own.
 submodule() {
     make_temporary
+    mkdir -p "$arriving/$1"
+    cd "$arriving/$1"
+    export GIT_DIR="$arriving/.git" GIT_WORK_TREE="$arriving/$1" GIT_INDEX_FILE="$temporary/index"
     git index-pack --stdin >/dev/null
     git update-ref "refs/spacerun/submodules/$3" "$2"
-    mkdir -p "$project/$1"
-    cd "$project/$1"
-    export GIT_WORK_TREE="$project/$1" GIT_INDEX_FILE="$temporary/index"
     git read-tree --reset -u "$2"
+}
+
+settle() {
+    [ ! -e "$project" ] || exit 17
+    mv "$arriving" "$project"
 }
 
 # history BASE: what lies behind the base, which then stops being the edge.
@@ -101,28 +130,14 @@ choose_repository() {
 }
 
 # snapshot own|spare START: commits the work tree on top of HEAD, and moves neither HEAD nor the
-# index. Prints the commit, the unmerged paths, and the paths that git would not take, each entry
-# ended by a NUL and each list by one more.
+# index. Stdin has index entries for the new files that were applied. Prints the commit, the
+# unmerged paths, and the paths that git would not take, each entry ended by a NUL and each list by
+# one more.
 snapshot() {
     enter "$project"
     choose_repository "$1"
     make_temporary
-    export GIT_INDEX_FILE="$temporary/start"
-    git read-tree "$2"
-    # A file that came in and is ignored now would otherwise look deleted.
-    git ls-files -z --stage --cached --ignored --exclude-standard >"$temporary/ignored"
-
-    GIT_INDEX_FILE=$temporary/index
-    cp -p "$GIT_DIR/index" "$GIT_INDEX_FILE" 2>/dev/null || cp "$temporary/start" "$GIT_INDEX_FILE"
-    git diff-files -z --name-only --diff-filter=U --ignore-submodules >"$temporary/unmerged"
-    git update-index -z --index-info <"$temporary/ignored"
-    unhide_skipped
-    # This finds changes to files that are marked assume-unchanged.
-    git update-index -q --unmerged --really-refresh >/dev/null || true
-    status=0
-    git add --all --ignore-errors 2>"$temporary/errors" || status=$?
-    [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
-    tree=$(git write-tree)
+    tree=$(write_files "$2")
 
     head=$(git rev-parse --quiet --verify 'HEAD^{commit}' || true)
     result=$head
@@ -134,7 +149,60 @@ snapshot() {
     printf '%s\0' "$result"
     head -c 262144 "$temporary/unmerged"
     printf '\0\0'
-    [ "$status" = 0 ] || list_differences | head -c 262144
+    head -c 262144 "$temporary/left-out"
+}
+
+# G15: goes on with the repository's objects and ignore rules, and none of its filters.
+leave_config_behind() {
+    objects=$(git rev-parse --git-path objects)
+    rules=$(git rev-parse --git-path info/exclude)
+    more_rules=$(git config --path core.excludesFile ||
+        echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
+    endings=$(git config core.autocrlf || echo false)
+    cp -p "$GIT_DIR"/sharedindex.* "$temporary" 2>/dev/null || true
+    unset GIT_CONFIG_SYSTEM
+    export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
+    export GIT_DIR="$temporary"
+    git init --quiet --template=
+    export GIT_OBJECT_DIRECTORY="$objects"
+    git config core.excludesFile "$more_rules"
+    git config core.autocrlf "$endings"
+    mkdir "$GIT_DIR/info"
+    [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
+}
+
+# write_files START: prints the tree.
+write_files() {
+    set -e
+    compression=0
+    cp -p "$GIT_DIR/index" "$temporary/index" 2>/dev/null || true
+    leave_config_behind
+    export GIT_INDEX_FILE="$temporary/start"
+    git read-tree "$1"
+    [ -e "$temporary/index" ] || cp "$temporary/start" "$temporary/index"
+    # A file that the host has, and that is ignored now, would otherwise look deleted.
+    git update-index -z --index-info
+    git ls-files -z --stage --cached --ignored --exclude-standard >"$temporary/ignored"
+
+    GIT_INDEX_FILE=$temporary/index
+    git diff-files -z --name-only --diff-filter=U --ignore-submodules >"$temporary/unmerged"
+    unhide_skipped
+    # This finds changes to files that are marked assume-unchanged.
+    git update-index -q --unmerged --ignore-submodules --really-refresh >/dev/null || true
+    git update-index -z --index-info <"$temporary/ignored"
+    # `git add` would run `git status` in each nested repository, under that one's config.
+    list_gitlinks | git update-index --remove --stdin
+    list_gitlinks | git update-index --assume-unchanged --stdin
+    status=0
+    git add --all --ignore-errors >/dev/null 2>"$temporary/errors" || status=$?
+    [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
+    : >"$temporary/left-out"
+    [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
+    git write-tree
+}
+
+list_gitlinks() {
+    git ls-files --stage | sed -n 's/^160000 [0-9a-f]* 0.//p'
 }
 
 # A file marked skip-worktree counts if it is there. One that is not has been left out, not deleted.
@@ -175,12 +243,21 @@ pack() {
     } | git pack-objects --revs --stdout --quiet --delta-base-offset
 }
 
+# largest own|spare RESULT START: "SIZE PATH" for the largest new files.
+largest() {
+    choose_repository "$1"
+    git rev-list --objects "$2" --not "$3" "$3^{tree}" -- |
+        git cat-file --batch-check='%(objecttype) %(objectsize) %(rest)' |
+        sed -n 's/^blob //p' | sort -nr | head -n 5 | tr '\n' '\0'
+}
+
 # compare FOLDER: prints the paths that differ from the listing on stdin. It reads every file, in a
 # new repository, so no config, flag or time stamp of the agent's can hide a change.
 compare() {
     enter "$project/$1"
     distrust
     make_temporary
+    compression=0
     # An ignored file that the agent has added by force is work. Its index can only add to the list.
     [ "$1" != . ] || git ls-files -z --cached --ignored --exclude-standard >"$temporary/forced" || true
     objects=$GIT_DIR/objects
@@ -200,12 +277,23 @@ compare() {
     head -c 262144 "$temporary/paths"
 }
 
-# strays START KNOWN...: prints a commit, stash or other work tree that the known commits lack.
+# strays START KNOWN...: names the branches, stash and other work trees that have what the known
+# commits lack.
 strays() {
     distrust
     git cat-file -e "$1"
-    git rev-list --max-count=1 --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" --
-    [ ! -d "$GIT_DIR/worktrees" ] || ls "$GIT_DIR/worktrees"
+    make_temporary
+    git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" -- >"$temporary/new"
+    {
+        git for-each-ref --format='%(objectname) %(*objectname) %(refname)' |
+            grep -v ' refs/spacerun/' | grep -Ff "$temporary/new" |
+            sed 's|.* ||; s|^refs/heads/|branch |; s|^refs/stash$|the stash|' >"$temporary/names"
+        [ ! -s "$temporary/new" ] || [ -s "$temporary/names" ] || echo 'a detached HEAD'
+        head -n 1000 "$temporary/names"
+        for tree in "$GIT_DIR"/worktrees/*; do
+            [ ! -e "$tree" ] || echo "work tree ${tree##*/}"
+        done
+    } | tr '\n' '\0'
 }
 
 # staged START KNOWN...: prints the paths whose staged content is in none of these commits.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
+#include "runtime/transfer/disk.h"
 
 #define LONGEST_PATH 1023 /* with the project's own; what every tool on the host can open */
 
@@ -110,12 +111,6 @@ static int check_folder(const struct names *result, int top, const char *path, s
         "Read its files in the diff. If you trust them, pass --allow-embedded-repository.");
 }
 
-static size_t folder_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
-}
-
 /* Folders with a HEAD in the result. */
 static int check_result_folders(const struct names *result, const struct names *written, int top)
 {
@@ -207,9 +202,7 @@ int changes_check_names(const struct site *site, const struct work *work,
     for_each_change (change, changes)
         if (check_name(site, change) < 0)
             return -1;
-    scoped_free char *ignores_case =
-        git_text(&site->repo, ARGS("config", "--bool", "core.ignorecase"));
-    if (!text_equal(ignores_case, "true"))
+    if (!git_setting(&site->repo, "core.ignorecase", false))
         return 0;
     scoped(names_free) struct names result = {0};
     scoped(names_free) struct names deleted = {0};

@@ -1,11 +1,12 @@
-/* What would make `git apply` run out of memory, write outside the project, or stop midway. */
+/* What would make an apply too large, lead it out of the project, or stop it midway. */
 #pragma once
 
 #include "runtime/transfer/bring_out.h"
+#include "runtime/transfer/writes.h"
 
 /* "changes_too_large". The changes must be measured. */
 int changes_check_bytes(const struct site *site, const struct changes *changes);
 int changes_check_depth(const struct site *site, const struct changes *changes);
 
-/* "changes_blocked_by_link", "changes_do_not_apply", "patch_not_possible". */
-int changes_check_obstacles(const struct work *work, const struct changes *changes);
+/* Leaves, as a conflict, what a file or folder is in the way of. "changes_blocked_by_link". */
+int writes_check_obstacles(int top, struct writes *writes);

@@ -47,16 +47,9 @@ static int find_repository(struct project *project)
     }
 
     here.work_tree = project->top;
-    scoped_free char *answer =
-        git_text(&here, ARGS("rev-parse", "--show-object-format", "--git-common-dir"));
-    char *common = answer ? strchr(answer, '\n') : NULL;
-    if (!common)
-        return fail_as("git_command_failed");
-    *common++ = '\0';
-    project->format = text_copy(answer);
-    project->repository =
-        *common == '/' ? text_copy(common) : text_format("%s/%s", project->top, common);
-    return 1;
+    project->format = git_text(&here, ARGS("rev-parse", "--show-object-format"));
+    project->repository = project->format ? git_common_dir(project->top) : NULL;
+    return project->repository ? 1 : fail_as("git_command_failed");
 }
 
 static char *home_folder(void)

@@ -7,31 +7,20 @@
 #include "runtime/transfer/quarantine.h"
 
 #include "policy/units.h"
-#include "runtime/base/io.h"
+#include "runtime/transfer/objects.h"
 
 #define PACK "objects/pack/pack-incoming.pack"
-#define FEW_OBJECTS 100 /* below this, git too keeps objects loose */
-
-/* In an alternates file, a quoted path may hold a newline. */
-static int borrow_objects(const struct site *site, int quarantine)
-{
-    scoped_free char *objects = text_format("%s/objects", site->git_dir);
-    scoped_free char *line = path_quoted_line(objects);
-    return replace_file_at(quarantine, "objects/info/alternates", line, strlen(line), false);
-}
 
 int quarantine_make(const struct site *site, struct work *work)
 {
     work->objects_path = scratch_path(site, "quarantine");
     work->objects.git_dir = work->objects_path;
-    if (git_init_bare(work->objects_path, site->format) < 0)
+    work->project = site->repo;
+    work->project.objects = work->objects_path;
+    if (!text_equal(site->refs_dir, site->git_dir) &&
+        objects_borrow(site, site->refs_dir, site->git_dir) < 0)
         return -1;
-    scoped_fd quarantine = open_dir_at(AT_FDCWD, work->objects_path);
-    if (borrow_objects(site, quarantine) < 0)
-        return -1;
-    scoped_free char *path = text_format("%s/shallow", site->git_dir);
-    scoped_free char *edges = read_file_at(AT_FDCWD, path, MEBIBYTES(64), NULL);
-    return edges ? replace_file_at(quarantine, "shallow", edges, strlen(edges), false) : 0;
+    return objects_borrow(site, work->objects_path, site->refs_dir);
 }
 
 int quarantine_open_pack(const struct site *site)
@@ -119,39 +108,11 @@ static int check_sizes(const struct site *site, const struct work *work,
     return 0;
 }
 
-int quarantine_inspect(const struct site *site, const struct work *work, const char *result,
-                       struct process *objects)
+int quarantine_inspect(const struct site *site, const struct work *work, const char *result)
 {
+    scoped_process objects = {0};
     if (index_pack(site, work) < 0 || check_commit(work, result) < 0 ||
-        list_new_objects(site, work, result, objects) < 0)
+        list_new_objects(site, work, result, &objects) < 0)
         return -1;
-    return check_sizes(site, work, objects);
-}
-
-int quarantine_release(const struct site *site, const struct work *work,
-                       const struct process *objects)
-{
-    if (objects->out.length == 0)
-        return 0;
-    scoped_fd file = scratch_file(site, "checked.pack");
-    struct program pack = {
-        .argv = ARGS("pack-objects", "--stdout", "--quiet", "--window=0", "--local"),
-        .input = objects->out.text,
-        .input_length = objects->out.length,
-        .output_fd = file,
-        .timeout_ms = site->caps.timeout_ms,
-    };
-    if (file < 0 || git_do(&work->objects, pack) < 0)
-        return -1;
-    /* --local has left out what the repository holds already. The header counts the rest. */
-    uint32_t count = 0;
-    if (pread(file, &count, sizeof count, 8) < 0 || lseek(file, 0, SEEK_SET) < 0)
-        return fail_errno("store_write_failed", "cannot read the checked pack");
-    struct program unpack = {
-        .argv = be32toh(count) < FEW_OBJECTS ? ARGS("unpack-objects", "-q")
-                                             : ARGS("index-pack", "--stdin"),
-        .input_fd = file,
-        .timeout_ms = site->caps.timeout_ms,
-    };
-    return git_do(&(struct repo){.git_dir = site->git_dir}, unpack);
+    return check_sizes(site, work, &objects);
 }

@@ -8,10 +8,5 @@ int quarantine_make(const struct site *site, struct work *work);
 /* Where to write the space's pack. */
 int quarantine_open_pack(const struct site *site);
 
-/* Checks the pack and the commit it should hold. `objects` receives the new ids, one a line. */
-int quarantine_inspect(const struct site *site, const struct work *work, const char *result,
-                       struct process *objects);
-
-/* Copies those objects, and nothing else that the pack held, into the user's repository. */
-int quarantine_release(const struct site *site, const struct work *work,
-                       const struct process *objects);
+/* Checks the pack and the commit that it should hold. Only what that reaches may be copied out. */
+int quarantine_inspect(const struct site *site, const struct work *work, const char *result);

@@ -4,6 +4,7 @@ static const char *const names[REF_COUNT] = {
     [REF_START] = "start",
     [REF_RESULT] = "result",
     [REF_BRANCHED] = "branched",
+    [REF_APPLIES] = "applies",
     [REF_CLOSED] = "changes-closed",
     [REF_APPLIED] = "applied",
     [REF_APPLIED_FROM] = "applied-from",
@@ -24,7 +25,7 @@ int refs_read(const struct site *site, struct refs *refs)
     *refs = (struct refs){0};
     scoped_free char *prefix = prefix_of(site);
     scoped_free char *listing =
-        git_text(&(struct repo){.git_dir = site->git_dir},
+        git_text(&(struct repo){.git_dir = site->refs_dir},
                  ARGS("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", prefix));
     if (!listing)
         return -1;
@@ -58,7 +59,7 @@ int refs_write(const struct site *site, struct refs *refs, const struct refs *ne
         .outlives_us = true,
         .keep_fd = site->lock < 0 ? 0 : site->lock,
     };
-    if (length > 0 && git_do(&(struct repo){.git_dir = site->git_dir}, update) < 0)
+    if (length > 0 && git_do(&(struct repo){.git_dir = site->refs_dir}, update) < 0)
         return -1;
     *refs = *next;
     return 0;
@@ -69,4 +70,31 @@ int refs_set(const struct site *site, struct refs *refs, enum ref ref, const cha
     struct refs next = *refs;
     object_id_copy(next.id[ref], id);
     return refs_write(site, refs, &next);
+}
+
+bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id)
+{
+    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *name = text_format("%s%s", prefix, names[REF_START]);
+    return git_resolve(&(struct repo){.git_dir = git_dir}, name, id);
+}
+
+static struct site in_users_repository(const struct site *site)
+{
+    struct site users = *site;
+    users.refs_dir = site->git_dir;
+    return users;
+}
+
+int refs_set_anchor(const struct site *site, const char *id)
+{
+    struct site users = in_users_repository(site);
+    return refs_set(&users, &(struct refs){0}, REF_START, id);
+}
+
+int refs_forget(const struct site *site)
+{
+    struct site users = in_users_repository(site);
+    struct refs refs;
+    return refs_read(&users, &refs) < 0 ? -1 : refs_write(&users, &refs, &(struct refs){0});
 }

@@ -1,10 +1,8 @@
-/* Whether a space can go without loss, and what it leaves in the user's repository. */
-#include "runtime/base/io.h"
+/* Whether a space can go without loss. */
 #include "runtime/cli/output.h"
 #include "runtime/remote/far.h"
-#include "runtime/transfer/changes.h"
+#include "runtime/transfer/baseline.h"
 #include "runtime/transfer/inside.h"
-#include "runtime/transfer/refs.h"
 #include "runtime/transfer/submodules.h"
 #include "runtime/transfer/transfer.h"
 
@@ -18,7 +16,7 @@ static int none_of(const struct paths *paths, const char *what)
 /* The list of files comes from the host, so the agent's refs and index play no part. */
 static int files_match(const struct site *site, const char *commit)
 {
-    struct repo repo = {.git_dir = site->git_dir};
+    struct repo repo = {.git_dir = site->refs_dir};
     scoped_process listing = {0};
     struct program list = {.argv = ARGS("ls-tree", "-r", "-z", commit),
                            .output_limit = MEBIBYTES(1024)};
@@ -41,7 +39,7 @@ static int files_match(const struct site *site, const char *commit)
 static int no_nested_repository(const struct site *site, const char *start, const char *taken)
 {
     scoped(changes_free) struct changes changes = {0};
-    if (changes_list(site, &(struct repo){.git_dir = site->git_dir}, start, taken, &changes) < 0)
+    if (changes_list(site, &(struct repo){.git_dir = site->refs_dir}, start, taken, &changes) < 0)
         return -1;
     scoped_paths nested = {0};
     changes_nested(&changes, &nested);
@@ -49,18 +47,28 @@ static int no_nested_repository(const struct site *site, const char *start, cons
 }
 
 /* `head_taken`: the files at HEAD have been applied, so its commits add nothing to them. */
-static int no_stray_commit(const struct site *site, const struct refs *refs, bool head_taken)
+static int no_stray_commit(const struct site *site, const struct work *work, const char *branched,
+                           bool head_taken)
 {
-    const char *start = refs->id[REF_START];
-    const char *applied = refs->id[REF_APPLIED], *branched = refs->id[REF_BRANCHED];
-    scoped_process inside = {0};
-    struct program strays = {
-        .argv = ARGS("strays", start, *applied ? applied : start, *branched ? branched : start,
-                     head_taken ? "HEAD" : start),
-    };
-    if (inside_run(site, strays, &inside) < 0)
+    const char *start = work->refs.id[REF_START];
+    const char *known[] = {start, applies_last(&work->applies, &work->refs),
+                           *branched ? branched : start, head_taken ? "HEAD" : start};
+    scoped_paths places = {0};
+    if (work_elsewhere(site, known, &places) < 0)
         return fail_context("its repository is damaged");
-    return inside.out.length == 0 ? 0 : fail("work_not_applied", "commits, a stash or a work tree");
+    return none_of(&places, "commits or files in");
+}
+
+/* The work that became a branch, unless the user has deleted that since. */
+static const char *still_branched(const struct site *site, const struct work *work)
+{
+    const char *branched = work->refs.id[REF_BRANCHED];
+    scoped_free char *option = text_format("--contains=%s", branched);
+    scoped_free char *holder =
+        *branched ? git_text(&site->repo, ARGS("for-each-ref", "--count=1", option, "refs/heads",
+                                               "refs/tags", "refs/remotes"))
+                  : NULL;
+    return holder && *holder ? branched : "";
 }
 
 /* A version that was staged, then changed or deleted in the work tree, is in the index alone. */
@@ -80,32 +88,25 @@ static int nothing_only_staged(const struct site *site, const char *start, const
 
 static int nothing_to_lose(struct site *site)
 {
-    struct refs refs;
-    if (site_enter(site) < 0)
+    scoped(work_free) struct work work = WORK_INIT;
+    if (work_open(site, true, &work) < 0)
         return -1;
-    if (!site->arrival)
-        return fail("space_start_missing", "its project never arrived whole");
-    if (refs_read(site, &refs) < 0)
-        return -1;
-    const char *start = refs.id[REF_START];
-    const char *applied = refs.id[REF_APPLIED], *branched = refs.id[REF_BRANCHED];
-    if (!*start)
-        return fail("space_start_missing", "its refs are gone from %s", site->top);
-
-    if (*refs.id[REF_SAVED])
+    if (*work.refs.id[REF_SAVED])
         return fail("work_not_applied",
                     "your own edits from before an apply that was cut short, in the git tree "
                     "refs/spacerun/spaces/%s/saved",
                     site->space->id);
 
-    const char *taken = *applied ? applied : start;
-    if (*branched && files_match(site, branched) == 0)
-        taken = branched;
-    else if (files_match(site, taken) < 0)
+    const char *start = work.refs.id[REF_START], *branched = still_branched(site, &work);
+    object_id taken;
+    object_id_copy(taken, branched);
+    if ((!*branched || files_match(site, branched) < 0) &&
+        (baseline_choose(site, &work, false, taken) < 0 || files_match(site, taken) < 0))
         return -1;
+    bool any_taken = !text_equal(taken, start);
     scoped_paths in_submodules = {0};
-    if ((taken != start && no_nested_repository(site, start, taken) < 0) ||
-        no_stray_commit(site, &refs, taken != start) < 0 ||
+    if ((any_taken && no_nested_repository(site, start, taken) < 0) ||
+        no_stray_commit(site, &work, branched, any_taken) < 0 ||
         nothing_only_staged(site, start, taken) < 0 || submodules_changed(site, &in_submodules) < 0)
         return -1;
     return none_of(&in_submodules, "changed files in submodules");
@@ -139,18 +140,4 @@ void transfer_print_next_steps(const struct space *space)
            "  Apply:    %s apply %s%s\n"
            "  Discard:  %s rm -f %s",
            id, command, id, command, id, site.plain ? "" : "  (or add --branch NAME)", command, id);
-}
-
-void transfer_forget(const struct space *space)
-{
-    if (far_took(space, STEP_FORGET))
-        return;
-    scoped_site site = {0};
-    struct refs refs;
-    if (!has_project(space) || site_open((struct space *)space, NULL, &site) < 0 || site.plain ||
-        faccessat(site.state, "has-refs", F_OK, 0) < 0 || access(site.git_dir, F_OK) < 0)
-        return;
-    if (refs_read(&site, &refs) < 0 || refs_write(&site, &refs, &(struct refs){0}) < 0)
-        notice("the refs under refs/spacerun/spaces/%s/ stay in %s: %s", space->id, site.top,
-               last_error()->message);
 }

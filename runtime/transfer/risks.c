@@ -77,12 +77,6 @@ static int mark_listed_as_ignored(const struct site *site, const struct repo *re
     return 0;
 }
 
-static int feed(const struct repo *repo, const char *const *args, const struct paths *input)
-{
-    return git_do(
-        repo, (struct program){.argv = args, .input = input->text, .input_length = input->length});
-}
-
 /*
  * An index of the new paths is held against the user's ignore rules, and then against those that
  * the changes bring. Git reads a .gitignore from the index if it is marked skip-worktree and
@@ -94,27 +88,25 @@ static int mark_ignored(const struct site *site, struct changes *changes)
     scoped_paths rules = {0};
     for_each_change (change, changes) {
         bool is_rule = is_blob(&change->new) && text_equal(basename(change->path), ".gitignore");
-        scoped_free char *entry =
-            text_format("%o %s\t%s", change->new.mode, change->new.id, change->path);
         if (is_rule)
             paths_add(&rules, change->path);
         if (is_rule || change->old.mode == 0)
-            paths_add(&entries, entry);
+            side_entry(&entries, change->path, &change->new);
     }
     scoped_free char *index = scratch_path(site, "new-paths");
     scoped_free char *empty = scratch_path(site, "empty");
-    struct repo present = {site->top, site->repo.git_dir, index};
-    struct repo future = {empty, site->git_dir, index};
+    struct repo present = {site->top, site->repo.git_dir, index, site->refs_dir};
+    struct repo future = {empty, site->git_dir, index, site->refs_dir};
     if (entries.count == 0)
         return 0;
-    if (feed(&present, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
+    if (git_feed(&present, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
         mark_listed_as_ignored(site, &present, changes) < 0)
         return -1;
     if (rules.count == 0)
         return 0;
     if (mkdir(empty, 0700) < 0)
         return fail_errno("store_write_failed", "cannot make %s", empty);
-    if (feed(&future, ARGS("update-index", "-z", "--skip-worktree", "--stdin"), &rules) < 0)
+    if (git_feed(&future, ARGS("update-index", "-z", "--skip-worktree", "--stdin"), &rules) < 0)
         return -1;
     return mark_listed_as_ignored(site, &future, changes);
 }
@@ -135,9 +127,10 @@ static int warn_of_undone(struct site *site, const struct work *work, const stru
             (!change->new.mode || text_equal(change->new.id, mine->old.id)))
             paths_add(&undone, mine->path);
     }
+    bool apart = !text_equal(site->refs_dir, site->git_dir);
     scoped_free char *text = text_format(
-        "the work deletes or undoes what you had not committed (commit %.12s has your version)",
-        start);
+        "the work deletes or undoes what you had not committed (commit %.12s%s%s has your version)",
+        start, apart ? " of " : "", apart ? site->refs_dir : "");
     site_warn_of(site, &undone, text);
     return 0;
 }

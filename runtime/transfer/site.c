@@ -29,6 +29,22 @@ static void read_arrival(struct site *site)
     site->arrival = text ? json_loads(text, 0, NULL) : NULL;
 }
 
+void site_locate(struct site *site)
+{
+    const json_t *project = json_object_get(site->space->record, "project");
+    free(site->top);
+    free(site->git_dir);
+    free(site->refs_dir);
+    site->top = path_from_json(json_object_get(project, "path"));
+    site->git_dir = site->plain ? text_format("%s/project.git", site->state_path)
+                                : path_from_json(json_object_get(project, "repository"));
+    site->refs_dir = faccessat(site->state, LARGE, F_OK, 0) == 0
+                         ? text_format("%s/" LARGE, site->state_path)
+                         : text_copy(site->git_dir);
+    site->repo =
+        (struct repo){.work_tree = site->top, .git_dir = site->plain ? site->git_dir : NULL};
+}
+
 int site_open(struct space *space, const struct args *args, struct site *site)
 {
     *site = (struct site){.space = space, .state = -1, .lock = -1, .tether = -1};
@@ -45,7 +61,6 @@ int site_open(struct space *space, const struct args *args, struct site *site)
         error_set("space_start_missing", "space %s has no project", space->id);
         return fail_hint("Copy one in with: %s code-in %s DIR", site->command, space->id);
     }
-    site->top = path_from_json(json_object_get(project, "path"));
     site->inner = text_format("/spaces/%s/%s", space->id, folder);
     site->plain = json_is_true(json_object_get(project, "plain"));
     bool sha256 = text_equal(json_string_value(json_object_get(project, "format")), "sha256");
@@ -55,10 +70,7 @@ int site_open(struct space *space, const struct args *args, struct site *site)
         (site->state = open_dir_at(space->dir, "transfer")) < 0 ||
         !(site->state_path = realpath(FD_PATH(site->state), NULL)))
         return fail_errno("store_write_failed", "cannot open the state of space %s", space->id);
-    site->git_dir = site->plain ? text_format("%s/project.git", site->state_path)
-                                : path_from_json(json_object_get(project, "repository"));
-    site->repo.work_tree = site->top;
-    site->repo.git_dir = site->plain ? site->git_dir : NULL;
+    site_locate(site);
     read_arrival(site);
     return 0;
 }
@@ -115,8 +127,11 @@ void site_rest(struct site *site)
 /* The space's lock always comes before the transfer's. */
 int site_enter(struct site *site)
 {
-    if (wake(site) < 0)
-        return -1;
+    return wake(site) < 0 ? -1 : site_lock(site);
+}
+
+int site_lock(struct site *site)
+{
     scoped_fd lock = openat(site->state, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
         return fail_errno("store_write_failed", "cannot lock the transfer");
@@ -126,6 +141,7 @@ int site_enter(struct site *site)
     if (mkdirat(site->state, "scratch", 0700) < 0)
         return fail_errno("store_write_failed", "cannot make %s/scratch", site->state_path);
     read_arrival(site);
+    site_locate(site);
     return 0;
 }
 
@@ -149,6 +165,7 @@ void site_close(struct site *site)
     free(site->inner);
     free(site->state_path);
     free(site->git_dir);
+    free(site->refs_dir);
     free(site->command);
     json_decref(site->arrival);
     json_decref(site->warnings);
@@ -161,8 +178,9 @@ int site_open_top(const struct site *site)
     if (top >= 0)
         return top;
     error_set_errno("project_folder_missing", "cannot open the project %s", site->top);
-    return fail_hint("Put it back, or copy the files out with: %s cp %s:%s DIR", site->command,
-                     site->space->id, site->inner);
+    return fail_hint(
+        "If it has moved, run this from inside it. Or copy the files out with: %s cp %s:%s DIR",
+        site->command, site->space->id, site->inner);
 }
 
 bool site_in_store(const struct site *site, const char *top, const char *path)

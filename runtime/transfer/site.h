@@ -2,11 +2,14 @@
  * A site is a space and its project, opened for one transfer. The host's side of the story is in
  * the space's folder, out of the agent's reach:
  *
- *   transfer/arrival.json   {base, staged, start, shallow, submodules: [{path, tree}]}
+ *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, submodules}
  *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived
  *   transfer/project.git    the git data of a project that is a plain folder
+ *   transfer/large.git      the refs and objects of a space that took large uncommitted files in
+ *   transfer/review.json    see consent.h
+ *   transfer/writing, written   see writes.h
  *   transfer/lock           held during a transfer, and by any git that outlives one
  *   transfer/scratch/       emptied before and after each transfer
  */
@@ -17,6 +20,8 @@
 #include "runtime/transfer/git.h"
 #include "runtime/transfer/paths.h"
 
+#define LARGE "large.git"
+
 struct site {
     struct space *space;
     struct caps caps;
@@ -24,6 +29,7 @@ struct site {
     char *inner;      /* and in the space */
     char *state_path; /* of transfer/ */
     char *git_dir;    /* the user's, or project.git */
+    char *refs_dir;   /* where the space's refs and objects are: git_dir, or large.git */
     char *command;    /* "spacerun", with what it takes to name this space's owner and machine */
     const char *format;
     bool plain;
@@ -46,10 +52,15 @@ void site_close(struct site *site);
 
 /* Makes a stopped space run, then takes the transfer's lock and gives an empty scratch folder. */
 int site_enter(struct site *site);
+/* The second half of that. */
+int site_lock(struct site *site);
 /* Stops the space if site_enter() started it. */
 void site_rest(struct site *site);
 /* Undoes all of site_enter(). Open scratch files stay readable. */
 void site_leave(struct site *site);
+
+/* Works out `top`, `git_dir`, `refs_dir` and `repo` anew, from the record and the state. */
+void site_locate(struct site *site);
 
 /* Fails with "project_folder_missing" when the project has been moved or deleted. */
 int site_open_top(const struct site *site);

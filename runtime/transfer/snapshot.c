@@ -5,6 +5,9 @@
 
 #include "runtime/base/io.h"
 
+/* A file large enough to be streamed goes into a pack. Compressing it is most of the cost. */
+#define TAKE_IN FLAT_MEMORY, "-c", "pack.compression=0", "-c", "core.safecrlf=false"
+
 /* Git trusts an entry only if it is older than the index file, so the copy keeps that time. */
 static int copy_index(const struct repo *repo, const char *copy)
 {
@@ -62,7 +65,7 @@ int snapshot_take(const struct site *site, const struct repo *repo, struct snaps
     struct repo copy = *repo;
     copy.index = index;
     struct program tracked = {
-        .argv = ARGS("-c", "core.safecrlf=false", "add", "--update"),
+        .argv = ARGS(TAKE_IN, "add", "--update"),
         .timeout_ms = site->caps.timeout_ms,
         .progress = "reading the project",
     };
@@ -71,8 +74,8 @@ int snapshot_take(const struct site *site, const struct repo *repo, struct snaps
         return -1;
 
     struct program untracked = tracked;
-    untracked.argv = ARGS("-c", "core.safecrlf=false", "update-index", "--add", "--remove",
-                          "--replace", "-z", "--stdin");
+    untracked.argv =
+        ARGS(TAKE_IN, "update-index", "--add", "--remove", "--replace", "-z", "--stdin");
     untracked.input = snapshot->untracked.text;
     untracked.input_length = snapshot->untracked.length;
     if (snapshot->untracked.count > 0 && git_do(&copy, untracked) < 0)

@@ -9,6 +9,6 @@ struct snapshot {
     struct paths nested;     /* untracked repositories, which do not */
 };
 
-/* The repository gains loose objects and nothing else. */
+/* New objects go to repo->objects, and the repository gains nothing. */
 int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);

@@ -1,7 +1,9 @@
 #include "runtime/transfer/submodules.h"
 
 #include "runtime/base/io.h"
+#include "runtime/base/tree.h"
 #include "runtime/transfer/inside.h"
+#include "runtime/transfer/objects.h"
 #include "runtime/transfer/snapshot.h"
 
 /* Adds "<commit>\t<path>" for each gitlink in a listing from ls-tree. */
@@ -25,8 +27,8 @@ static int list_tree(const struct repo *repo, const char *tree, struct process *
 }
 
 /* Leaves `tree` empty for a submodule that is not checked out. */
-static int choose_tree(struct site *site, const struct repo *repo, const char *commit, bool clean,
-                       object_id tree)
+static int choose_tree(struct site *site, struct repo *repo, const char *scratch,
+                       const char *commit, bool clean, object_id tree)
 {
     scoped_free char *marker = text_format("%s/.git", repo->work_tree);
     scoped_free char *name = text_format("%s^{tree}", commit);
@@ -36,8 +38,11 @@ static int choose_tree(struct site *site, const struct repo *repo, const char *c
         git_resolve(repo, name, tree);
         return 0;
     }
+    scoped_free char *own = git_common_dir(repo->work_tree);
     scoped(snapshot_free) struct snapshot snapshot = {0};
-    if (snapshot_take(site, repo, &snapshot) < 0)
+    repo->objects = scratch;
+    if (!own || tree_remove(AT_FDCWD, scratch) < 0 || objects_borrow(site, scratch, own) < 0 ||
+        snapshot_take(site, repo, &snapshot) < 0)
         return -1;
     site_warn_of(site, &snapshot.untracked, "untracked files of a submodule went into the space");
     object_id_copy(tree, snapshot.files);
@@ -53,9 +58,10 @@ static int send_one(struct site *site, const char *item, bool clean, struct path
     scoped_free char *folder = text_format("%s/%s", site->top, path);
     scoped_free char *number = text_format("%zu", json_array_size(sent));
     scoped_free char *file = text_format("submodule-%s", number);
+    scoped_free char *scratch = scratch_path(site, "submodule.git");
     struct repo repo = {.work_tree = folder};
     object_id tree = "";
-    if (choose_tree(site, &repo, commit, clean, tree) < 0)
+    if (choose_tree(site, &repo, scratch, commit, clean, tree) < 0)
         return fail_context("submodule %s", path);
     json_array_append_new(sent, json_pack("{so ss}", "path", path_to_json(path), "tree", tree));
     if (!*tree)
@@ -76,7 +82,7 @@ static int send_one(struct site *site, const char *item, bool clean, struct path
 json_t *submodules_send(struct site *site, const char *start, bool clean)
 {
     scoped_process listing = {0};
-    if (list_tree(&site->repo, start, &listing) < 0)
+    if (list_tree(&(struct repo){.git_dir = site->refs_dir}, start, &listing) < 0)
         return NULL;
     scoped_paths queue = {0};
     find_gitlinks(&listing, "", &queue);

@@ -5,19 +5,19 @@
 #include "runtime/cli/output.h"
 #include "runtime/transfer/risks.h"
 
-int changes_since(struct site *site, const struct work *work, const char *base,
-                  struct changes *changes)
+int changes_between(struct site *site, const struct work *work, const char *base,
+                    const char *target, struct changes *changes)
 {
-    if (changes_list(site, &work->objects, base, work->refs.id[REF_RESULT], changes) < 0 ||
+    if (changes_list(site, &work->objects, base, target, changes) < 0 ||
         changes_measure(site, &work->objects, changes) < 0)
         return -1;
     return changes_mark_risks(site, work, changes);
 }
 
-char change_letter(const struct change *change)
+char change_letter(unsigned old_mode, unsigned new_mode)
 {
-    unsigned old = change->old.mode, new = change->new.mode;
-    return (char)(!old ? 'A' : !new ? 'D' : (old & S_IFMT) != (new &S_IFMT) ? 'T' : 'M');
+    unsigned old = old_mode & S_IFMT, new = new_mode &S_IFMT;
+    return (char)(!old ? 'A' : !new ? 'D' : old != new ? 'T' : 'M');
 }
 
 /* All of them: a cut list would let the agent push the one that matters off its end. */
@@ -41,7 +41,7 @@ json_t *summary_json(const struct site *site, const struct work *work, const cha
 {
     json_t *files = json_array();
     for_each_change (change, changes) {
-        char letter = change_letter(change);
+        char letter = change_letter(change->old.mode, change->new.mode);
         json_array_append_new(files, json_pack("{so ss# ss?}", "path", json_text(change->path),
                                                "status", &letter, 1, "risk", change->risk));
     }
@@ -55,12 +55,8 @@ json_t *summary_json(const struct site *site, const struct work *work, const cha
 
 int fail_with_warnings(struct site *site, bool as_json)
 {
-    struct error *error = last_error();
-    for (size_t i = 0; as_json && i < json_array_size(site->warnings); i++) {
-        size_t used = strlen(error->message);
-        text_put(error->message + used, sizeof error->message - used, "; %s",
-                 json_string_value(json_array_get(site->warnings, i)));
-    }
+    for (size_t i = 0; as_json && i < json_array_size(site->warnings); i++)
+        error_add_remark("%s", json_string_value(json_array_get(site->warnings, i)));
     if (!as_json)
         site_print_warnings(site);
     return -1;

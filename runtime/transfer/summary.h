@@ -5,11 +5,11 @@
 
 #include "runtime/transfer/bring_out.h"
 
-/* Lists, measures and marks the changes from `base` to the result. */
-int changes_since(struct site *site, const struct work *work, const char *base,
-                  struct changes *changes);
+/* Lists, measures and marks the changes between two commits. */
+int changes_between(struct site *site, const struct work *work, const char *base,
+                    const char *target, struct changes *changes);
 
-char change_letter(const struct change *change); /* A, D, M or T, as git has them */
+char change_letter(unsigned old_mode, unsigned new_mode); /* A, D, M or T, as git has them */
 
 /* Prints nothing when no change is marked. */
 void summary_print_risks(FILE *to, const struct changes *changes, bool colour);

@@ -50,6 +50,9 @@ void transfer_print_next_steps(const struct space *space);
 /* Deletes the space's refs from the user's repository. A failure is a printed warning. */
 void transfer_forget(const struct space *space);
 
+/* Removes what a killed `code-in` or `apply` left. 1 if there was any. The space is locked. */
+int transfer_tidy(struct space *space);
+
 /* The whole of the verbs `code-in`, `diff` and `apply`, output included. */
 int transfer_code_in(struct space *space, const struct args *args);
 int transfer_diff(struct space *space, const struct args *args);

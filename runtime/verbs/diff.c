@@ -16,11 +16,11 @@ static int run(struct args *args)
 const struct verb verb_diff = {
     .name = "diff",
     .group = GROUP_CODE,
-    .operands = "SPACE",
+    .operands = "SPACE [-- PATH...]",
     .summary = "Show the changes that apply would make to the project",
     .example = "spacerun diff --stat web",
     .flags = {flags, timeout_flags, cap_flags},
     .min_words = 1,
-    .max_words = 1,
+    .max_words = ANY_NUMBER,
     .run = run,
 };

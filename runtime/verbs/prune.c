@@ -6,14 +6,20 @@
 #include "runtime/limits/limits.h"
 #include "runtime/space/lifecycle.h"
 #include "runtime/tools/tools.h"
+#include "runtime/transfer/transfer.h"
 
-/* A space that the user made stays until `rm`. Only what a killed `run` left is removed here. */
+/* A space that the user made stays until `rm`. Only what a killed verb left is removed here. */
 static int tidy_space(struct space *space, void *context)
 {
-    if (!space->record || space_is_running(space) || space_lock(space) < 0 ||
-        space_is_running(space))
+    if (!space->record || space_lock(space) < 0)
         return 0;
     scoped_free char *name = text_format("openchamber-space-%s-space", space->id);
+    scoped_free char *transfer = text_format("an unfinished transfer of space %s", space->id);
+    int tidied = transfer_tidy(space);
+    if (tidied != 0)
+        pruned_note(context, "leftovers", transfer, tidied);
+    if (space_is_running(space))
+        return 0;
     if (json_is_true(json_object_get(space->record, "throwaway")))
         pruned_note(context, "space", name, space_remove(space));
     else if (cgroups_remove_leftovers(space->dir) < 0)

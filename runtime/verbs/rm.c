@@ -18,11 +18,16 @@ static int remove_one(struct space *space, const char *reference, bool force)
     }
     if (space_lock(space) < 0)
         return -1;
-    if (!force && space_is_running(space)) {
+    bool running = space_is_running(space), holds_work = !force && transfer_holds_work(space);
+    if (!force && running && holds_work) {
+        error_add_remark("it is also running");
+        return fail_as("space_running");
+    }
+    if (!force && running) {
         error_set("space_running", "space %s is running", space->id);
         return fail_hint("Stop it first, or remove it anyway: spacerun rm -f %s", space->id);
     }
-    return !force && transfer_holds_work(space) ? -1 : space_remove(space);
+    return holds_work ? -1 : space_remove(space);
 }
 
 static int rm(struct args *args)

@@ -4,13 +4,9 @@ import os
 
 import pytest
 
-from probes.lab import Caller, Result, Space
+from probes.lab import Caller, Space
 from probes.lab.projects import (AGENTS_PATH, TWO_COMMITS, Project, apply, diff, forge_result,
-                                 outcome)
-
-
-def paths(result: Result) -> list[str]:
-    return [file["path"] for file in result.json()["files"]]
+                                 outcome, paths)
 
 
 def test_run_diff_apply_rm(caller: Caller) -> None:
@@ -90,10 +86,10 @@ def test_a_branch_holds_the_commits_and_the_rest(user: Caller) -> None:
     ("git add -A; git commit -qm keep; git rm -q two; git commit -qm drop", ["three"]),
     ("rm two; git checkout -q a.txt", ["a.txt", "three", "two"]),
     ("git clean -qf; git checkout -q .", ["a.txt", "one", "three", "two"]),
-    ("rm two", "changes_do_not_apply"),
+    ("rm two", ["three"]),
 ])
 def test_a_later_apply_brings_what_the_user_lacks(user: Caller, meanwhile: str,
-                                                  expected: object) -> None:
+                                                  expected: list[str]) -> None:
     project = Project.make(user)
     space = project.space("echo 1 >one")
     apply(space).ok()
@@ -101,11 +97,7 @@ def test_a_later_apply_brings_what_the_user_lacks(user: Caller, meanwhile: str,
     assert paths(apply(space)) == ["a.txt", "two"]
     project.sh(meanwhile)
     space.sh("echo 3 >three").ok()
-    reviewed, result = paths(diff(space, "--json")), apply(space)
-    if isinstance(expected, str):
-        assert outcome(result) == expected
-    else:
-        assert paths(result) == reviewed == expected
+    assert paths(diff(space, "--json")) == paths(apply(space)) == expected
 
 
 def test_line_endings_and_filters_of_the_users_hold(user: Caller) -> None:
@@ -126,8 +118,7 @@ def test_line_endings_and_filters_of_the_users_hold(user: Caller) -> None:
     ("mkdir new; echo x >new/x", "echo mine >new", "changes_do_not_apply"),
     ("echo x >src/x", "mv src ../moved; ln -s ../moved src", "changes_blocked_by_link"),
 ])
-def test_a_conflict_changes_nothing_and_closes_the_route(user: Caller, work: str, meanwhile: str,
-                                                         code: str) -> None:
+def test_a_conflict_changes_nothing(user: Caller, work: str, meanwhile: str, code: str) -> None:
     project = Project.make(user)
     space = project.space(f"echo first >0; {work}")
     project.sh(meanwhile)
@@ -135,13 +126,13 @@ def test_a_conflict_changes_nothing_and_closes_the_route(user: Caller, work: str
     assert outcome(apply(space)) == code
     again = user.spacerun("apply", space.id)
     assert again.returncode == 1 and f"spacerun apply --branch NAME {space.id}" in again.stderr
-    assert outcome(apply(space)) == "changes_route_closed"
+    assert outcome(apply(space)) == code
     assert "0" in paths(diff(space, "--json"))
     apply(space, "--branch", "work").ok()
     assert project.checkout() == before
 
 
-def test_refusals_that_leave_the_route_open(user: Caller) -> None:
+def test_names_and_folders_that_cannot_be_written(user: Caller) -> None:
     project = Project.make(user, TWO_COMMITS + "git config core.ignorecase true; chmod 555 src")
     space = project.space("", *AGENTS_PATH)
     before = project.checkout()

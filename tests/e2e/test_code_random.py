@@ -2,10 +2,8 @@
 
 import os
 import random
-import shutil
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
@@ -96,52 +94,13 @@ def test_sigkill_during_apply_loses_nothing(user: Caller, kills: int, stopped: b
         time.sleep(rng.uniform(0, duration * 1.3))
         os.killpg(victim.pid, signal.SIGKILL)
         victim.wait()
-        wait_for(lambda: not any("--binary" in line for line in user.processes().values()), "git")
+        wait_for(lambda: not any(" apply " in line for line in user.processes().values()),
+                 "the writer")
         written = project.files() == files_in(inside)
         assert written or project.files() == before
         assert outcome(apply(space)) == ("nothing_to_apply" if written else "ok")
         assert project.files() == files_in(inside) and project.checkout()[1:] == index
     project.sh("git fsck --no-dangling")
-
-
-def interrupt_apply(user: Caller, space_id: str, then: str) -> None:
-    """Kills spacerun where it starts the real `git apply`. The script stands in for that git."""
-    git = user.write("bin/git", f"""#!/bin/sh
-        case " $* " in *" --check "*) ;; *" apply "*) kill -9 $PPID; {then}; exit;; esac
-        exec {shutil.which("git")} "$@"\n""", 0o755)
-    result = user.spacerun("apply", space_id, env={"PATH": f"{git.parent}:/usr/bin:/bin"})
-    assert result.returncode == -signal.SIGKILL
-
-
-@pytest.mark.parametrize("then, code, words", [
-    ("true", "ok", "had written nothing"),
-    ('sleep 0.3; /usr/bin/git "$@"', "nothing_to_apply", "had written all"),
-    ('/usr/bin/git "$@"; sed -i 2d a.txt', "nothing_to_apply", "had written all"),
-    ("sed -i 2d a.txt", "ok", "had written nothing"),
-    ("echo new >new; rm a.txt", "changes_partly_applied", "stopped midway"),
-])
-def test_the_next_apply_says_how_an_interrupted_one_ended(user: Caller, then: str, code: str,
-                                                          words: str) -> None:
-    project = Project.make(user)
-    space = project.space("sed -i 20s/$/agent/ a.txt; echo new >new")
-    project.sh("sed -i 1s/$/mine/ a.txt")
-    interrupt_apply(user, space.id, then)
-    result = apply(space)
-    assert outcome(result) == code and words in result.stdout + result.stderr
-    if code == "changes_partly_applied":
-        saved = project.sh(f"git show refs/spacerun/spaces/{space.id}/saved:a.txt")
-        assert saved.startswith("1mine\n")
-        assert outcome(apply(space)) == "changes_route_closed"
-    else:
-        text = Path(project.path / "a.txt").read_text()
-        assert text.startswith("1mine\n") and text.count("agent") == 1
-
-
-def test_an_interrupted_apply_that_fits_both_ways_is_undecided(user: Caller) -> None:
-    project = Project.make(user, "git init -q; seq 9 >f; git add f; git commit -qm f")
-    space = project.space("sed -i 5s/$/agent/ f")
-    interrupt_apply(user, space.id, "(echo; seq 9; seq 9 | sed 5s/$/agent/) >f")
-    assert outcome(apply(space)) == "changes_undecided"
 
 
 def test_applies_at_once_write_the_changes_once(user: Caller) -> None:
