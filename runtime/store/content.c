@@ -54,7 +54,7 @@ int content_hold(const struct store *store, const json_t *record, int *hold)
 static int note_user(struct space *space, void *users)
 {
     for (size_t i = 0; i < COUNT(kinds); i++) {
-        const char *root = root_in(space->record, kinds[i].member);
+        const char *root = root_in(space->record ?: space->refused, kinds[i].member);
         if (!root)
             continue;
         if (!json_object_get(users, root))

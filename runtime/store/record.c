@@ -5,6 +5,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/store/fields.h"
 #include "runtime/store/store.h"
 
 #define RECORD "record.json"
@@ -12,7 +13,7 @@
 
 const char *space_label(const struct space *space, const char *name)
 {
-    return label_get(json_object_get(space->record, "labels"), name);
+    return label_get(json_object_get(space->record ?: space->refused, "labels"), name);
 }
 
 static int damaged(const struct space *space, const char *cause)
@@ -43,6 +44,7 @@ static int load(struct space *space)
     size_t length;
     json_error_t fault;
     json_decref(pointer_take(&space->record));
+    json_decref(pointer_take(&space->refused));
     scoped_free char *text = read_file_at(space->dir, RECORD, RECORD_LIMIT, &length);
     if (!text) {
         const char *cause = strerror(errno);
@@ -55,12 +57,14 @@ static int load(struct space *space)
                   space->id, format);
         return fail_hint("Upgrade spacerun. Nothing was changed.");
     }
-    json_int_t number;
-    const char *workdir;
-    if (!record || json_unpack_ex(record, &fault, 0, "{s:I, s:{}, s:{s:I, s:I}, s:{}, s:s}",
-                                  "format", &number, "labels", "limits", "pids", &number,
-                                  "tmpBytes", &number, "network", "workdir", &workdir) < 0)
+    if (!record)
         return damaged(space, fault.text);
+    if (record_check_fields(record) < 0) {
+        scoped_free char *cause = text_copy(last_error()->message);
+        if (labels_check(json_object_get(record, "labels"), space->id) == 0)
+            space->refused = json_incref(record);
+        return damaged(space, cause);
+    }
     if (labels_check(json_object_get(record, "labels"), space->id) < 0) {
         error_add_context("the folder of %s holds no space of ours", space->id);
         return fail_as("space_not_ours");
@@ -178,6 +182,7 @@ void space_close(struct space *space)
     fd_close(&space->lock);
     fd_close(&space->dir);
     json_decref(pointer_take(&space->record));
+    json_decref(pointer_take(&space->refused));
 }
 
 int space_save(const struct space *space)

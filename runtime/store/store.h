@@ -34,7 +34,7 @@ void store_close(struct store *store);
 int store_folder(const struct store *store, const char *name);
 
 /*
- * record.json:
+ * record.json, whose types fields.c checks:
  *   labels     {"openchamber.space.id": ...}
  *   hostId     the id that a root caller's space runs under; absent for other callers
  *   command    the main process, or []
@@ -58,6 +58,7 @@ struct space {
     int dir;
     int lock;
     json_t *record;
+    json_t *refused; /* in place of a record with a bad field: good only for names and roots */
 };
 #define SPACE_INIT            \
     {                         \
