@@ -1,7 +1,9 @@
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/base/text.h"
 #include "runtime/cli/main.h"
 #include "runtime/remote/remote.h"
 
@@ -15,8 +17,29 @@ static void settle_inheritance(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
-int main(int count, char **words)
+/*
+ * Every account can read a command line, and the supervisor and every other fork keep this one. So
+ * the words move to the heap, and whatever follows a "=" is overwritten, however -e was spelled.
+ */
+static char **take_words(int count, char **given)
 {
+    char **words = allocate((size_t)count + 1, sizeof *words);
+    for (int i = 0; i < count; i++) {
+        words[i] = text_copy(given[i]);
+        char *value = i > 0 ? strchr(given[i], '=') : NULL;
+        if (value)
+            memset(value + 1, '*', strlen(value + 1));
+    }
+    return words;
+}
+
+int main(int count, char **given)
+{
+    char **words = take_words(count, given);
     settle_inheritance();
-    return remote_wanted(count, words) ? remote_main(count, words) : cli_main(count, words);
+    int status = remote_wanted(count, words) ? remote_main(count, words) : cli_main(count, words);
+    for (int i = 0; i < count; i++)
+        free(words[i]);
+    free(words);
+    return status;
 }
