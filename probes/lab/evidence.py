@@ -26,6 +26,7 @@ GUARANTEES = {
     "G12": "outlive a stop, a timeout or its supervisor",
     "G13": "make the host run or overwrite anything through its files or output",
     "G14": "reach a host socket or FIFO in a folder given with --ro",
+    "G15": "use the network or a key while the user believes that its space is stopped",
 }
 
 

@@ -11,7 +11,7 @@ from .paths import REPOSITORY
 PAGE = REPOSITORY / "docs/guarantees.md"
 VERIFIER_SOURCES = ("runtime/verify/*.c", "runtime/**/*verif*.c", "netns/verify*.c")
 # These are decisions of a program on the host, which no kernel state shows.
-WITHOUT_CHECKS = {"G7", "G8", "G9", "G10", "G13"}
+WITHOUT_CHECKS = {"G7", "G8", "G9", "G10", "G13", "G15"}
 
 INTRODUCTION = """\
 # Guarantees

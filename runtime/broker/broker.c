@@ -116,7 +116,7 @@ static int broker_start(struct broker *broker, const json_t *network, const json
 
 struct broker *broker_new(const struct broker_setup *setup)
 {
-    const json_t *network = setup->network;
+    const json_t *network = setup->errand ? NULL : setup->network;
     const char *ca_file = grant_spec_text(setup->secrets, "caFile");
     struct broker *broker = allocate(1, sizeof *broker);
     *broker = (struct broker){
@@ -126,6 +126,7 @@ struct broker *broker_new(const struct broker_setup *setup)
         .parent = parent_new(setup->secrets),
         .ca_file = ca_file ? text_copy(ca_file) : NULL,
         .journal = journal_new(setup->space_dir, setup->journal_copy),
+        .sealed = setup->errand,
         .refusal_watcher = -1,
         .last_use = monotonic_ms(),
     };
@@ -198,6 +199,14 @@ void broker_detach(struct broker *broker)
     broker->leaving = false;
 }
 
+int broker_check_changeable(const struct broker *broker)
+{
+    if (!broker->setup.errand)
+        return 0;
+    return fail("space_not_running", "space %s is stopped, and awake only to be read",
+                broker->setup.id);
+}
+
 static bool is_refused_now(const struct connection *connection, const void *rules)
 {
     struct ruling ruling = rules_judge(rules, &connection->target, connection->plain_http);
@@ -260,14 +269,17 @@ json_t *broker_request(struct broker *broker, const json_t *request)
     static const struct {
         const char *op;
         json_t *(*serve)(struct broker *broker, const json_t *request);
+        bool changes;
     } ops[] = {
-        {"network.change", serve_change},     {"network.grant", serve_grant},
-        {"network.revoke", serve_revoke},     {"network.seal", serve_seal},
-        {"network.catch-up", serve_catch_up},
+        {"network.change", serve_change, true},      {"network.grant", serve_grant, true},
+        {"network.revoke", serve_revoke, true},      {"network.seal", serve_seal, false},
+        {"network.catch-up", serve_catch_up, false},
     };
     for (size_t i = 0; i < COUNT(ops); i++)
         if (text_equal(ops[i].op, grant_spec_text(request, "op")))
-            return ops[i].serve(broker, request);
+            return ops[i].changes && broker_check_changeable(broker) < 0
+                       ? NULL
+                       : ops[i].serve(broker, request);
     error_set("invalid_request", "the space's supervisor does not know this request");
     error_set_hint("It was started by another version of spacerun. Restart the space.");
     return NULL;

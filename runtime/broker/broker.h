@@ -47,6 +47,7 @@ struct broker_setup {
     json_t *secrets;
     int journal_copy; /* --journal FILE, or -1; the broker takes it over */
     bool throwaway;
+    bool errand; /* G15: no policy and no grant, and none is taken later */
     const struct gate_listeners *listeners; /* the supervisor's, and open until broker_free() */
     /* Starts and verifies a window in place of any earlier one. Gives its channel, or -1. */
     int (*start_window)(void *context);
@@ -67,6 +68,7 @@ void broker_detach(struct broker *broker);
 
 /*
  * Serves a request whose "op" starts with "network.". NULL with an error recorded on failure.
+ * On an errand, a change fails with "space_not_running", and so is only recorded by its verb.
  *
  *   network.change   a change for rules_change(); cuts the tunnels that are refused from then on
  *   network.grant    {spec, secrets}, the latter from network_read_secrets()

@@ -35,6 +35,8 @@ static void open_tunnel(struct gate *gate, const union gate_request *body)
     const char *refusal = rules_judge(rules, &request.target, request.plain_http).refusal;
     if (connection_find(gate, request.id))
         peer_break(&gate->peer);
+    else if (refusal && gate->broker->setup.errand) /* no `allow` would have helped */
+        connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
     else if (refusal)
         connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
     else

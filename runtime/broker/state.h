@@ -90,6 +90,8 @@ struct broker {
 
 /* broker.c */
 void broker_record(struct broker *broker, const struct event_record *record);
+/* Before any change of the policy or the grants. */
+int broker_check_changeable(const struct broker *broker);
 /* NOTE_TOO_MANY_CONNECTIONS or NOTE_UNREADABLE_REQUEST, at most once a minute. */
 void broker_record_rarely(struct broker *broker, enum listener listener, enum note_kind kind);
 

@@ -65,11 +65,9 @@ static int wake(struct waking *waking)
     struct space *space = waking->space;
     if (space->lock < 0 && !(waking->locked = space_lock(space) == 0))
         return -1;
-    json_auto_t *no_secrets = json_object();
     if (!space_is_running(space))
-        return space_start(space, &(struct start_options){.secrets = no_secrets,
-                                                          .errand = true,
-                                                          .tether = &waking->tether});
+        return space_start(space,
+                           &(struct start_options){.errand = true, .tether = &waking->tether});
     if (waking->locked)
         space_unlock(space);
     waking->locked = false;

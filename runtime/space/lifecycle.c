@@ -80,9 +80,10 @@ int space_start(struct space *space, const struct start_options *options)
         if (revived || !error_is("space_not_running"))
             return revived ? 0 : -1;
     }
-    json_auto_t *secrets =
-        options->secrets ? json_incref(options->secrets)
-                         : network_read_secrets(json_object_get(space->record, "network"), false);
+    const json_t *network = json_object_get(space->record, "network");
+    json_auto_t *secrets = options->errand    ? json_object()
+                           : options->secrets ? json_incref(options->secrets)
+                                              : network_read_secrets(network, false);
     return secrets ? launch(space, options, secrets) : -1;
 }
 

@@ -27,7 +27,10 @@ struct start_options {
      * A throwaway space is then removed too.
      */
     int *tether;
-    /* For a short errand in a stopped space: no ports, no watches, and its last exit stays. */
+    /*
+     * For a short errand in a stopped space: no network, grant, secret, port or watch, and its last
+     * exit stays. Hold the space's lock until it has stopped again.
+     */
     bool errand;
 };
 

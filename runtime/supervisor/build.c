@@ -261,6 +261,7 @@ int supervisor_build(struct supervisor *supervisor)
         .secrets = supervisor->launch.secrets,
         .journal_copy = supervisor->launch.journal,
         .throwaway = json_is_true(json_object_get(space->record, "throwaway")),
+        .errand = supervisor->launch.errand,
         .listeners = &supervisor->network.listeners,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,

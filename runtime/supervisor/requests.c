@@ -54,7 +54,9 @@ static json_t *op_status(const struct request *request)
         getpid(), "gatekeeper", pid_or_null(corridor), "init", supervisor->init.pid, "window",
         pid_or_null(supervisor->window.sandbox.pid));
     json_object_set_new(status, "errand", json_boolean(supervisor->launch.errand));
-    json_object_update_new(status, broker_describe(supervisor->broker));
+    const json_t *recorded = json_object_get(supervisor->space->record, "network");
+    json_object_update_new(status, supervisor->launch.errand ? network_describe(recorded)
+                                                             : broker_describe(supervisor->broker));
     return status;
 }
 
@@ -72,7 +74,12 @@ static json_t *op_verify(const struct request *request)
 
 static json_t *op_revive(const struct request *request)
 {
-    return done(gatekeeper_revive(request->supervisor));
+    struct supervisor *supervisor = request->supervisor;
+    if (!supervisor->launch.errand)
+        return done(gatekeeper_revive(supervisor));
+    /* The asker holds the space's lock, so the errand's caller is gone. Make way for a start. */
+    stop_begin(supervisor, 0, NULL);
+    return done(fail("space_not_running", "space %s is stopping", supervisor->space->id));
 }
 
 static json_t *op_signal(const struct request *request)
