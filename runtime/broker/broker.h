@@ -49,7 +49,10 @@ struct broker_setup {
     bool throwaway;
     bool errand; /* G15: no policy and no grant, and none is taken later */
     const struct gate_listeners *listeners; /* the supervisor's, and open until broker_free() */
-    /* Starts and verifies a window in place of any earlier one. Gives its channel, or -1. */
+    /* Spawns a window, and waits for nothing. Gives a descriptor that is readable once it is built.
+     */
+    int (*spawn_window)(void *context);
+    /* Verifies that window, or else a new one, and waits for it. Gives its channel, or -1. */
     int (*start_window)(void *context);
     /* Kills the corridor and the window, after one of them has broken the protocol. */
     void (*kill_gatekeeper)(void *context);

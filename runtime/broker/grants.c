@@ -86,6 +86,9 @@ void window_forget(struct broker *broker)
 {
     event_del(&broker->window_wanted);
     event_del(&broker->window_retry);
+    if (broker->window_build >= 0)
+        event_del(&broker->window_built);
+    fd_close(&broker->window_build);
 }
 
 static int window_start(struct broker *broker)
@@ -110,18 +113,37 @@ static int window_start(struct broker *broker)
     return status;
 }
 
-static void on_window_wanted(evutil_socket_t listener, short what, void *context)
+/* One client is dropped, and the pause keeps the rest from occupying the supervisor. */
+static void window_failed(struct broker *broker)
 {
-    (void)what;
-    struct broker *broker = context;
-    if (window_start(broker) == 0 || broker->window.peer.fd >= 0)
-        return;
-    /* One client is dropped, and the pause keeps the rest from occupying the supervisor. */
-    fd_close(&(int){accept4(listener, NULL, NULL, SOCK_CLOEXEC)});
+    window_forget(broker);
+    fd_close(&(int){accept4(broker->setup.listeners->window, NULL, NULL, SOCK_CLOEXEC)});
     broker_record(broker, &(struct event_record){.listener = LISTENER_WINDOW,
                                                  .decision = "failed:window-start"});
     struct timeval pause = timeval_from_ms(WINDOW_RETRY_MS);
     evtimer_add(&broker->window_retry, &pause);
+}
+
+static void on_window_built(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct broker *broker = context;
+    if (window_start(broker) < 0 && broker->window.peer.fd < 0)
+        window_failed(broker);
+}
+
+/* The agent picks this moment, and competes with the new process, so the loop does not wait. */
+static void on_window_wanted(evutil_socket_t listener, short what, void *context)
+{
+    (void)listener, (void)what;
+    struct broker *broker = context;
+    if ((broker->window_build = broker->setup.spawn_window(broker->setup.context)) < 0) {
+        window_failed(broker);
+        return;
+    }
+    event_assign(&broker->window_built, broker->setup.base, broker->window_build, EV_READ,
+                 on_window_built, broker);
+    event_add(&broker->window_built, NULL);
 }
 
 static void on_window_retry(evutil_socket_t fd, short what, void *context)
@@ -135,6 +157,7 @@ void window_init(struct broker *broker)
     const struct broker_setup *setup = &broker->setup;
     event_assign(&broker->window_wanted, setup->base, setup->listeners->window, EV_READ,
                  on_window_wanted, broker);
+    broker->window_build = -1;
     evtimer_assign(&broker->window_retry, setup->base, on_window_retry, broker);
 }
 

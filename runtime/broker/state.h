@@ -69,7 +69,8 @@ struct broker {
     struct broker_setup setup;
     json_t *rules;
     struct gate corridor, window;
-    struct event window_wanted, window_retry;
+    struct event window_wanted, window_built, window_retry;
+    int window_build; /* from spawn_window(), or -1 */
     TAILQ_HEAD(, live_grant) grants;
     uint32_t last_serial;
 

@@ -15,17 +15,20 @@ struct dialler {
     bool failing; /* one notice for a run of failures */
 };
 
-static int dial(void *context, int port)
+static int ask(void *context, int family, int channel)
 {
     struct dialler *dialler = context;
-    scoped_fd connection = supervisor_connect(dialler->space);
-    int inside = connection < 0 ? -1 : space_dial(connection, port);
-    if (inside < 0 && !dialler->failing)
+    if (dialler->busy < 0 && (dialler->busy = supervisor_connect(dialler->space)) < 0)
+        return -1;
+    return supervisor_ask_socket(dialler->busy, family, channel);
+}
+
+static void on_dialled(void *context, bool failed)
+{
+    struct dialler *dialler = context;
+    if (failed && !dialler->failing)
         notice("%s", last_error()->message);
-    dialler->failing = inside < 0;
-    if (inside >= 0 && dialler->busy < 0)
-        dialler->busy = fd_take(&connection);
-    return inside;
+    dialler->failing = failed;
 }
 
 static void on_idle(void *context)
@@ -53,7 +56,8 @@ static int serve_raw(const struct space *space, const struct forward_options *op
     struct forward *forward = forward_start(&(struct forward_setup){.base = base,
                                                                     .listener = fd_take(listener),
                                                                     .port = options->port,
-                                                                    .dial = dial,
+                                                                    .ask = ask,
+                                                                    .dialled = on_dialled,
                                                                     .idle = on_idle,
                                                                     .context = &dialler});
     event_base_once(base, signals, EV_READ, on_end, base, NULL);

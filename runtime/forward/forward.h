@@ -3,14 +3,17 @@
 
 #include <event2/event.h>
 
+#include "runtime/space/dial.h"
+
 #define FORWARD_MAX_CONNECTIONS 256 /* more wait in the listener's queue */
 
 struct forward_setup {
     struct event_base *base; /* its process must ignore SIGPIPE */
     int listener;            /* from listen_on_loopback(); taken over */
     int port;
-    /* A connected socket to that port inside, or -1, which resets the client. */
-    int (*dial)(void *context, int port);
+    socket_asker *ask;
+    /* Optional. After a failure, which is the recorded error, the client is reset. */
+    void (*dialled)(void *context, bool failed);
     void (*idle)(void *context); /* optional: the last connection has closed */
     void *context;
 };

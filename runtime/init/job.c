@@ -16,8 +16,25 @@ void report_failure(int channel, enum job_step step, int error)
     message_send(channel, JOB_FAILED, &failure, sizeof failure, NULL, 0);
 }
 
-void job_report(const struct job *job, enum init_message type, int32_t status)
+/* Once the child has executed its command, failed to, or died. */
+static void answer(struct job *job)
 {
+    struct job_failure failure;
+    bool failed = read(job->report, &failure, sizeof failure) == sizeof failure;
+    if (failed)
+        report_failure(job->channel, failure.step, failure.error);
+    else
+        message_send(job->channel, JOB_STARTED, NULL, 0, &job->master, job->master >= 0);
+    fd_close(&job->report);
+    fd_close(&job->master);
+    if (failed || job->is_detached)
+        fd_close(&job->channel);
+}
+
+void job_report(struct job *job, enum init_message type, int32_t status)
+{
+    if (job->report >= 0)
+        answer(job);
     if (job->channel >= 0)
         message_send(job->channel, type, &status, sizeof status, NULL, 0);
 }
@@ -110,28 +127,25 @@ static enum job_step execute(const struct run_request *request, int text_fd, con
     return exists ? STEP_INTERPRETER : STEP_EXECUTE;
 }
 
-/* Gives the pid once the command has been executed, or -1. */
-static pid_t spawn(const struct run_request *request, int text, const int streams[3],
-                   struct job_failure *failure)
+static int spawn(struct job *job, const struct run_request *request, int text, const int streams[3])
 {
     int report[2];
-    if (pipe2(report, O_CLOEXEC) < 0) {
-        failure->error = errno;
+    if (pipe2(report, O_CLOEXEC) < 0)
         return -1;
-    }
-    pid_t pid = fork();
-    if (pid == 0) {
-        failure->step = execute(request, text, streams, report[1]);
-        failure->error = errno;
-        write_all(report[1], failure, sizeof *failure);
+    if ((job->pid = fork()) == 0) {
+        struct job_failure failure = {.step = execute(request, text, streams, report[1])};
+        failure.error = errno;
+        write_all(report[1], &failure, sizeof failure);
         _exit(127);
     }
-    failure->error = errno;
-    close(report[1]);
-    if (pid > 0 && read(report[0], failure, sizeof *failure) > 0)
-        pid = -1;
-    close(report[0]);
-    return pid;
+    fd_close(&report[1]);
+    if (job->pid < 0) {
+        fd_close(&report[0]);
+        return -1;
+    }
+    set_nonblocking(report[0]);
+    job->report = report[0];
+    return 0;
 }
 
 bool job_start(struct job *job, const struct run_request *request, struct message *message)
@@ -139,24 +153,34 @@ bool job_start(struct job *job, const struct run_request *request, struct messag
     scoped_fd channel = fd_take(&message->fds[0]);
     int streams[3] = {message->fds[2], message->fds[3], message->fds[4]};
     scoped_fd master = request->terminal ? open_terminal(request, streams) : -1;
-    struct job_failure failure = {STEP_PREPARE, errno};
-    job->pid =
-        request->terminal && master < 0 ? -1 : spawn(request, message->fds[1], streams, &failure);
+    *job = (struct job)JOB_INIT;
+    bool started =
+        (!request->terminal || master >= 0) && spawn(job, request, message->fds[1], streams) == 0;
+    if (!started)
+        report_failure(channel, STEP_PREPARE, errno);
     message_close(message);
     if (master >= 0)
         close(streams[0]);
-    if (job->pid < 0) {
-        report_failure(channel, failure.step, failure.error);
+    if (!started)
         return false;
-    }
-    message_send(channel, JOB_STARTED, NULL, 0, &master, master >= 0);
     set_nonblocking(channel);
-    job->channel = request->is_detached ? -1 : fd_take(&channel);
+    job->channel = fd_take(&channel);
+    job->master = fd_take(&master);
+    job->is_detached = request->is_detached;
     return true;
+}
+
+int job_descriptor(const struct job *job)
+{
+    return job->report >= 0 ? job->report : job->channel;
 }
 
 void job_serve(struct job *job)
 {
+    if (job->report >= 0) {
+        answer(job);
+        return;
+    }
     scoped(message_close) struct message message;
     int32_t number = 0;
     int got = message_receive(job->channel, &message, &number, sizeof number);

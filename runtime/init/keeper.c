@@ -65,7 +65,7 @@ static void end_descendants(int children)
     }
 }
 
-static void reap(const struct job *job, bool terminal)
+static void reap(struct job *job, bool terminal)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | (terminal ? WUNTRACED : 0))) > 0;) {
@@ -95,7 +95,7 @@ void keeper_run(const struct run_request *request, struct message *message)
             job_report(&job, JOB_TIMED_OUT, 0);
             _exit(124);
         }
-        struct pollfd watch[] = {{children, POLLIN, 0}, {job.channel, POLLIN, 0}};
+        struct pollfd watch[] = {{children, POLLIN, 0}, {job_descriptor(&job), POLLIN, 0}};
         poll(watch, COUNT(watch),
              !request->timeout_ms ? -1
              : left > INT32_MAX   ? INT32_MAX

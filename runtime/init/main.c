@@ -40,7 +40,7 @@ static void report_main(int32_t status)
 
 static void run(const struct run_request *request, struct message *message)
 {
-    struct job job = {.pid = -1};
+    struct job job = JOB_INIT;
     if (request->terminal || request->timeout_ms) {
         job.pid = fork();
         if (job.pid == 0)
@@ -50,7 +50,7 @@ static void run(const struct run_request *request, struct message *message)
     } else if (job_start(&job, request, message)) {
         remember(job);
     }
-    if (request->is_main && (main_pid = job.pid) < 0)
+    if (request->is_main && (main_pid = job.pid) <= 0)
         report_main(127);
 }
 
@@ -61,6 +61,13 @@ static void hand_out_socket(int channel, int family)
         report_failure(channel, STEP_PREPARE, errno);
     else
         message_send(channel, JOB_STARTED, NULL, 0, &fresh, 1);
+}
+
+static void discard(int pipe)
+{
+    struct job job = JOB_INIT;
+    job.channel = pipe;
+    remember(job);
 }
 
 static void serve_supervisor(void)
@@ -82,7 +89,7 @@ static void serve_supervisor(void)
     } else if (message.type == INIT_DISCARD) {
         for (size_t i = 0; i < message.fd_count; i++)
             if (set_nonblocking(message.fds[i]) == 0)
-                remember((struct job){.channel = fd_take(&message.fds[i])});
+                discard(fd_take(&message.fds[i]));
     } else if (message.type == INIT_SIGNAL_ALL) {
         kill(-1, body.number);
     } else if (message.type == INIT_WATCH_EMPTY) {
@@ -132,7 +139,7 @@ static void serve_once(int children)
     size_t count = job_count;
     scoped_free struct pollfd *watch = allocate(count + 2, sizeof *watch);
     for (size_t i = 0; i < count; i++)
-        watch[i] = (struct pollfd){jobs[i].channel, POLLIN, 0};
+        watch[i] = (struct pollfd){job_descriptor(&jobs[i]), POLLIN, 0};
     watch[count] = (struct pollfd){INIT_CHANNEL, POLLIN, 0};
     watch[count + 1] = (struct pollfd){children, POLLIN, 0};
     poll(watch, count + 2, -1);

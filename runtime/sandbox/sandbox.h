@@ -42,7 +42,10 @@ int sandbox_spawn(const struct placement *placement, sandbox_body *body, const v
 /* For a body: leaves only /dev/null on 0 to 2 and the channel on 3, and executes the program. */
 int sandbox_execute(int program, const char *name, int channel);
 
-/* Waits for that message of runtime/sandbox/startup.h. `message` may be NULL. */
+/*
+ * Waits for that message of runtime/sandbox/startup.h. `message` may be NULL. For a sandbox that
+ * the agent has called for, a loop must first see the channel readable.
+ */
 int sandbox_await(const struct sandbox *sandbox, uint32_t type, struct message *message);
 
 /* Opens /proc/<pid>/<name>. */

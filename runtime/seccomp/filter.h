@@ -24,6 +24,10 @@ struct restriction {
     {                                   \
         argument, SCMP_CMP_GT, value, 0 \
     }
+#define IS_ZERO(argument)           \
+    {                               \
+        argument, SCMP_CMP_EQ, 0, 0 \
+    }
 #define NOT_ZERO(argument)          \
     {                               \
         argument, SCMP_CMP_NE, 0, 0 \

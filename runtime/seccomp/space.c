@@ -108,6 +108,14 @@ static const struct restriction restrictions[] = {
     /* init has the agent's uid, which would let the agent starve it. */
     {"prlimit64", EPERM, {INT_IS(0, 1), NOT_ZERO(2)}},
 
+    /*
+     * G11: between a pipe and a socket, these sleep with the pipe's lock held. Whoever has the
+     * other end then waits too, even without blocking I/O, and cannot be killed. A socket takes no
+     * offset. EINVAL is what makes programs fall back to read and write.
+     */
+    {"splice", EINVAL, {NOT_ZERO(4)}},
+    {"sendfile", EINVAL, {IS_ZERO(2)}},
+
     /* Every family but AF_UNIX (1), AF_INET (2), AF_INET6 (10) and AF_NETLINK (16). */
     NO_FAMILY(3),
     NO_FAMILY(4),

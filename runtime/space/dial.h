@@ -1,7 +1,25 @@
-#pragma once
-
 /*
  * Connects to a port on a space's loopback, over IPv4 and then IPv6. Only init can make a socket in
- * there: `ask` sends it INIT_SOCKET by way of `via`, with the channel to answer on.
+ * there, and the agent can slow init down, so this goes in steps and never waits by itself.
  */
-int dial_loopback(int (*ask)(int via, int family, int channel), int via, int port, int timeout_ms);
+#pragma once
+
+#include <stdbool.h>
+
+/* Sends init INIT_SOCKET, with the channel to answer on. */
+typedef int socket_asker(void *context, int family, int channel);
+
+struct loopback_dial {
+    socket_asker *ask;
+    void *context;
+    int port, family;
+    /* What to wait for before the next step. `fd` is the caller's to close. */
+    int fd;
+    short events; /* for poll() */
+    int timeout_ms;
+};
+
+int loopback_begin(struct loopback_dial *dial, socket_asker *ask, void *context, int port);
+
+/* 1 when `fd` is the socket, which does not block; 0 to wait again; -1 with the errno as cause. */
+int loopback_step(struct loopback_dial *dial, bool ready);

@@ -114,14 +114,25 @@ json_t *supervisor_ask(const struct space *space, json_t *request)
     return NULL;
 }
 
-static int ask_supervisor(int connection, int family, int channel)
+int supervisor_ask_socket(int connection, int family, int channel)
 {
     json_auto_t *answer = supervisor_call(
         connection, json_pack("{s:s, s:i}", "op", "socket", "family", family), &channel, 1);
     return answer ? 0 : -1;
 }
 
+static int ask_through(void *connection, int family, int channel)
+{
+    return supervisor_ask_socket(*(int *)connection, family, channel);
+}
+
 int space_dial(int connection, int port)
 {
-    return dial_loopback(ask_supervisor, connection, port, 10000);
+    struct loopback_dial dial;
+    int state = loopback_begin(&dial, ask_through, &connection, port);
+    while (state == 0)
+        state = loopback_step(&dial, wait_for_fd(dial.fd, dial.events, dial.timeout_ms) > 0);
+    if (state < 0)
+        fd_close(&dial.fd);
+    return dial.fd;
 }

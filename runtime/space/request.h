@@ -16,7 +16,12 @@ json_t *supervisor_call(int connection, json_t *request, const int *fds, size_t 
  */
 json_t *supervisor_ask(const struct space *space, json_t *request);
 
-/* A blocking socket to that port on the space's loopback. Errors carry their errno. */
+/* Has init answer on `channel` with a new socket. The space is in use while `connection` is open.
+ */
+int supervisor_ask_socket(int connection, int family, int channel);
+
+/* Waits for a non-blocking socket to that port on the space's loopback. Errors carry their errno.
+ */
 int space_dial(int connection, int port);
 
 /* What both ends use. A value travels in the message, or in a memory file when it is large. */

@@ -69,7 +69,7 @@ json_t *supervisor_verify(const struct supervisor *supervisor)
         json_array_append_new(findings,
                               json_pack("{s:s, s:s}", "check", "gatekeeper_running", "message",
                                         "the gatekeeper is down; `spacerun start` revives it"));
-    if (supervisor->window.sandbox.pid)
+    if (supervisor->window.ended) /* else there is none, or it is still being built */
         inspect(supervisor, &supervisor->window.sandbox, NULL, false, findings);
     network_verify(&supervisor->network, findings);
     return findings;
@@ -126,17 +126,36 @@ static int gate_adopt(struct supervisor *supervisor, struct gate_process *gate)
     return fd_take(&gate->sandbox.channel);
 }
 
-static int gate_restart(struct supervisor *supervisor, struct gate_process *gate,
+/* In place of any earlier one. */
+static int gate_respawn(struct supervisor *supervisor, struct gate_process *gate,
                         const char *program)
 {
     struct placement placement =
         place(supervisor, CGROUP_GATEKEEPER, supervisor->network.gate_namespace);
     gate_end(gate);
-    if (gate_spawn(&placement, program, &gate->sandbox) == 0 &&
+    if (gate_spawn(&placement, program, &gate->sandbox) == 0)
+        return 0;
+    gate_end(gate);
+    return -1;
+}
+
+/* A gate process keeps its channel until it is adopted. One that has it is still being built. */
+static int gate_restart(struct supervisor *supervisor, struct gate_process *gate,
+                        const char *program)
+{
+    if ((gate->sandbox.channel >= 0 || gate_respawn(supervisor, gate, program) == 0) &&
         await_verified(supervisor, &gate->sandbox, NULL) == 0)
         return 0;
     gate_end(gate);
     return -1;
+}
+
+static int spawn_window(void *context)
+{
+    struct supervisor *supervisor = context;
+    return gate_respawn(supervisor, &supervisor->window, "window") < 0
+               ? -1
+               : fcntl(supervisor->window.sandbox.channel, F_DUPFD_CLOEXEC, 3);
 }
 
 static int start_window(void *context)
@@ -263,6 +282,7 @@ int supervisor_build(struct supervisor *supervisor)
         .throwaway = json_is_true(json_object_get(space->record, "throwaway")),
         .errand = supervisor->launch.errand,
         .listeners = &supervisor->network.listeners,
+        .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
         .context = supervisor,

@@ -4,22 +4,13 @@
 #include "runtime/forward/forward.h"
 #include "runtime/forward/listen.h"
 #include "runtime/init/protocol.h"
-#include "runtime/space/dial.h"
 #include "runtime/supervisor/supervisor.h"
 
-/* The loop stands still while init makes the socket, so the wait is short. */
-#define DIAL_LIMIT_MS 1000
-
-static int ask_init(int init_channel, int family, int channel)
-{
-    return init_tell(&(struct sandbox){.channel = init_channel}, INIT_SOCKET, family, &channel, 1);
-}
-
-static int dial(void *context, int port)
+static int ask_init(void *context, int family, int channel)
 {
     struct supervisor *supervisor = context;
     supervisor->last_busy = monotonic_ms();
-    return dial_loopback(ask_init, supervisor->init.channel, port, DIAL_LIMIT_MS);
+    return init_tell(&supervisor->init, INIT_SOCKET, family, &channel, 1);
 }
 
 int ports_publish(struct supervisor *supervisor)
@@ -28,7 +19,7 @@ int ports_publish(struct supervisor *supervisor)
     supervisor->forwards = allocate(json_array_size(ports) + 1, sizeof(struct forward *));
     for (size_t i = 0; i < json_array_size(ports); i++) {
         struct forward_setup setup = {
-            .base = supervisor->base, .dial = dial, .context = supervisor};
+            .base = supervisor->base, .ask = ask_init, .context = supervisor};
         int host_port;
         if (json_unpack(json_array_get(ports, i), "{s:i, s:i}", "hostPort", &host_port, "port",
                         &setup.port) < 0)
