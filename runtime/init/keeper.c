@@ -65,6 +65,13 @@ static void end_descendants(int children)
     }
 }
 
+/* A leader's end hangs up the foreground group, where a filter may still hold the last output. */
+static void take_foreground(void)
+{
+    scoped_fd terminal = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    tcsetpgrp(terminal, getpgrp());
+}
+
 static void reap(struct job *job, bool terminal)
 {
     int status;
@@ -72,6 +79,8 @@ static void reap(struct job *job, bool terminal)
         if (pid == job->pid && WIFSTOPPED(status)) {
             job_report(job, JOB_SUSPENDED, 0);
         } else if (pid == job->pid) {
+            if (terminal)
+                take_foreground();
             job_report(job, JOB_EXITED, shell_status(status));
             _exit(shell_status(status));
         }

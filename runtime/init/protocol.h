@@ -13,6 +13,7 @@
 #define INIT_CHANNEL 3
 #define COMMAND_TEXT_LIMIT (2 << 20) /* arguments and environment together */
 #define TIMEOUT_GRACE_MS 2000
+#define LAST_OUTPUT_MS 500 /* how long a stream that is still open is awaited after its command */
 
 enum init_message {
     /* supervisor to init */

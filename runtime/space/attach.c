@@ -149,6 +149,8 @@ int session_attach(struct session *session)
     for (size_t i = 0; i < COUNT(handled); i++)
         sigaction(handled[i], &before[i], NULL);
     for (size_t i = 0; i < COUNT(pumps); i++)
+        pump_wind_down(&pumps[i]);
+    for (size_t i = 0; i < COUNT(pumps); i++)
         pump_finish(&pumps[i]);
     if (has_modes)
         set_modes(false);

@@ -3,16 +3,17 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
+#include "runtime/init/protocol.h"
 
 #define CHUNK 65536
-/* More than a terminal buffers, where FIONREAD leaves out what is still on its way. */
-#define TERMINAL_BACKLOG (1 << 17)
+#define DRAIN_LIMIT (4 << 20) /* more than a few pipes can hold */
+#define DRAIN_PATIENCE_MS 2000
 
 /* False when it is time to finish. */
 static bool await(const struct pump *pump, int fd, short events, int timeout_ms)
@@ -40,15 +41,23 @@ static bool deliver(struct pump *pump, const char *data, size_t length)
     return true;
 }
 
-/* Only what is there now: a background process may go on writing for ever. */
+/*
+ * A filter such as tee ends just after the command, but a background process may go on writing, or
+ * keep silent, for ever. Time that a slow reader of ours takes does not count.
+ */
 static void drain(struct pump *pump, char *buffer)
 {
-    int left = TERMINAL_BACKLOG;
-    if (!isatty(*pump->from))
-        ioctl(*pump->from, FIONREAD, &left);
-    for (ssize_t got; left > 0 && (got = read(*pump->from, buffer, CHUNK)) > 0; left -= (int)got)
-        if (!deliver(pump, buffer, (size_t)got))
+    int64_t patience = DRAIN_PATIENCE_MS;
+    for (ssize_t left = DRAIN_LIMIT; left > 0 && patience > 0;) {
+        int64_t began = monotonic_ms();
+        if (wait_for_fd(*pump->from, POLLIN, LAST_OUTPUT_MS) <= 0)
             return;
+        patience -= monotonic_ms() - began;
+        ssize_t got = read(*pump->from, buffer, CHUNK);
+        if (got <= 0 || !deliver(pump, buffer, (size_t)got))
+            return;
+        left -= got;
+    }
 }
 
 static void pass_end(struct pump *pump)
@@ -103,11 +112,17 @@ int pump_start(struct pump *pump)
     return pump->started ? 0 : fail_errno("command_spawn_failed", "cannot attach the streams");
 }
 
+void pump_wind_down(const struct pump *pump)
+{
+    if (pump->started)
+        eventfd_write(pump->finish, 1);
+}
+
 void pump_finish(struct pump *pump)
 {
     if (!pump->started)
         return;
-    eventfd_write(pump->finish, 1);
+    pump_wind_down(pump);
     pthread_join(pump->thread, NULL);
     close(pump->finish);
     pump->started = false;

@@ -27,5 +27,7 @@ struct pump {
 
 int pump_start(struct pump *pump);
 
-/* A draining pump first passes on what has been written so far. Any other stops where it is. */
+/* A draining pump reads on to the end, within bounds. Any other stops where it is. */
+void pump_wind_down(const struct pump *pump);
+/* The same, and waits for it. */
 void pump_finish(struct pump *pump);

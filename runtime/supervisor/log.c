@@ -1,6 +1,7 @@
 /* G11: the main command's output, in two files of at most 5 MB each. */
 #include <stdio.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -11,7 +12,7 @@
 struct log {
     int space_dir, pipe, file;
     off_t size;
-    struct event *event;
+    struct event *event, *at_end;
 };
 
 static int open_file(struct log *log)
@@ -43,8 +44,22 @@ static void on_output(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
     struct log *log = context;
-    if (copy_some(log) == 0)
-        event_del(log->event);
+    if (copy_some(log) != 0)
+        return;
+    event_del(log->event);
+    if (log->at_end)
+        event_active(log->at_end, EV_TIMEOUT, 0);
+}
+
+bool log_await_end(struct log *log, int64_t limit_ms, event_callback_fn then, void *context)
+{
+    if (!log || !event_pending(log->event, EV_READ, NULL))
+        return false;
+    struct timeval limit = timeval_from_ms(limit_ms);
+    if (!log->at_end)
+        log->at_end = evtimer_new(event_get_base(log->event), then, context);
+    return log->at_end &&
+           (evtimer_pending(log->at_end, NULL) || evtimer_add(log->at_end, &limit) == 0);
 }
 
 struct log *log_start(struct event_base *base, int space_dir, int pipe)

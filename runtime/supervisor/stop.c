@@ -90,13 +90,22 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
     stop_begin(supervisor, TIMEOUT_GRACE_MS, "timeout");
 }
 
+static void stop_after_main(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct supervisor *supervisor = context;
+    if (!supervisor->evidence)
+        stop_begin(supervisor, 0, supervisor->exit_code == IDLE_EXIT ? "idle" : NULL);
+}
+
 static void on_main_exited(struct supervisor *supervisor, int status)
 {
     supervisor->exit_code = status & 0xff;
     /* A tether's holder stops the space itself. */
     if (supervisor->evidence || supervisor->launch.tethered)
         return;
-    stop_begin(supervisor, 0, supervisor->exit_code == IDLE_EXIT ? "idle" : NULL);
+    if (!log_await_end(supervisor->log, LAST_OUTPUT_MS, stop_after_main, supervisor))
+        stop_after_main(-1, 0, supervisor);
 }
 
 static void on_init_message(evutil_socket_t channel, short events, void *context)

@@ -92,4 +92,7 @@ void ports_close(struct supervisor *supervisor);
 
 /* log.c */
 struct log *log_start(struct event_base *base, int space_dir, int pipe);
+/* Calls `then` once the last writer is gone, or the time is up. False when there is none to await.
+ */
+bool log_await_end(struct log *log, int64_t limit_ms, event_callback_fn then, void *context);
 void log_finish(struct log *log);
