@@ -13,10 +13,22 @@
 #include "runtime/space/lifecycle.h"
 
 static int near_end = -1;
+static const json_t *caller;
 
 bool far_serving(void)
 {
     return near_end >= 0;
+}
+
+const char *far_caller_host(void)
+{
+    return json_string_value(json_object_get(caller, "host"));
+}
+
+bool caller_at_terminal(void)
+{
+    return far_serving() ? json_is_true(json_object_get(caller, "atTerminal"))
+                         : isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
 /* Takes over the question. */
@@ -236,6 +248,7 @@ static int run_words(const json_t *request, int count, char **words)
 int far_run(const json_t *request, int questions)
 {
     near_end = questions;
+    caller = json_object_get(request, "caller");
     const json_t *sent = json_object_get(request, "words");
     size_t count = json_array_size(sent) + 1;
     scoped_free char **words = allocate(count + 1, sizeof *words);

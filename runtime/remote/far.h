@@ -12,6 +12,12 @@ int far_run(const json_t *request, int questions);
 /* True in such a child. A --project is then a folder of the caller's machine. */
 bool far_serving(void);
 
+/* The --host that the caller gave, or NULL when the caller is here. */
+const char *far_caller_host(void);
+
+/* Whether the caller's stdin and stdout are terminals, on whichever machine it is. */
+bool caller_at_terminal(void);
+
 /* transfer_plan(), on the caller's machine. The record's `project` is only {far: true}. */
 int far_plan(json_t *record);
 

@@ -1,6 +1,8 @@
 /* Turns the parsed command line back into words that mean the same on the other machine. */
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/cli/output.h"
+#include "runtime/remote/far.h"
 #include "runtime/remote/near.h"
 #include "runtime/remote/wire.h"
 #include "runtime/userfile/read.h"
@@ -8,7 +10,8 @@
 json_t *request_new(const struct machine *machine)
 {
     static const char *const display[] = {"TERM", "COLORTERM", "NO_COLOR"};
-    json_t *request = json_pack("{s[]s[]s[]}", "words", "env", "files");
+    json_t *request = json_pack("{s[]s[]s[] s{sosb}}", "words", "env", "files", "caller", "host",
+                                json_text(machine->url), "atTerminal", caller_at_terminal());
     for (size_t i = 0; i < COUNT(display); i++)
         request_add_variable(request, display[i], getenv(display[i]));
     request_add_variable(request, "SPACERUN_OWNER", machine->store.owner);

@@ -24,9 +24,10 @@
 
 enum packet_type {
     /*
-     * To the far end. A request is {words, env, files, terminal: [in, out, err], rows,
-     * columns}. Words and env's NAME=value entries are in hex, since they may be any bytes. A file
-     * is {word, text, keep}: the far end stores the text, and appends its path to that word.
+     * To the far end. A request is {words, env, files, terminal: [in, out, err], rows, columns,
+     * caller: {host, atTerminal}}. Words and env's NAME=value entries are in hex, since they may be
+     * any bytes. A file is {word, text, keep}: the far end stores the text, and appends its path to
+     * that word.
      */
     PACKET_REQUEST = 1,
     PACKET_INPUT, /* empty at the end */

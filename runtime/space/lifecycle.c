@@ -72,6 +72,13 @@ static int launch(const struct space *space, const struct start_options *options
     return 0;
 }
 
+int space_take_over(struct space *space)
+{
+    bool was_throwaway = json_object_del(space->record, "throwaway") == 0;
+    return json_object_del(space->record, "heldByRun") == 0 || was_throwaway ? space_save(space)
+                                                                             : 0;
+}
+
 int space_start(struct space *space, const struct start_options *options)
 {
     if (space_is_running(space)) {
@@ -80,6 +87,8 @@ int space_start(struct space *space, const struct start_options *options)
         if (revived || !error_is("space_not_running"))
             return revived ? 0 : -1;
     }
+    if (!options->tether && space_take_over(space) < 0)
+        return -1;
     const json_t *network = json_object_get(space->record, "network");
     json_auto_t *secrets = options->errand    ? json_object()
                            : options->secrets ? json_incref(options->secrets)
@@ -126,6 +135,11 @@ json_t *space_stop(const struct space *space, int64_t grace_ms)
     scoped_fd connection = supervisor_connect(space);
     if (connection < 0)
         return error_is("space_not_running") ? stop_report(NULL) : NULL;
+    return space_stop_through(space, connection, grace_ms);
+}
+
+json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms)
+{
     scoped_fd process = supervisor_process(connection);
     json_auto_t *request = json_pack("{s:s, s:I}", "op", "stop", "graceMs", (json_int_t)grace_ms);
     value_send(connection, request, NULL, 0);
@@ -137,10 +151,11 @@ json_t *space_stop(const struct space *space, int64_t grace_ms)
     }
     json_t *report = answered ? supervisor_answer(connection) : stop_report("process-tree-kill");
 
-    scoped_fd locks = space_open_locks(space);
+    /* Unless the space is locked, the supervisor's lock may be the next supervisor's already. */
+    scoped_fd locks = space->lock >= 0 ? space_open_locks(space) : -1;
     if (locks >= 0)
         lock_byte(locks, LOCK_SUPERVISOR, F_RDLCK);
-    if (process >= 0)
+    if (process >= 0 && wait_for_fd(process, POLLIN, -1) > 0)
         TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
     return report ? report : stop_report(NULL);
 }

@@ -24,7 +24,7 @@ struct start_options {
     const char *journal; /* --journal FILE, or NULL */
     /*
      * When given, receives a connection to the supervisor, and the space stops once that closes.
-     * A throwaway space is then removed too.
+     * A throwaway space is then removed too. A start with no tether takes the space over.
      */
     int *tether;
     /*
@@ -34,6 +34,9 @@ struct start_options {
     bool errand;
 };
 
+/* From now on the space is the user's: no `run`, supervisor or `prune` removes it. Locked. */
+int space_take_over(struct space *space);
+
 /* Builds and verifies, but runs no command. Revives the gatekeeper of a running space. Locked. */
 int space_start(struct space *space, const struct start_options *options);
 
@@ -42,6 +45,8 @@ int space_start_main(const struct space *space);
 
 /* Signal, grace, kill; a grace of 0 kills at once. Gives {stage, evidence}. */
 json_t *space_stop(const struct space *space, int64_t grace_ms);
+/* The same for the one supervisor that `connection` leads to, whatever has been started since. */
+json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms);
 
 /* Kills the space if it runs, and deletes it. Locked. */
 int space_remove(struct space *space);

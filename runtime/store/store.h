@@ -47,6 +47,7 @@ int store_folder(const struct store *store, const char *name);
  *   publish    [{hostPort, port}]
  *   idleStopMs, requireGrade
  *   throwaway  true: nothing in it is worth keeping once it has stopped
+ *   heldByRun  true: the `run` that made it decides whether it stays. A `start` clears both.
  *   readOnly   true: work and home are read-only too, and /tmp is the one scratch folder
  *   image      {root, env: {NAME: value}, ...}; root is a path in the store
  *   tools      {root, writable, ...}; root is a path in the store

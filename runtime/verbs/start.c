@@ -37,10 +37,16 @@ static int forget_idleness(const struct space *space)
     return replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
 }
 
+static int read_grace(const struct args *args, int64_t *grace_ms)
+{
+    *grace_ms = DEFAULT_GRACE_MS;
+    return args_has(args, "time") ? parse_duration(args_value(args, "time"), grace_ms) : 0;
+}
+
 static json_t *stop_one(struct space *space, const struct args *args)
 {
-    int64_t grace_ms = DEFAULT_GRACE_MS;
-    if (args_has(args, "time") && parse_duration(args_value(args, "time"), &grace_ms) < 0)
+    int64_t grace_ms;
+    if (read_grace(args, &grace_ms) < 0)
         return NULL;
     /* A space whose record is unreadable can still be stopped. */
     if (space->record && space_lock(space) < 0)
@@ -49,9 +55,24 @@ static json_t *stop_one(struct space *space, const struct args *args)
     return report && forget_idleness(space) == 0 ? json_incref(report) : NULL;
 }
 
+/* Before the stop, since that is when an attached `run` would remove the space. */
+static int claim_for_restart(struct space *space)
+{
+    if (json_is_true(json_object_get(space->record, "throwaway")) &&
+        !json_object_get(space->record, "heldByRun") && space_is_running(space)) {
+        error_set("space_running", "space %s serves one command, and is removed when it stops",
+                  space->id);
+        return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
+    }
+    return space_take_over(space);
+}
+
 static json_t *restart_one(struct space *space, const struct args *args)
 {
-    json_auto_t *stopped = space_lock(space) < 0 ? NULL : stop_one(space, args);
+    int64_t grace_ms;
+    if (read_grace(args, &grace_ms) < 0 || space_lock(space) < 0 || claim_for_restart(space) < 0)
+        return NULL;
+    json_auto_t *stopped = stop_one(space, args);
     return stopped ? start_one(space, args) : NULL;
 }
 

@@ -424,6 +424,13 @@ for _ in range(20000):
     assert not user.processes()
 
 
+def test_the_space_of_a_worker_is_not_restarted(user: Caller) -> None:
+    controller = Controller.of_script(user, "send(0)\ntime.sleep(60)", "--name", "it")
+    controller.next_event()
+    assert user.spacerun("restart", "--json", "it").error["code"] == "space_running"
+    user.spacerun("exec", "it", "true").ok()
+
+
 def test_an_inspection_that_ends_well_is_promoted(lab: Lab, caller: Caller) -> None:
     upstream = lab.serve_http(lambda request: request.reply("[]"), "db.example.org")
     controller = Controller.of_script(caller, """
