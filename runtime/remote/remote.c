@@ -109,7 +109,7 @@ static bool reads_input(const struct args *args)
     static const char *const readers[] = {"run", "exec", "connect", "worker", "dispatch"};
     for (size_t i = 0; i < COUNT(readers); i++)
         if (text_equal(args->verb->name, readers[i]))
-            return true;
+            return !args_has(args, "no-stdin");
     if (text_equal(args->verb->name, "image import"))
         return text_equal(args->words[0], "-");
     return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);
@@ -123,16 +123,16 @@ static int run_far(struct near *near)
     if (userfile_expand(near->args) < 0 || request_add_command(request, near->machine, args) < 0 ||
         open_journal(args, &journal) < 0)
         return -1;
-    return converse(near, (struct call){
-                              .request = json_incref(request),
-                              .input = reads_input(args) ? STDIN_FILENO : -1,
-                              .output = STDOUT_FILENO,
-                              .journal = journal,
-                              .interactive = args->verb->gives_command_status &&
-                                             !args_has(args, "no-tty") && isatty(STDIN_FILENO) &&
-                                             isatty(STDOUT_FILENO),
-                              .forwards_signals = true,
-                          });
+    return converse(near,
+                    (struct call){
+                        .request = json_incref(request),
+                        .input = reads_input(args) ? STDIN_FILENO : -1,
+                        .output = STDOUT_FILENO,
+                        .journal = journal,
+                        .interactive = args->verb->gives_command_status && reads_input(args) &&
+                                       !args_has(args, "no-tty") && caller_at_terminal(),
+                        .forwards_signals = true,
+                    });
 }
 
 static int run_verb(const char *url, struct args *args)

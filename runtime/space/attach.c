@@ -169,12 +169,15 @@ int command_from_options(const struct args *args, struct command *command)
 {
     if (args_has(args, "tty") && args_has(args, "no-tty"))
         return fail("usage", "-t and -T exclude each other");
+    command->no_input = args_has(args, "no-stdin");
+    if (command->no_input && args_has(args, "interactive"))
+        return fail("usage", "-n and -i exclude each other");
     if (args_has(args, "timeout") &&
         parse_duration(args_value(args, "timeout"), &command->timeout_ms) < 0)
         return fail_context("--timeout");
     /* A job in the background would be stopped for changing its terminal's modes. */
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    bool at_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+    bool at_terminal = !command->no_input && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
                        (foreground <= 0 || foreground == getpgrp());
     command->terminal = args_has(args, "tty") || (at_terminal && !args_has(args, "no-tty"));
     /* Two pipes into one file would lose the order of the lines. */
@@ -186,6 +189,9 @@ int command_from_options(const struct args *args, struct command *command)
 int session_run_attached(const struct space *space, const struct command *command)
 {
     scoped(session_close) struct session session = SESSION_INIT;
+    scoped_fd nothing = command->no_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    if (command->no_input && dup2(nothing, STDIN_FILENO) < 0)
+        return fail_errno("command_spawn_failed", "cannot open /dev/null for -n");
     if (session_start(space, command, &session) < 0) {
         if (error_is("command_not_found") && !json_object_get(space->record, "image"))
             given_suggest(command->argv[0]);

@@ -12,6 +12,7 @@ struct command {
     const char *workdir; /* NULL: the record's */
     int64_t timeout_ms;  /* 0: none */
     bool terminal;
+    bool no_input;   /* for session_run_attached() */
     bool one_output; /* stderr shares stdout's pipe */
     bool is_main;    /* its status is the space's exitCode, and its time-out stops the space */
     bool in_gatekeeper;

@@ -1,5 +1,6 @@
 """--host, against a real sshd. The far machine is an account with no access to the near home."""
 
+import fcntl
 import json
 import os
 import pwd
@@ -314,3 +315,47 @@ def test_a_far_end_cannot_make_cp_write_outside_its_destination(remote: Remote) 
     assert "a link is in the way" in copy(piece(link, b"here"), piece(data, b"."),
                                           piece(folder, b"here"), piece(end)).stderr
     assert [path.name for path in out.iterdir()] == ["copy"]
+
+
+def test_a_named_run_on_a_terminal_is_kept_there(remote: Remote) -> None:
+    assert remote.near.pty(*remote.words("run", "--name", "a", "--rm", "true")).wait() == 0
+    remote("run", "--name", "a", "true").ok()
+    assert remote.spaces() == []
+    terminal = remote.near.pty(*remote.words("run", "-n", "--name", "a", "touch", "file"))
+    assert terminal.wait() == 0
+    start, enter, remove = terminal.output.splitlines()[1:]
+    second = remote.near.pty(*remote.words("run", "--name", "a", "true"))
+    assert second.wait() == 125 and start in second.output
+    steps = remote.near.host("sh", "-ec", f"{start} >&2; echo ls | {enter}; {remove} >&2")
+    assert steps.ok().stdout == "file\n" and remote.spaces() == []
+
+
+def test_n_leaves_the_input_here(remote: Remote) -> None:
+    loop = (f"seq 3 | while read x; do spacerun --host {remote.url} exec -n {remote.create()} "
+            "sh -c \"cat; echo got $x\"; done")
+    assert remote.near.host("sh", "-c", loop).ok().stdout == "got 1\ngot 2\ngot 3\n"
+
+
+def test_a_variable_is_on_no_command_line_at_either_end(remote: Remote) -> None:
+    run = remote.near.popen(*remote.words("run", "--project", remote.project(), "-e", f"A={KEY}",
+                                          "sh", "-c", "echo $A; read line"))
+    assert run.stdout and run.stdout.readline().decode() == KEY + "\n"
+    assert KEY not in str([remote.near.processes(), remote.far.processes()])
+
+
+def test_a_space_that_is_woken_from_here_has_no_network(remote: Remote) -> None:
+    id = remote.create("--project", remote.project(), "--allow", "files.example.org")
+    fetch = ("exec", id, "curl", "-fs", "https://files.example.org/")
+    remote(*fetch).ok()
+    remote("stop", id).ok()
+    with next(remote.near.state.glob(f"remote/*/spaces/{id}/transfer/lock")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        diff = remote.near.popen(*remote.words("diff", id))
+        wait_for(lambda: remote.far.spacerun("exec", id, "true").returncode == 0, "it to wake")
+        assert remote(*fetch).returncode == 22
+        assert remote("inspect", "--json", id).json()["network"]["domains"] == ["files.example.org"]
+        allow = remote.far.popen("allow", id, "other.example.org")
+        start = remote.far.popen("start", id)
+        assert remote(*fetch).returncode == 22
+    assert [each.wait(30) for each in (diff, allow, start)] == [0, 0, 0]
+    remote(*fetch, "https://other.example.org/").ok()
