@@ -71,6 +71,8 @@ const struct flag command_flags[] = {
     {"workdir", 'w', "DIR", false, "Start in this folder of the space"},
     {"tty", 't', NULL, false, "Give it a terminal (default: when stdin and stdout are terminals)"},
     {"no-tty", 'T', NULL, false, "Give it pipes"},
-    {"interactive", 'i', NULL, false, "Accepted for Docker's sake: stdin is always attached"},
+    {"no-stdin", 'n', NULL, false,
+     "Give it an empty input, and leave yours unread, as ssh -n does"},
+    {"interactive", 'i', NULL, false, "Accepted for Docker's sake: stdin is attached without it"},
     {0},
 };
