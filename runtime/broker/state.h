@@ -69,7 +69,8 @@ struct broker {
     struct broker_setup setup;
     json_t *rules;
     struct gate corridor, window;
-    struct event window_wanted, window_retry;
+    struct event window_wanted, window_built, window_retry;
+    int window_build; /* from spawn_window(), or -1 */
     TAILQ_HEAD(, live_grant) grants;
     uint32_t last_serial;
 
@@ -90,6 +91,8 @@ struct broker {
 
 /* broker.c */
 void broker_record(struct broker *broker, const struct event_record *record);
+/* Before any change of the policy or the grants. */
+int broker_check_changeable(const struct broker *broker);
 /* NOTE_TOO_MANY_CONNECTIONS or NOTE_UNREADABLE_REQUEST, at most once a minute. */
 void broker_record_rarely(struct broker *broker, enum listener listener, enum note_kind kind);
 

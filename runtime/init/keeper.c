@@ -65,13 +65,22 @@ static void end_descendants(int children)
     }
 }
 
-static void reap(const struct job *job, bool terminal)
+/* A leader's end hangs up the foreground group, where a filter may still hold the last output. */
+static void take_foreground(void)
+{
+    scoped_fd terminal = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    tcsetpgrp(terminal, getpgrp());
+}
+
+static void reap(struct job *job, bool terminal)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | (terminal ? WUNTRACED : 0))) > 0;) {
         if (pid == job->pid && WIFSTOPPED(status)) {
             job_report(job, JOB_SUSPENDED, 0);
         } else if (pid == job->pid) {
+            if (terminal)
+                take_foreground();
             job_report(job, JOB_EXITED, shell_status(status));
             _exit(shell_status(status));
         }
@@ -95,7 +104,7 @@ void keeper_run(const struct run_request *request, struct message *message)
             job_report(&job, JOB_TIMED_OUT, 0);
             _exit(124);
         }
-        struct pollfd watch[] = {{children, POLLIN, 0}, {job.channel, POLLIN, 0}};
+        struct pollfd watch[] = {{children, POLLIN, 0}, {job_descriptor(&job), POLLIN, 0}};
         poll(watch, COUNT(watch),
              !request->timeout_ms ? -1
              : left > INT32_MAX   ? INT32_MAX

@@ -13,10 +13,22 @@
 #include "runtime/space/lifecycle.h"
 
 static int near_end = -1;
+static const json_t *caller;
 
 bool far_serving(void)
 {
     return near_end >= 0;
+}
+
+const char *far_caller_host(void)
+{
+    return json_string_value(json_object_get(caller, "host"));
+}
+
+bool caller_at_terminal(void)
+{
+    return far_serving() ? json_is_true(json_object_get(caller, "atTerminal"))
+                         : isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
 /* Takes over the question. */
@@ -65,11 +77,9 @@ static int wake(struct waking *waking)
     struct space *space = waking->space;
     if (space->lock < 0 && !(waking->locked = space_lock(space) == 0))
         return -1;
-    json_auto_t *no_secrets = json_object();
     if (!space_is_running(space))
-        return space_start(space, &(struct start_options){.secrets = no_secrets,
-                                                          .errand = true,
-                                                          .tether = &waking->tether});
+        return space_start(space,
+                           &(struct start_options){.errand = true, .tether = &waking->tether});
     if (waking->locked)
         space_unlock(space);
     waking->locked = false;
@@ -238,6 +248,7 @@ static int run_words(const json_t *request, int count, char **words)
 int far_run(const json_t *request, int questions)
 {
     near_end = questions;
+    caller = json_object_get(request, "caller");
     const json_t *sent = json_object_get(request, "words");
     size_t count = json_array_size(sent) + 1;
     scoped_free char **words = allocate(count + 1, sizeof *words);

@@ -34,7 +34,7 @@ void store_close(struct store *store);
 int store_folder(const struct store *store, const char *name);
 
 /*
- * record.json:
+ * record.json, whose types fields.c checks:
  *   labels     {"openchamber.space.id": ...}
  *   hostId     the id that a root caller's space runs under; absent for other callers
  *   command    the main process, or []
@@ -47,6 +47,7 @@ int store_folder(const struct store *store, const char *name);
  *   publish    [{hostPort, port}]
  *   idleStopMs, requireGrade
  *   throwaway  true: nothing in it is worth keeping once it has stopped
+ *   heldByRun  true: the `run` that made it decides whether it stays. A `start` clears both.
  *   readOnly   true: work and home are read-only too, and /tmp is the one scratch folder
  *   image      {root, env: {NAME: value}, ...}; root is a path in the store
  *   tools      {root, writable, ...}; root is a path in the store
@@ -58,6 +59,7 @@ struct space {
     int dir;
     int lock;
     json_t *record;
+    json_t *refused; /* in place of a record with a bad field: good only for names and roots */
 };
 #define SPACE_INIT            \
     {                         \
