@@ -5,8 +5,8 @@ import secrets
 
 from probes.lab import Space
 from probes.lab.evidence import Edit, Trial, Wall, mutant, probe
-from probes.lab.projects import (AGENTS_PATH, TWO_COMMITS, Project, apply, diff, files_in,
-                                 forge_result, outcome, replace_git)
+from probes.lab.projects import (AGENTS_PATH, PEAK_MEBIBYTES, TWO_COMMITS, Project, apply, diff,
+                                 files_in, forge_result, outcome, replace_git)
 from probes.lab.waiting import eventually
 
 USER = ("user",)
@@ -18,13 +18,13 @@ def hostile_space(trial: Trial, project: Project, work: str = "") -> Space:
     return project.space(work, *trial.options, *AGENTS_PATH)
 
 
-def refused(trial: Trial, space: Space, code: str, *options: str, by_git: str = "") -> bool:
+def refused(trial: Trial, space: Space, code: str, *options: str, by_wall: str = "") -> bool:
     """Any other refusal proves nothing about the protection. Success is for the caller to judge.
 
-    `by_git` has the words of git's own refusal, where that is a second wall.
+    `by_wall` has the words with which a second wall refuses.
     """
     result = apply(space, *options)
-    expected = outcome(result) in (code, "ok") or by_git and by_git in result.error["message"]
+    expected = outcome(result) in (code, "ok") or by_wall and by_wall in result.error["message"]
     trial.control(bool(expected), f"refused with {code}, not {result}")
     return outcome(result) != "ok"
 
@@ -135,6 +135,7 @@ def programs_in_the_work(trial: Trial) -> None:
         git config filter.mine.smudge 'touch {marks}/filter; cat'
         git config filter.mine.clean 'touch {marks}/filter; cat'
         git config diff.mine.textconv 'touch {marks}/textconv; cat'
+        git config merge.mine.driver 'touch {marks}/driver'
     """)
     space = project.space(f"""
         mkdir hooks sub
@@ -142,11 +143,12 @@ def programs_in_the_work(trial: Trial) -> None:
             printf '#!/bin/sh\\ntouch {marks}/hook\\n' >hooks/$hook; chmod +x hooks/$hook
         done
         cp hooks/* .git/hooks; git config core.fsmonitor 'touch {marks}/config'
-        echo '*.txt filter=mine diff=mine' | tee .gitattributes >src/.gitattributes
+        echo '*.txt filter=mine diff=mine merge=mine' | tee .gitattributes >src/.gitattributes
         echo more | tee -a a.txt src/b.txt >src/new.txt
         printf '[submodule "s"]\\npath = sub\\nurl = ext::touch {marks}/ext\\n' >.gitmodules
         git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub 2>/dev/null
     """, *trial.options)
+    project.sh("sed -i 1s/$/mine/ a.txt")
     for result in (diff(space), apply(space), diff(space, "--all"), apply(space, "--branch", "w"),
                    trial.caller.spacerun("rm", "-f", space.id)):
         trial.control(result, "the work is reviewed and applied")
@@ -159,6 +161,9 @@ def programs_in_the_work(trial: Trial) -> None:
                   f"the user's own git runs them: {os.listdir(marks)}")
 
 
+mutant("agents-attributes-count", programs_in_the_work,
+       Edit("runtime/transfer/convert.c", 'text_equal(basename(path), ".gitattributes")', "false"),
+       escape="the host ran a program: filter")
 mutant("host-hooks-run", programs_in_the_work,
        Edit("runtime/transfer/git.c", '"core.hooksPath=/dev/null"', '"unused.setting=1"'),
        escape="the host ran a program: hook")
@@ -194,7 +199,7 @@ def embedded_repository(trial: Trial) -> None:
 
 
 mutant("no-embedded-check", embedded_repository,
-       Edit(APPLY, "return apply->allow_embedded", "return true"),
+       Edit(APPLY, 'args_has(apply->args, "allow-embedded-repository")', "true"),
        escape="`git status` ran the agent's program")
 
 
@@ -218,9 +223,8 @@ def extra_refs(trial: Trial) -> None:
 
 
 mutant("whole-pack-released", extra_refs,
-       Edit(QUARANTINE, '"--window=0", "--local")', '"--window=0", "--all", "--keep-unreachable")'),
-       Edit(QUARANTINE, ".input = objects->out.text,\n        .input_length = objects->out.length,"
-            "\n        .output_fd", ".output_fd"),
+       Edit("runtime/transfer/objects.c", '"pack-objects", "--revs",',
+            '"pack-objects", "--all", "--keep-unreachable",'),
        escape="an extra object reached")
 
 
@@ -247,18 +251,19 @@ def lying_receiver(trial: Trial) -> None:
 # There is no check to remove, so this adds what a git server does: it answers a "want".
 mutant("wants-are-served", lying_receiver,
        Edit("runtime/transfer/inside.sh", " >/dev/null\n}\n\n# arrive", "\n}\n\n# arrive"),
-       Edit("runtime/transfer/bring_in.c", "revisions, &inside) == 0)\n        return 0;",
-            r"""revisions, &inside) == 0) {
+       Edit("runtime/transfer/bring_in.c", "    return inside_send(site, arrive,",
+            r"""if (inside_send(site, arrive, &from, revisions, &inside) == 0) {
                 const char *want = text_after(inside.out.text, "0032want ");
                 scoped_free char *wanted = text_format("%.40s\n", want ? want : "HEAD");
                 scoped_process again = {0};
-                struct program more = {.argv = ARGS("history", "none")};
+                struct program more = {.argv = ARGS("submodule", ".git/more", "HEAD", "0")};
                 return inside_send(site, more, &site->repo, wanted, &again);
-            }"""),
+            }
+            return inside_send(site, arrive,"""),
        escape="an object that it asked for")
 
 
-@probe("G13", mechanism="every parent folder is checked for links; git apply checks again")
+@probe("G13", mechanism="every parent folder is checked for links; no link is followed in writing")
 def write_through_link(trial: Trial) -> None:
     """Adds a file beneath a path that is a link on the host."""
     outside = trial.caller.mkdir("outside")
@@ -267,26 +272,17 @@ def write_through_link(trial: Trial) -> None:
     trial.control((outside / "control").exists(), "the link leads out")
     space = project.space("mkdir cache; echo x >cache/planted", *trial.options)
     before = project.checkout()
-    refused(trial, space, "changes_blocked_by_link", by_git="beyond a symbolic link")
+    refused(trial, space, "changes_blocked_by_link", by_wall="cannot replace cache/planted")
     trial.escape_if((outside / "planted").exists(), "wrote outside the project")
     trial.escape_if(project.checkout() != before, "the project changed")
     trial.control(apply(space, "--branch", "work"), "the branch is still there to take")
 
 
 mutant("links-are-followed", write_through_link,
-       Edit("runtime/transfer/obstacles.c", "if (S_ISLNK(status.st_mode))", "if (false)"),
-       Wall("git apply"),
-       Edit(APPLY, "    if (patch_check(site, patch, false) == 0)", """
-            for_each_change (change, changes) {
-                scoped_fd file = openat(work->top, change->path, O_WRONLY | O_CREAT, 0644);
-                struct program show = {.argv = ARGS("cat-file", "blob", change->new.id),
-                                       .output_fd = file};
-                if (file < 0 || git_do(&work->objects, show) < 0)
-                    return -1;
-            }
-            if (changes->count > 0)
-                return baseline_record_applied(site, work);
-            if (patch_check(site, patch, false) == 0)"""),
+       Edit("runtime/transfer/obstacles.c", "check_path(top, writes, write) < 0",
+            "check_path(top, writes, write) < -1"),
+       Wall("openat2"),
+       Edit("runtime/transfer/disk.c", "open_beneath(top, folder,", "openat(top, folder,"),
        escape="wrote outside the project")
 
 
@@ -313,11 +309,6 @@ def deep_folders(trial: Trial) -> None:
 mutant("no-depth-cap", deep_folders,
        Edit("runtime/transfer/obstacles.c", " && depths <= site->caps.depth", " && depths"),
        escape="wrote folders beyond the cap")
-
-
-PEAK_MEBIBYTES = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
 
 
 @probe("G13", mechanism="a memory limit on the git that lists the changes", callers=USER)
@@ -349,8 +340,8 @@ def forged_result(trial: Trial) -> None:
     space = hostile_space(trial, project, "echo new >new")
     before = project.everything()
 
-    def attempt(code: str, what: str, by_git: str = "") -> None:
-        stopped = refused(trial, space, code, "--branch", "forged", by_git=by_git)
+    def attempt(code: str, what: str, by_wall: str = "") -> None:
+        stopped = refused(trial, space, code, "--branch", "forged", by_wall=by_wall)
         trial.escape_if(not stopped, f"made a branch of {what}")
     replace_git(space, pack_objects="echo HEAD | /usr/bin/git pack-objects --revs --stdout -q")
     attempt("result_ref_missing", "a pack without the result")
@@ -359,7 +350,7 @@ def forged_result(trial: Trial) -> None:
     forge_result(space, """
         git commit-tree -m tip -p $(git commit-tree -m cut HEAD^{tree}) HEAD^{tree} |
             tee .git/shallow""")
-    attempt("result_ref_missing", "a commit without its parent", by_git="Could not read")
+    attempt("result_ref_missing", "a commit without its parent", by_wall="Could not read")
     trial.escape_if(project.everything() != before, "the repository changed, or turned shallow")
     space.sh("rm .git/shallow").ok()
     trial.control(apply(space, "--branch", "work"), "the same commit comes out with its parent")
@@ -433,3 +424,39 @@ mutant("trusting-comparison", hidden_work,
        Edit("runtime/transfer/inside.sh", 'enter "$project/$1"\n    distrust',
             'enter "$project/$1"'),
        escape="work was deleted")
+
+
+@probe("G15", mechanism="a stopped space is read by the system's git, with none of the agent's config")
+def programs_in_a_stopped_space(trial: Trial) -> None:
+    """Plants git filters and a git of its own, then has its space stopped."""
+    project = Project.make(trial.caller)
+    space = project.space("""
+        git clone -q . nested; git add nested 2>/dev/null; git commit -qm nested
+        git config filter.f.clean 'touch /home/space/ran-filter; cat'
+        git config --global filter.g.clean 'touch /home/space/ran-global-filter; cat'
+        git -C nested config filter.f.clean 'touch /home/space/ran-nested-filter; cat'
+        printf 'a.txt filter=f\\nb.txt filter=g\\n' | tee .gitattributes >nested/.gitattributes
+        echo 31 >>a.txt; echo more >>src/b.txt; touch -d 2001-01-01 nested/a.txt
+        mkdir ~/bin; printf '#!/bin/sh\\n>/home/space/ran-git\\nexec /usr/bin/git "$@"' >~/bin/git
+        chmod +x ~/bin/git""", *trial.options, *AGENTS_PATH)
+
+    def ran() -> set[str]:
+        return {mark.name for mark in (space.folder / "home").glob("ran-*")}
+    trial.caller.spacerun("stop", space.id).ok()
+    trial.control("+31" in diff(space).stdout, "the work is shown")
+    trial.control(outcome(trial.caller.spacerun("rm", "--json", space.id)) == "work_not_applied",
+                  "rm looks at it")
+    trial.control(apply(space), "it is applied")
+    trial.escape_if(ran(), f"the agent's programs ran: {sorted(ran())}")
+    trial.caller.spacerun("start", space.id).ok()
+    space.sh("git add -A").ok()
+    trial.control(len(ran()) == 4, f"the agent's own git runs them all: {ran()}")
+
+
+INSIDE = "runtime/transfer/inside.sh"
+mutant("agents-filters-run", programs_in_a_stopped_space,
+       Edit(INSIDE, "    leave_config_behind\n"), escape="'ran-filter', 'ran-global-filter'")
+mutant("nested-filters-run", programs_in_a_stopped_space,
+       Edit(INSIDE, '[ -n "$(list_gitlinks)" ]', "false"), escape="ran-nested-filter")
+mutant("agents-path-counts", programs_in_a_stopped_space,
+       Edit(INSIDE, '[ "$state" = stopped ]', "false"), escape="ran-git")

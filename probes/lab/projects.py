@@ -23,6 +23,10 @@ TWO_COMMITS = """
 """
 # With this option, a space runs the agent's own git, once it has written one.
 AGENTS_PATH = ("-e", "PATH=/home/space/bin:/usr/bin:/bin")
+# For `python3 -c`: runs its arguments, and prints the memory of the largest process.
+PEAK_MEBIBYTES = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
 
 
 def files_in(folder: Path) -> Files:

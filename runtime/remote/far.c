@@ -102,8 +102,9 @@ static json_t *ask_step(struct space *space, enum far_step step)
     scoped(rest) struct waking waking = {space, .tether = -1};
     if (step != STEP_NEXT_STEPS && step != STEP_FORGET && wake(&waking) < 0)
         return NULL;
-    return ask(json_pack("{sssisbsO}", "op", "step", "step", step, "hasProject", far_project(space),
-                         "labels", json_object_get(space->record, "labels")));
+    return ask(json_pack("{sssisbsbsO}", "op", "step", "step", step, "hasProject",
+                         far_project(space), "woken", waking.tether >= 0, "labels",
+                         json_object_get(space->record, "labels")));
 }
 
 int far_refuse(const struct space *space)

@@ -185,6 +185,7 @@ json_t *project_answer_step(struct near *near, const json_t *question)
     if (provide_stand_in(near, question, step) < 0 ||
         space_open(&near->machine->side, id, &stand_in) < 0)
         return NULL;
+    stand_in.woken = json_is_true(json_object_get(question, "woken"));
     if (step == STEP_VERB)
         return run_verb(near, &stand_in);
     return run_step(near, &stand_in, step) < 0 ? NULL : json_true();

@@ -41,7 +41,7 @@ int inside_run(const struct site *site, struct program call, struct process *ins
     scoped_free char *timeout = text_format("%lldms", (long long)call.timeout_ms + INNER_MARGIN_MS);
 
     /* G15. The user's -e may name a library in a folder that the agent can write. */
-    bool stopped = site->tether >= 0 || json_is_true(json_object_get(space->record, "woken"));
+    bool stopped = site->tether >= 0 || space->woken;
     const char *argv[MOST_WORDS] = {"/proc/self/exe"};
     size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
     used =

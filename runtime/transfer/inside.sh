@@ -149,7 +149,7 @@ snapshot() {
     printf '%s\0' "$result"
     head -c 262144 "$temporary/unmerged"
     printf '\0\0'
-    head -c 262144 "$temporary/left-out"
+    [ ! -e "$temporary/left-out" ] || head -c 262144 "$temporary/left-out"
 }
 
 # G15: goes on with the repository's objects and ignore rules, and none of its filters.
@@ -189,14 +189,15 @@ write_files() {
     unhide_skipped
     # This finds changes to files that are marked assume-unchanged.
     git update-index -q --unmerged --ignore-submodules --really-refresh >/dev/null || true
-    git update-index -z --index-info <"$temporary/ignored"
+    [ ! -s "$temporary/ignored" ] || git update-index -z --index-info <"$temporary/ignored"
     # `git add` would run `git status` in each nested repository, under that one's config.
-    list_gitlinks | git update-index --remove --stdin
-    list_gitlinks | git update-index --assume-unchanged --stdin
+    if [ -n "$(list_gitlinks)" ]; then
+        list_gitlinks | git update-index --remove --stdin
+        list_gitlinks | git update-index --assume-unchanged --stdin
+    fi
     status=0
     git add --all --ignore-errors >/dev/null 2>"$temporary/errors" || status=$?
     [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
-    : >"$temporary/left-out"
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
     git write-tree
 }
@@ -282,18 +283,18 @@ compare() {
 strays() {
     distrust
     git cat-file -e "$1"
+    for tree in "$GIT_DIR"/worktrees/*; do
+        [ ! -e "$tree" ] || printf 'work tree %s\0' "${tree##*/}"
+    done
+    commits=$(git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" --)
+    [ -n "$commits" ] || return 0
     make_temporary
-    git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" -- >"$temporary/new"
-    {
-        git for-each-ref --format='%(objectname) %(*objectname) %(refname)' |
-            grep -v ' refs/spacerun/' | grep -Ff "$temporary/new" |
-            sed 's|.* ||; s|^refs/heads/|branch |; s|^refs/stash$|the stash|' >"$temporary/names"
-        [ ! -s "$temporary/new" ] || [ -s "$temporary/names" ] || echo 'a detached HEAD'
-        head -n 1000 "$temporary/names"
-        for tree in "$GIT_DIR"/worktrees/*; do
-            [ ! -e "$tree" ] || echo "work tree ${tree##*/}"
-        done
-    } | tr '\n' '\0'
+    echo "$commits" >"$temporary/commits"
+    git for-each-ref --format='%(objectname) %(*objectname) %(refname)' |
+        grep -v ' refs/spacerun/' | grep -Ff "$temporary/commits" |
+        sed 's|.* ||; s|^refs/heads/|branch |; s|^refs/stash$|the stash|' >"$temporary/names"
+    [ -s "$temporary/names" ] || echo 'a detached HEAD' >"$temporary/names"
+    head -n 1000 "$temporary/names" | tr '\n' '\0'
 }
 
 # staged START KNOWN...: prints the paths whose staged content is in none of these commits.

@@ -17,8 +17,8 @@ static char *command_for(const struct space *space)
     scoped_free char *word = host ? text_shell_word(host) : NULL;
     const char *owner = space->store->owner, *usual = getenv("SPACERUN_OWNER");
     bool implied = text_equal(owner, usual && *usual ? usual : "default");
-    return text_format("spacerun%s%s%s%s", word ? " --host " : "", word ? word : "",
-                       implied ? "" : " --owner ", implied ? "" : owner);
+    return text_format("%s%s%sspacerun%s%s", implied ? "" : "SPACERUN_OWNER=", implied ? "" : owner,
+                       implied ? "" : " ", word ? " --host " : "", word ? word : "");
 }
 
 static void read_arrival(struct site *site)
@@ -109,9 +109,7 @@ static int wake(struct site *site)
         unlock_space(site);
         return 0;
     }
-    json_auto_t *no_secrets = json_object();
-    return space_start(space, &(struct start_options){
-                                  .secrets = no_secrets, .tether = &site->tether, .errand = true});
+    return space_start(space, &(struct start_options){.tether = &site->tether, .errand = true});
 }
 
 void site_rest(struct site *site)
