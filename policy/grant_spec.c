@@ -221,13 +221,13 @@ static void add_git_rewrite(json_t *env, const char *window, const char *from)
     json_object_set_new(env, "GIT_CONFIG_COUNT", json_sprintf("%lu", next + 1));
 }
 
-static const struct grant_preset *preset_of(const json_t *spec)
+const struct grant_preset *grant_spec_preset(const json_t *spec)
 {
     const char *name = grant_spec_text(spec, "preset");
     return name && grant_id_valid(grant_spec_text(spec, "id")) ? grant_preset_find(name) : NULL;
 }
 
-static char *window_url(const json_t *spec)
+char *grant_spec_window_url(const json_t *spec)
 {
     return text_format("http://gatekeeper:%d" WINDOW_PREFIX "%s", WINDOW_PORT,
                        grant_spec_text(spec, "id"));
@@ -235,13 +235,13 @@ static char *window_url(const json_t *spec)
 
 void grant_spec_add_environment(const json_t *spec, json_t *env)
 {
-    const struct grant_preset *preset = preset_of(spec);
+    const struct grant_preset *preset = grant_spec_preset(spec);
     const char *upstream = grant_spec_text(spec, "upstream");
     struct url url;
     if (!preset || !upstream || !url_parse(upstream, &url, NULL))
         return;
 
-    scoped_free char *window = window_url(spec);
+    scoped_free char *window = grant_spec_window_url(spec);
     for (const char *const *variable = preset->url_variables; *variable; variable++)
         set_default(env, *variable, window);
     for (const char *const *variable = preset->key_variables; *variable; variable++)
@@ -254,18 +254,4 @@ void grant_spec_add_environment(const json_t *spec, json_t *env)
         add_git_rewrite(env, window, https);
         add_git_rewrite(env, window, ssh);
     }
-}
-
-json_t *grant_spec_files(const json_t *specs)
-{
-    json_t *files = json_object();
-    for (size_t i = 0; i < json_array_size(specs); i++) {
-        const struct grant_preset *preset = preset_of(json_array_get(specs, i));
-        if (!preset || !preset->settings_file)
-            continue;
-        scoped_free char *window = window_url(json_array_get(specs, i));
-        scoped_free char *text = text_format("%s = \"%s\"\n", preset->settings_key, window);
-        set_default(files, preset->settings_file, text);
-    }
-    return files;
 }

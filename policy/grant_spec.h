@@ -9,6 +9,7 @@
 
 #include <jansson.h>
 
+#include "policy/presets.h"
 #include "policy/url.h"
 
 #define MAX_GRANTS 256
@@ -31,8 +32,11 @@ bool grant_spec_rotates(const json_t *spec);
 /* The index in an array of specs, or -1. */
 int grant_spec_find(const json_t *specs, const char *id);
 
+/* The preset that it was made from, or NULL. */
+const struct grant_preset *grant_spec_preset(const json_t *spec);
+
+/* Where a program in the space reaches it. */
+char *grant_spec_window_url(const json_t *spec);
+
 /* Adds a preset's variables to {NAME: value}, but for those that are there. */
 void grant_spec_add_environment(const json_t *spec, json_t *env);
-
-/* {path: text}: the files that the presets among these specs put into a space. */
-json_t *grant_spec_files(const json_t *specs);

@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "policy/grant_spec.h"
+#include "policy/agents.h"
 #include "policy/layout.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -127,13 +127,32 @@ static void plan_names(struct plan *plan, const char *id, bool has_resolver)
     plan_entry(plan, ENTRY_FILE, "/etc/hostname", text);
 }
 
-static void plan_grant_files(struct plan *plan, const json_t *network)
+static bool is_given(const json_t *record, const char *path)
 {
-    json_auto_t *files = grant_spec_files(json_object_get(network, "grants"));
-    const char *path;
-    const json_t *text;
-    json_object_foreach (files, path, text)
-        plan_entry(plan, ENTRY_FILE, path, json_string_value(text));
+    size_t index;
+    const json_t *given;
+    json_array_foreach (json_object_get(record, "ro"), index, given) {
+        const char *target = json_string_value(json_object_get(given, "target"));
+        if (target && lies_within(path, target))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A link leads nowhere until its agent has a grant, which may come while the space runs. It waits
+ * for a start with that grant where it might hide a file of the user's: in an image, or an --ro.
+ */
+static void plan_agent_settings(struct plan *plan, const json_t *record)
+{
+    for (const struct agent *agent = agents; agent->name; agent++) {
+        const char *link = agent->settings_link;
+        if (!link ||
+            ((plan->image.source || is_given(record, link)) && !agent_grant(agent, record)))
+            continue;
+        scoped_free char *target = text_format(SPACE_HOME "/%s", agent->settings.path);
+        plan_entry(plan, ENTRY_LINK, link, target);
+    }
 }
 
 static void plan_tmpfs(struct plan *plan, const char *target, uint64_t size, bool writable,
@@ -162,7 +181,8 @@ void plan_basics(struct plan *plan, const char *id, const json_t *record, bool f
             plan_entry(plan, fixed_entries[i].kind, fixed_entries[i].path,
                        fixed_entries[i].content);
     plan_names(plan, id, !proxy_only && !for_gatekeeper);
-    plan_grant_files(plan, json_object_get(record, "network"));
+    if (!for_gatekeeper)
+        plan_agent_settings(plan, record);
 
     plan_mount(plan, (struct planned_mount){
                          .kind = MOUNT_PROC, .target = "/proc", .writable = true, .no_exec = true});

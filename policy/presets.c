@@ -39,8 +39,6 @@ const struct grant_preset grant_presets[] = {
         .sources = {"OPENAI_API_KEY"},
         .url_variables = {"OPENAI_BASE_URL"},
         .key_variables = {"OPENAI_API_KEY", "CODEX_API_KEY"},
-        .settings_file = "/etc/codex/config.toml",
-        .settings_key = "openai_base_url",
     },
     {
         .name = "gemini",

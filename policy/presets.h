@@ -18,8 +18,7 @@ struct grant_preset {
     const char *url_variables[3];  /* the grant's window URL */
     const char *key_variables[3];  /* a placeholder, without which clients ask for a log-in */
     const char *upstream_variable; /* the upstream's host, or its URL if that has a path */
-    const char *settings_file, *settings_key; /* for a client that reads none: KEY = "window URL" */
-    bool rewrites_git; /* and git sends its URLs for the upstream to the window */
+    bool rewrites_git;             /* and git sends its URLs for the upstream to the window */
 };
 
 #define PLACEHOLDER_KEY "spacerun-placeholder-not-a-key"

@@ -6,13 +6,16 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "policy/agents.h"
 #include "policy/environment.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/broker/broker.h"
+#include "runtime/cli/output.h"
 #include "runtime/init/protocol.h"
+#include "runtime/space/agent_files.h"
 #include "runtime/space/request.h"
 
 #define STATUS_KILLED 137
@@ -33,6 +36,8 @@ static json_t *environment_for(const struct space *space, const struct command *
         json_object_update_missing(env, terminal);
     }
     json_object_update(env, (json_t *)command->env);
+    if (!command->in_gatekeeper)
+        agents_add_environment(space->record, env);
     return env;
 }
 
@@ -190,8 +195,13 @@ int session_start(const struct space *space, const struct command *command, stru
     if (!command->argv || !command->argv[0] || !*command->argv[0])
         return fail("invalid_command", "there is no command to run");
     scoped_free char *directory = directory_for(space, command);
-    if ((session->connection = supervisor_connect(space)) < 0 ||
-        send_request(space, command, directory, session) < 0)
+    if ((session->connection = supervisor_connect(space)) < 0)
+        return -1;
+    /* With no terminal, stderr is the command's own, and a program may be reading it. */
+    if (!command->in_gatekeeper && agent_files_write(space, command->terminal) < 0 &&
+        command->terminal)
+        notice("%s", last_error()->message);
+    if (send_request(space, command, directory, session) < 0)
         return -1;
     if (command->timeout_ms)
         session->deadline =
