@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "policy/agents.h"
 #include "policy/name.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -143,12 +144,19 @@ static void print_refusal(const struct journal_entry *entry, const char *id)
         notice("  (its grant works without that, and a tunnel would let the agent use other keys)");
 }
 
+/* An agent works without its statistics, and nobody should be advised to allow them. */
+static bool is_worth_a_line(const struct journal_entry *entry)
+{
+    return entry_is_refusal(entry) && !(text_after(entry->decision, "deny:not-on-allowlist") &&
+                                        is_statistics_host(entry->host));
+}
+
 static void print_refusals(const struct journal_contents *contents, const char *id)
 {
     const struct entries *troubles = &contents->regions[REGION_TROUBLES];
     size_t count = 0;
     for (size_t i = 0; i < troubles->count; i++)
-        if (entry_is_refusal(&troubles->list[i]) && count++ < SUMMARY_LINES)
+        if (is_worth_a_line(&troubles->list[i]) && count++ < SUMMARY_LINES)
             print_refusal(&troubles->list[i], id);
     if (count > SUMMARY_LINES && id)
         notice("refused %zu more; see spacerun journal --refused %s", count - SUMMARY_LINES, id);
