@@ -9,7 +9,13 @@ import struct
 import subprocess
 import termios
 import time
-from typing import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Callable
+
+from .waiting import eventually
+
+if TYPE_CHECKING:
+    from .caller import Caller
 
 
 class Terminal:
@@ -59,3 +65,44 @@ class Terminal:
         if self.master >= 0:
             os.close(self.master)
         self.master = -1
+
+
+class Screen:
+    """A caller's shell under tmux, for programs that draw: it shows what a user would see."""
+
+    PROMPT = r"^lab\$\s*\Z"
+
+    def __init__(self, caller: "Caller", folder: Path, rows: int = 50, columns: int = 200):
+        self._caller = caller
+        self._tmux("-u", "new-session", "-d", "-x", str(columns), "-y", str(rows), "-c",
+                   str(folder), "env", "PS1=lab$ ", "bash", "--norc")
+        self.expect(self.PROMPT)
+
+    def _tmux(self, *arguments: str) -> str:
+        socket = self._caller.home / "tmux"
+        return self._caller.host("tmux", "-S", socket, *arguments).ok().stdout
+
+    def text(self) -> str:
+        return self._tmux("capture-pane", "-p", "-J")
+
+    def expect(self, pattern: str, timeout: float = 30) -> str:
+        """Waits until the screen matches a regular expression, and returns its text."""
+        seen = ""
+
+        def matches() -> bool:
+            nonlocal seen
+            seen = self.text()
+            return bool(re.search(pattern, seen, re.MULTILINE))
+
+        if not eventually(matches, timeout):
+            raise TimeoutError(f"no {pattern!r} on this screen:\n{seen}")
+        return seen
+
+    def press(self, key: str) -> None:
+        self._tmux("send-keys", key)
+
+    def enter(self, line: str) -> None:
+        self._tmux("send-keys", "-l", line)
+        self.expect(re.escape(line))
+        time.sleep(0.5)  # an Enter that comes with the text is taken for part of a paste
+        self.press("Enter")

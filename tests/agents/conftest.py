@@ -1,3 +1,3 @@
-from tests.e2e.conftest import _scope, lab, pytest_configure, user
+from tests.e2e.conftest import _scope, caller, lab, pytest_configure, user
 
-__all__ = ["_scope", "lab", "pytest_configure", "user"]
+__all__ = ["_scope", "caller", "lab", "pytest_configure", "user"]
