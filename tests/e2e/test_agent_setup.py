@@ -7,6 +7,7 @@ from typing import Any
 from test_remote import Remote, remote
 
 from probes.lab import Caller, Lab, Space
+from probes.lab.archives import busybox, file, tar
 
 __all__ = ["remote"]
 
@@ -98,6 +99,14 @@ def test_the_users_own_settings_show(user: Caller) -> None:
     for options in (("--ro", f"{mine.parent}:/etc/codex"),
                     ("--ro", f"{mine}:{CODEX}", "--grant", "openai")):
         assert user.run(*options, "--", "cat", CODEX, env=KEYS).ok().stdout == "mine"
+
+
+def test_an_images_own_settings_show_unless_there_is_a_grant(user: Caller) -> None:
+    root = tar(*busybox(), file(CODEX[1:], "of the image"))
+    user.spacerun("image", "import", "-", "mine", input=root).ok()
+    assert user.run("--image", "mine", "--", "cat", CODEX).ok().stdout == "of the image"
+    space = user.create("--image", "mine", "--grant", "openai", env=KEYS)
+    assert codex_url(space) == WINDOW + "openai"
 
 
 def test_a_home_that_takes_no_files_stops_no_command(user: Caller) -> None:
