@@ -25,14 +25,19 @@
 #include "runtime/transfer/transfer.h"
 
 #define IDENTITY_LENGTH 256
-#define LARGE_BYTES MEBIBYTES(8)
 
 struct chain {
     struct repo repo; /* the user's, with new objects going to the scratch folder */
     object_id base, staged, start;
     object_id tree; /* of the newest of them so far */
     bool has_history;
+    char *raw_rules;
 };
+
+static void chain_free(struct chain *chain)
+{
+    free(chain->raw_rules);
+}
 
 const char *shallow_edge(const struct site *site)
 {
@@ -105,9 +110,10 @@ static int build_chain(struct site *site, bool clean, struct chain *chain)
         object_id_copy(chain->start, chain->base);
         return 0;
     }
-    scoped(snapshot_free) struct snapshot snapshot = {0};
+    scoped(snapshot_free) struct snapshot snapshot = {.keeps_raw = true};
     if (snapshot_take(site, &chain->repo, &snapshot) < 0)
         return -1;
+    chain->raw_rules = snapshot_raw_rules(&snapshot);
     warn_of_untracked(site, &snapshot);
     if (site->plain) {
         object_id_copy(snapshot.staged, snapshot.files);
@@ -254,7 +260,7 @@ static int bring_in(struct site *site)
     bool clean = json_is_true(json_object_get(project, "clean"));
     scoped_free char *subfolder = path_from_json(json_object_get(project, "subfolder"));
     scoped_free char *new_objects = scratch_path(site, "new.git");
-    struct chain chain = {.repo = site->repo};
+    scoped(chain_free) struct chain chain = {.repo = site->repo};
     chain.repo.objects = site->plain ? NULL : new_objects;
     if (prepare_repository(site) < 0 ||
         (!site->plain && objects_borrow(site, new_objects, site->git_dir) < 0))
@@ -279,6 +285,7 @@ static int bring_in(struct site *site)
     site->arrival = json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged,
                               "start", chain.start, "shallow", chain.has_history, "branch",
                               path_to_json(branch ?: ""), "identity", moved_identity(site->top));
+    json_object_set_new(site->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
     return finish_arrival(site, subfolder, clean);
 }
 

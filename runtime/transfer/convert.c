@@ -55,13 +55,9 @@ int convert_out(const struct site *site, const struct work *work, const struct w
 int convert_round_trip(const struct site *site, const struct work *work, const char *path,
                        int folder, const char *from, const char *to)
 {
-    scoped_free char *relative = text_format("./%s", path);
-    scoped_free char *filter =
-        git_text(&work->project, ARGS("check-attr", "filter", "--", relative));
-    if (!filter)
-        return -1;
-    if (!text_equal(strrchr(filter, ':'), ": unspecified"))
-        return 0;
+    int filtered = git_has_filter(&work->project, path);
+    if (filtered != 0)
+        return filtered < 0 ? -1 : 0;
     scoped_fd source = openat(folder, from, O_RDONLY | O_CLOEXEC);
     scoped_fd target = openat(folder, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (source < 0 || target < 0)

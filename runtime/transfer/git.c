@@ -190,6 +190,13 @@ char *git_common_dir(const char *work_tree)
                                      : text_format("%s/%s", work_tree, common);
 }
 
+int git_has_filter(const struct repo *repo, const char *path)
+{
+    scoped_free char *relative = text_format("./%s", path);
+    scoped_free char *line = git_text(repo, ARGS("check-attr", "filter", "--", relative));
+    return line ? !text_equal(strrchr(line, ':'), ": unspecified") : -1;
+}
+
 bool git_setting(const struct repo *repo, const char *key, bool otherwise)
 {
     scoped_free char *value = git_text(repo, ARGS("config", "--bool", key));

@@ -46,6 +46,8 @@ bool git_resolve(const struct repo *repo, const char *name, object_id id);
 
 /* The git folder that all work trees of this one's repository share. */
 char *git_common_dir(const char *work_tree);
+/* 1 when the attributes give the path a filter, else 0. */
+int git_has_filter(const struct repo *repo, const char *path);
 bool git_setting(const struct repo *repo, const char *key, bool otherwise);
 
 int git_init_bare(const char *path, const char *format);

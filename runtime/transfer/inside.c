@@ -42,6 +42,7 @@ int inside_run(const struct site *site, struct program call, struct process *ins
 
     /* G15. The user's -e may name a library in a folder that the agent can write. */
     bool stopped = site->tether >= 0 || space->woken;
+    scoped_free char *raw_rules = path_from_json(json_object_get(site->arrival, "rawRules"));
     const char *argv[MOST_WORDS] = {"/proc/self/exe"};
     size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
     used =
@@ -52,7 +53,7 @@ int inside_run(const struct site *site, struct program call, struct process *ins
                       ARGS("-eLD_PRELOAD=", "-eLD_AUDIT=", "-eLD_LIBRARY_PATH=", "-eGCONV_PATH="));
     used = append(argv, used,
                   ARGS(space->id, "--", "/bin/sh", "-c", inside_script, "spacerun", site->inner,
-                       site->format, stopped ? "stopped" : "running"));
+                       site->format, stopped ? "stopped" : "running", raw_rules));
     append(argv, used, call.argv);
     call.argv = argv;
     if (process_start(&call, inside) < 0)

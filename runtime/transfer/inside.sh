@@ -1,15 +1,15 @@
 #!/bin/sh
 # The space's end of code transfer, compiled into spacerun:
 #
-#     inside.sh PROJECT OBJECT-FORMAT running|stopped STEP ARGUMENT...
+#     inside.sh PROJECT OBJECT-FORMAT running|stopped RAW-RULES STEP ARGUMENT...
 #
 # It runs with the agent's rights, so the host believes none of its output. It needs only a POSIX
 # shell and git. The exit statuses 17 to 19 are named in inside.h.
 set -eu
 project=$1
 export GIT_DEFAULT_HASH="$2" GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
-state=$3
-shift 3
+state=$3 raw_rules=$4
+shift 4
 unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE
 # With no protocol, no config can make git fetch a missing object through a program.
 export GIT_DIR="$project/.git" GIT_WORK_TREE="$project" GIT_ALLOW_PROTOCOL=none
@@ -60,9 +60,16 @@ distrust() {
     unset GIT_CONFIG_SYSTEM
 }
 
+# A new repository. It converts none of the large files that came in as they were.
+init() {
+    git init --quiet --template=
+    mkdir "$GIT_DIR/info"
+    [ -z "$raw_rules" ] || printf %s "$raw_rules" >"$GIT_DIR/info/attributes"
+}
+
 # receive BASE-IF-SHALLOW: a new repository with the pack on stdin.
 receive() {
-    git init --quiet --template=
+    init
     [ -z "$1" ] || echo "$1" >"$GIT_DIR/shallow"
     git index-pack --stdin >/dev/null
 }
@@ -88,7 +95,7 @@ arrive() {
     [ "$3" = "$4" ] || git read-tree --reset "$3"
     [ -z "$7" ] || git config user.name "$7"
     [ -z "$8" ] || git config user.email "$8"
-    mkdir -p .git/hooks .git/info "./$6"
+    mkdir -p .git/hooks "./$6"
     trap - EXIT
 }
 
@@ -163,11 +170,10 @@ leave_config_behind() {
     unset GIT_CONFIG_SYSTEM
     export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
     export GIT_DIR="$temporary"
-    git init --quiet --template=
+    init
     export GIT_OBJECT_DIRECTORY="$objects"
     git config core.excludesFile "$more_rules"
     git config core.autocrlf "$endings"
-    mkdir "$GIT_DIR/info"
     [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
 }
 
@@ -259,11 +265,12 @@ compare() {
     distrust
     make_temporary
     compression=0
+    [ "$1" = . ] || raw_rules=
     # An ignored file that the agent has added by force is work. Its index can only add to the list.
     [ "$1" != . ] || git ls-files -z --cached --ignored --exclude-standard >"$temporary/forced" || true
     objects=$GIT_DIR/objects
     export GIT_DIR="$temporary/git" GIT_WORK_TREE="$project/$1"
-    git init --quiet --template=
+    init
     printf '%s\n' "$objects" "$spare/objects" >"$GIT_DIR/objects/info/alternates"
     git update-index -z --index-info
     git update-index -q --refresh >/dev/null || true

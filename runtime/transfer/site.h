@@ -2,7 +2,8 @@
  * A site is a space and its project, opened for one transfer. The host's side of the story is in
  * the space's folder, out of the agent's reach:
  *
- *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, submodules}
+ *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, rawRules,
+ *                            submodules: [{path, tree}]}
  *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived

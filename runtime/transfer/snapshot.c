@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
+#include "runtime/transfer/changes.h"
+
+#define RAW_NAMES_LENGTH 4096 /* their rules travel in one argument */
 
 /* A file large enough to be streamed goes into a pack. Compressing it is most of the cost. */
 #define TAKE_IN FLAT_MEMORY, "-c", "pack.compression=0", "-c", "core.safecrlf=false"
@@ -59,6 +62,51 @@ static int find_untracked(const struct site *site, const struct repo *repo,
     return 0;
 }
 
+/*
+ * Git holds a whole file in memory to look at its line endings, so a large one goes in as it is. 1
+ * if this one did. A filter is the user's rule for what may leave the disk, and still runs.
+ */
+static int add_raw(const struct site *site, const struct repo *repo, int top, const char *path)
+{
+    struct stat status;
+    if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (uint64_t)status.st_size < LARGE_BYTES)
+        return 0;
+    int filtered = git_has_filter(repo, path);
+    if (filtered != 0)
+        return filtered < 0 ? -1 : 0;
+    scoped_process git = {0};
+    struct program store = {
+        .argv = ARGS(TAKE_IN, "hash-object", "-w", "--no-filters", "--", path),
+        .timeout_ms = site->caps.timeout_ms,
+        .progress = "reading a large untracked file",
+    };
+    if (git_run(repo, store, &git) < 0)
+        return -1;
+    scoped_paths entry = {0};
+    side_entry(&entry, path,
+               &(struct side){.mode = status.st_mode & S_IXUSR ? MODE_EXECUTABLE : MODE_FILE,
+                              .id = strtok(git.out.text, "\n")});
+    return git_feed(repo, ARGS("update-index", "-z", "--index-info"), &entry) < 0 ? -1 : 1;
+}
+
+char *snapshot_raw_rules(const struct snapshot *snapshot)
+{
+    char *rules = text_copy("");
+    for_each_path (path, &snapshot->raw) {
+        scoped_free char *pattern = allocate(strlen(path) + 1, 2);
+        char *end = stpcpy(pattern, "/");
+        for (const char *at = path; *at; *end++ = *at++)
+            if (strchr("*?[\\", *at))
+                *end++ = '\\';
+        scoped_free char *quoted = path_quoted_line(pattern);
+        scoped_free char *before = rules;
+        rules = text_format("%s%.*s -text -ident !working-tree-encoding\n", before,
+                            (int)strlen(quoted) - 1, quoted);
+    }
+    return rules;
+}
+
 int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot)
 {
     scoped_free char *index = scratch_path(site, "index");
@@ -73,12 +121,22 @@ int snapshot_take(const struct site *site, const struct repo *repo, struct snaps
         git_do(&copy, tracked) < 0 || find_untracked(site, &copy, snapshot) < 0)
         return -1;
 
+    scoped_fd top = open_dir_at(AT_FDCWD, repo->work_tree);
+    scoped_paths rest = {0};
+    for_each_path (path, &snapshot->untracked) {
+        int raw = snapshot->keeps_raw && snapshot->raw.length < RAW_NAMES_LENGTH
+                      ? add_raw(site, &copy, top, path)
+                      : 0;
+        if (raw < 0)
+            return -1;
+        paths_add(raw ? &snapshot->raw : &rest, path);
+    }
     struct program untracked = tracked;
     untracked.argv =
         ARGS(TAKE_IN, "update-index", "--add", "--remove", "--replace", "-z", "--stdin");
-    untracked.input = snapshot->untracked.text;
-    untracked.input_length = snapshot->untracked.length;
-    if (snapshot->untracked.count > 0 && git_do(&copy, untracked) < 0)
+    untracked.input = rest.text;
+    untracked.input_length = rest.length;
+    if (rest.count > 0 && git_do(&copy, untracked) < 0)
         return -1;
     return git_id(&copy, ARGS("write-tree"), snapshot->files);
 }
@@ -86,5 +144,6 @@ int snapshot_take(const struct site *site, const struct repo *repo, struct snaps
 void snapshot_free(struct snapshot *snapshot)
 {
     paths_free(&snapshot->untracked);
+    paths_free(&snapshot->raw);
     paths_free(&snapshot->nested);
 }

@@ -3,12 +3,18 @@
 
 #include "runtime/transfer/site.h"
 
+#define LARGE_BYTES MEBIBYTES(8)
+
 struct snapshot {
     object_id staged, files; /* trees */
     struct paths untracked;  /* these travel */
-    struct paths nested;     /* untracked repositories, which do not */
+    struct paths raw;        /* the large ones among them, if they are to travel unconverted */
+    bool keeps_raw;
+    struct paths nested; /* untracked repositories, which do not */
 };
 
 /* New objects go to repo->objects, and the repository gains nothing. */
 int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot);
+/* Lines for info/attributes, which keep git in the space from converting snapshot->raw. */
+char *snapshot_raw_rules(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);

@@ -108,21 +108,21 @@ def test_an_apply_that_was_killed_midway_is_taken_back(user: Caller, then: list[
 def test_a_size_refusal_names_the_largest_files(user: Caller, flag: str) -> None:
     space = Project.make(user).space("""echo >small; head -c 100k /dev/urandom >'a second'
         head -c 200k /dev/urandom >src/first""")
-    assert "src/first (200 KiB), a second (100 KiB)" in apply(space, flag, "50k").error["message"]
+    assert "src/first (200.0 KiB), a second (100.0 KiB)" in apply(space, flag, "50k").stderr
 
 
-@pytest.mark.parametrize("size, attributes", [
-    (150, ""), (150, "* text=auto"), pytest.param(500, "", marks=pytest.mark.slow)])
-def test_a_large_untracked_file_is_named_and_leaves_nothing(user: Caller, size: int,
-                                                            attributes: str) -> None:
-    project = Project.make(user, TWO_COMMITS + f"""echo '{attributes}' >.gitattributes
-        head -c {size}M /dev/urandom >big""")
+@pytest.mark.parametrize("size", [100, pytest.param(500, marks=pytest.mark.slow)])
+def test_a_large_untracked_file_is_named_and_leaves_nothing(delegated: Caller, size: int) -> None:
+    user = delegated
+    project = Project.make(user, TWO_COMMITS + f"""echo '* text=auto' >.gitattributes
+        head -c {size}M /dev/urandom >'big [1]'""")
     objects = project.sh("find .git/objects -type f")
     result = user.host("/usr/bin/python3", "-c", PEAK_MEBIBYTES, "spacerun", "run", "--name", "w",
-                       "--project", "shop", "--", "sh", "-c", "echo 31 >>a.txt; cksum big >sum")
-    assert f"big ({size} MiB)" in result.ok().stderr and int(result.stdout) < 100
+                       "-m", "90m", "--project", "shop", "--", "sh", "-c",
+                       "echo 31 >>a.txt; cksum big* >sum")
+    assert f"big [1] ({size}.0 MiB)" in result.ok().stderr and int(result.stdout) < 80
     assert paths(user.spacerun("apply", "--json", "w")) == ["a.txt", "sum"]
-    assert project.sh("cksum big") == project.sh("cat sum")
+    assert project.sh("cksum big*") == project.sh("cat sum")
     user.spacerun("rm", "w").ok()
     assert project.sh("find .git/objects -type f; git for-each-ref refs/spacerun") == objects
 

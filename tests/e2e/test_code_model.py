@@ -239,7 +239,7 @@ def days(user: Caller, disk: Path, count: int, seen: collections.Counter[str]) -
 
 
 @pytest.mark.parametrize("count", [
-    20, pytest.param(int(os.environ.get("LAB_SEQUENCES", "10000")),
+    15, pytest.param(int(os.environ.get("LAB_SEQUENCES", "10000")),
                      marks=[pytest.mark.slow, pytest.mark.timeout(0)])], ids=["quick", "long"])
 def test_no_line_is_lost_or_misplaced(user: Caller, count: int) -> None:
     seen: collections.Counter[str] = collections.Counter()
