@@ -18,7 +18,7 @@ struct applies {
     size_t count;
 };
 
-/* Also turns the refs of version 0.1.0, which kept the last apply alone, into a chain. */
+/* Also turns the refs of earlier versions, which kept the last apply alone, into a chain. */
 int applies_read(const struct site *site, struct refs *refs, struct applies *applies);
 void applies_free(struct applies *applies);
 

@@ -18,7 +18,7 @@ const struct flag cap_flags[] = {
     {"max-transfer", 0, "SIZE", false, "Most compressed bytes to bring out (default 256m)"},
     {"max-size", 0, "SIZE", false, "Most bytes of new files and commits, inflated (default 128m)"},
     {"max-changes", 0, "N", false, "Most changed paths, and most new objects (default 100000)"},
-    {"max-apply", 0, "SIZE", false, "Most old and new bytes in one patch (default 128m)"},
+    {"max-apply", 0, "SIZE", false, "Most old and new bytes in one apply (default 128m)"},
     {0},
 };
 

@@ -8,7 +8,7 @@ enum ref {
     REF_RESULT,   /* what last came out */
     REF_BRANCHED, /* the last result that became a branch */
     REF_APPLIES,  /* see applies.h */
-    /* Only version 0.1.0 wrote the rest. */
+    /* Only earlier versions wrote the rest. */
     REF_SAVED, /* a tree of the user's edited files, from before an apply that did not end well */
     REF_APPLIED,
     REF_FIRST_OLD = REF_APPLIED,
