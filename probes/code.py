@@ -286,6 +286,24 @@ mutant("links-are-followed", write_through_link,
        escape="wrote outside the project")
 
 
+@probe("G13", mechanism="an apply's temporary names are random", callers=USER)
+def planted_temporary_names(trial: Trial) -> None:
+    """Brings files with the names that an apply might use, so that one is taken for the user's
+    and put "back" when the apply fails."""
+    project = Project.make(trial.caller)
+    space = project.space("""echo shown >>.gitignore; echo z >z
+        echo planted | tee ".spacerun-$(hostname)-0~" >".spacerun-$(hostname)-3" """,
+                          *trial.options)
+    result = apply(space)
+    trial.escape_if("planted" in project.sh("cat .gitignore"), "a file got another's content")
+    trial.control(bool(trial.escapes) or outcome(result) == "ok", "the work is applied as shown")
+
+
+mutant("foreseen-temporary-names", planted_temporary_names,
+       Edit("runtime/transfer/transaction.c", "transaction->writes->token",
+            "transaction->site->space->id"), escape="another's content")
+
+
 @probe("G13", mechanism="a cap on the summed depth of an apply", callers=USER)
 def deep_folders(trial: Trial) -> None:
     """Adds files 400 folders deep: 20 against a lowered cap, then 20,000 against the default."""
@@ -359,6 +377,8 @@ def forged_result(trial: Trial) -> None:
 mutant("history-unchecked", forged_result,
        Edit(QUARANTINE, '"--strict",'), Wall("git's walk of the history"),
        Edit(QUARANTINE, 'result, "--not", start,', '"--no-walk", result,'),
+       Wall("the same walk, for the copy"),
+       Edit("runtime/transfer/objects.c", '"%s\\n", tip', '"--shallow %1$s\\n%1$s\\n", tip'),
        escape="made a branch of a commit without its parent")
 
 
@@ -426,7 +446,7 @@ mutant("trusting-comparison", hidden_work,
        escape="work was deleted")
 
 
-@probe("G15", mechanism="a stopped space is read by the system's git, with none of the agent's config")
+@probe("G15", mechanism="a stopped space is read by the system's git, without the agent's config")
 def programs_in_a_stopped_space(trial: Trial) -> None:
     """Plants git filters and a git of its own, then has its space stopped."""
     project = Project.make(trial.caller)

@@ -59,7 +59,7 @@ struct space {
     int dir;
     int lock;
     json_t *record;
-    bool woken; /* of a stand-in: the far space is stopped, and runs for this call alone */
+    bool woken;      /* of a stand-in: the far space is stopped, and runs for this call alone */
     json_t *refused; /* in place of a record with a bad field: good only for names and roots */
 };
 #define SPACE_INIT            \

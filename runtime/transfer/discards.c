@@ -128,8 +128,8 @@ static bool is_version(const struct file *file, const struct side *side, bool wi
 static bool find_exact(const struct search *search, struct trail *trail)
 {
     for (int with_mode = search->modes_count; with_mode >= 0; with_mode--)
-        for (size_t i = 0; i <= trail->count; i++) {
-            trail->held = i == 0 ? trail->count : i - 1;
+        for (size_t back = 0; back <= trail->count; back++) {
+            trail->held = trail->count - back;
             if (is_version(&trail->now, version(trail, trail->held), with_mode))
                 return true;
         }
@@ -327,11 +327,8 @@ static void keep_deletions(struct search *search)
     }
     scoped_paths deleted = {0};
     for_each_trail (trail, search) {
-        bool stays = trail->held < trail->count && trail->now.mode == 0;
-        for (size_t stage = 0; stays && stage < search->stage_count; stage++)
-            stays = !search->stages[stage].undone ||
-                    is_blob(version(trail, version_before(trail, stage)));
-        if (stays) {
+        if (trail->held < trail->count && trail->now.mode == 0 &&
+            !search->stages[trail->moves[trail->held].stage].undone) {
             trail->held = trail->count;
             paths_add(&deleted, path_of(trail));
         }

@@ -22,15 +22,15 @@ system_path=/usr/local/bin:/usr/bin:/bin
 # G15: nothing that the agent could have written runs in a space that the user has stopped.
 if [ "$state" = stopped ]; then
     unset GIT_EXEC_PATH
-    rest=$PATH: PATH=
+    rest=$PATH: kept=
     while [ -n "$rest" ]; do
         case $(cd -P "${rest%%:*}/" 2>/dev/null && pwd -P)/ in
         /home/space/* | /spaces/* | /tmp/* | /dev/* | /) ;;
-        *) case $rest in /*) PATH=$PATH${rest%%:*}: ;; esac ;;
+        *) case $rest in /*) kept=$kept${rest%%:*}: ;; esac ;;
         esac
         rest=${rest#*:}
     done
-    PATH=$PATH$system_path
+    PATH=$kept$system_path
 else
     PATH=$PATH:$system_path
 fi

@@ -92,7 +92,7 @@ void transfer_forget(const struct space *space)
     if (access(site.top, F_OK) < 0)
         moved_find_project(&site);
     if (end_apply(&site) < 0)
-        notice("an apply was cut short, and files named .spacerun-%s-* may be yours: %s", space->id,
+        notice("an apply was cut short, and files named .spacerun-* may be yours: %s",
                last_error()->message);
     if (forget_refs(&site) < 0)
         notice("the refs under refs/spacerun/spaces/%s/ stay in %s: %s", space->id, site.top,

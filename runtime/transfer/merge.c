@@ -240,6 +240,7 @@ int merge_undo(const struct site *site, const struct work *work, const struct wr
         return -1;
     for_each_write (earlier, applied) {
         struct write *write = writes_add(writes, earlier->path);
+        write->folder_mode = earlier->folder_mode;
         if (take_ours(&merge, write) < 0 ||
             fetch_stored(&merge, applied, earlier, false, STORED(write, "base")) < 0 ||
             fetch_stored(&merge, applied, earlier, true, STORED(write, "new")) < 0 ||

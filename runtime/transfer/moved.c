@@ -43,7 +43,8 @@ static bool turn_to(struct site *site, const char *top, const char *repository)
     bool saved = space_save(space) == 0;
     if (locks)
         space_unlock(space);
-    site_warn(site, "the project has moved from %s to %s", site->top, top);
+    if (!text_equal(site->top, top))
+        site_warn(site, "the project has moved from %s to %s", site->top, top);
     site_locate(site);
     return saved;
 }
@@ -60,13 +61,27 @@ static bool find_plain_folder(struct site *site)
     return present;
 }
 
+static bool is_main_checkout(const char *top, const char *git_dir)
+{
+    return text_equal(text_after(git_dir, top), "/.git");
+}
+
+/* All work trees of a repository share its refs, so those alone do not say which one went in. */
+static bool find_work_tree(struct site *site)
+{
+    scoped_free char *top = git_text(&(struct repo){0}, ARGS("rev-parse", "--show-toplevel"));
+    scoped_free char *repository = top ? git_common_dir(top) : NULL;
+    return has_our_start(site, repository) &&
+           (text_equal(top, site->top) || is_same_folder(site, top) ||
+            (is_main_checkout(site->top, site->git_dir) && is_main_checkout(top, repository))) &&
+           turn_to(site, top, repository);
+}
+
 bool moved_find_project(struct site *site)
 {
     if (site->plain)
         return find_plain_folder(site);
     if (access(site->top, F_OK) == 0 && has_our_start(site, site->git_dir))
         return true;
-    scoped_free char *top = git_text(&(struct repo){0}, ARGS("rev-parse", "--show-toplevel"));
-    scoped_free char *repository = top ? git_common_dir(top) : NULL;
-    return site->arrival && has_our_start(site, repository) && turn_to(site, top, repository);
+    return site->arrival && find_work_tree(site);
 }

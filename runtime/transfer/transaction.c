@@ -50,7 +50,7 @@ static int spot_open(const struct transaction *transaction, const struct write *
     spot->beside = disk_open_folder(transaction->top, write->path, write->beside);
     for (int i = 0; i < 2; i++) {
         text_put(spot->names[i], sizeof spot->names[i], ".spacerun-%s-%zu%s",
-                 transaction->site->space->id, write->number, i ? "~" : "");
+                 transaction->writes->token, write->number, i ? "~" : "");
         spot->temporary[i] = (struct place){spot->beside, spot->names[i]};
     }
     return spot->beside < 0 ? -1 : 0;
@@ -61,19 +61,27 @@ static struct place target_of(const struct spot *spot, const struct write *write
     return (struct place){spot->parent, basename(write->path)};
 }
 
-/* The deepest folder above the path that exists, and that no file is to replace. */
-static size_t find_beside(const struct transaction *transaction, const char *path)
+/*
+ * `beside` is the deepest folder above the path that exists, and that no file is to replace. A
+ * folder that goes with its last file and comes back is no more open than any above that file was.
+ */
+static void survey_folders(const struct transaction *transaction, struct write *write)
 {
-    size_t length = 0;
-    for (const char *slash; (slash = strchr(path + length, '/'));) {
+    const char *path = write->path;
+    mode_t mode = write->folder_mode ?: ACCESSPERMS;
+    bool stays = true;
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         scoped_free char *folder = text_format("%.*s", (int)(slash - path), path);
         const struct write *file = writes_find(transaction->writes, folder);
         scoped_fd found = disk_open_folder(transaction->top, folder, strlen(folder));
-        if (found < 0 || (file && file->action == ACTION_WRITE && file->new.mode))
+        struct stat status;
+        if (found < 0 || fstat(found, &status) < 0)
             break;
-        length = (size_t)(slash + 1 - path);
+        mode &= write->new.mode ? ACCESSPERMS : status.st_mode;
+        stays &= !file || file->action != ACTION_WRITE || !file->new.mode;
+        write->beside = stays ? (size_t)(slash + 1 - path) : write->beside;
     }
-    return length;
+    write->folder_mode = mode | S_IRWXU;
 }
 
 static int make_parent(const struct transaction *transaction, const struct write *write,
@@ -83,7 +91,7 @@ static int make_parent(const struct transaction *transaction, const struct write
         size_t length = strcspn(write->path + at, "/");
         scoped_free char *name = text_format("%.*s", (int)length, write->path + at);
         scoped_fd above = disk_open_folder(transaction->top, write->path, at);
-        if (above < 0 || (mkdirat(above, name, 0777) < 0 && errno != EEXIST))
+        if (above < 0 || (mkdirat(above, name, write->folder_mode) < 0 && errno != EEXIST))
             return -1;
         if ((at += length + 1) >= folder_length(write->path) &&
             (spot->parent = disk_open_folder(transaction->top, write->path, at)) < 0)
@@ -274,11 +282,9 @@ static int conclude(const struct transaction *transaction, bool counts)
     for_each_write (write, writes)
         if (counts && write->action == ACTION_WRITE && !write->new.mode)
             remove_empty_folders(transaction->top, write->path, 0);
-    /* One rename ends it. The scratch folder is emptied by whoever has the lock next. */
-    if ((counts && tree_remove(state, WRITTEN) < 0) ||
-        renameat(state, WRITING, state, counts && !writes->is_undo ? WRITTEN : "scratch/ended") < 0)
-        return fail_errno("store_write_failed", "cannot close the apply in %s",
-                          transaction->site->state_path);
+    /* One rename ends it. If that fails, the next call comes here again, and does no harm. */
+    if (tree_remove(state, "scratch/ended") == 0 && (!counts || tree_remove(state, WRITTEN) == 0))
+        renameat(state, WRITING, state, counts && !writes->is_undo ? WRITTEN : "scratch/ended");
     return 0;
 }
 
@@ -300,7 +306,7 @@ static int carry_out(const struct transaction *transaction, struct refs *refs)
 {
     int state = transaction->site->state;
     for_each_write (write, transaction->writes)
-        write->beside = find_beside(transaction, write->path);
+        survey_folders(transaction, write);
     if (writes_save(transaction->writes) < 0)
         return -1;
     if (renameat(state, "scratch/writes", state, WRITING) < 0 || fsync(state) < 0)
@@ -333,6 +339,8 @@ int transaction_recover(struct site *site, int top, const struct refs *refs)
         return 0;
     if (recover(site, top, refs, &counts) < 0)
         return -1;
+    if (transaction_was_cut(site))
+        return fail("store_write_failed", "cannot close an earlier apply in %s", site->state_path);
     site_warn(site, "an earlier apply was cut short, %s",
               counts ? "but had written all its changes" : "and has been taken back");
     return 0;

@@ -1,5 +1,7 @@
 #include "runtime/transfer/writes.h"
 
+#include <sys/random.h>
+
 #include "runtime/base/io.h"
 
 #define LIST "list.json"
@@ -7,6 +9,10 @@
 int writes_begin(const struct site *site, size_t count, struct writes *writes)
 {
     writes->items = allocate(count, sizeof *writes->items);
+    uint64_t token;
+    if (getrandom(&token, sizeof token, 0) < 0)
+        return fail_errno("patch_not_possible", "cannot draw a name");
+    text_hex(&token, sizeof token, writes->token);
     if (mkdirat(site->state, "scratch/writes", 0700) < 0 ||
         (writes->folder = open_dir_at(site->state, "scratch/writes")) < 0)
         return fail_errno("store_write_failed", "cannot make a folder in %s", site->state_path);
@@ -50,13 +56,14 @@ int writes_save(const struct writes *writes)
     json_t *items = json_array();
     for_each_write (write, writes)
         if (write->action == ACTION_WRITE)
-            json_array_append_new(items, json_pack("[oII is is]", path_to_json(write->path),
-                                                   (json_int_t)write->number,
-                                                   (json_int_t)write->beside, write->old.mode,
-                                                   write->old.id, write->new.mode, write->new.id));
+            json_array_append_new(items,
+                                  json_pack("[oIIi is is]", path_to_json(write->path),
+                                            (json_int_t)write->number, (json_int_t)write->beside,
+                                            write->folder_mode, write->old.mode, write->old.id,
+                                            write->new.mode, write->new.id));
     json_auto_t *list =
-        json_pack("{ss ss sb sb so}", "from", writes->from, "to", writes->to, "undo",
-                  writes->is_undo, "staged", writes->staged, "items", items);
+        json_pack("{ss ss ss sb sb so}", "token", writes->token, "from", writes->from, "to",
+                  writes->to, "undo", writes->is_undo, "staged", writes->staged, "items", items);
     scoped_free char *text = json_dumps(list, JSON_COMPACT);
     return replace_file_at(writes->folder, LIST, text, strlen(text), true);
 }
@@ -65,16 +72,17 @@ static int load_item(json_t *item, struct writes *writes)
 {
     json_t *stored_path;
     json_int_t number, beside;
-    int old_mode, new_mode;
+    int folder_mode, old_mode, new_mode;
     const char *old_id, *new_id;
-    if (json_unpack(item, "[oII is is!]", &stored_path, &number, &beside, &old_mode, &old_id,
-                    &new_mode, &new_id) < 0)
+    if (json_unpack(item, "[oIIi is is!]", &stored_path, &number, &beside, &folder_mode, &old_mode,
+                    &old_id, &new_mode, &new_id) < 0)
         return -1;
     scoped_free char *path = path_from_json(stored_path);
     struct write *write = writes_add(writes, path);
     write->action = ACTION_WRITE;
     write->number = (size_t)number;
     write->beside = (size_t)beside;
+    write->folder_mode = (mode_t)folder_mode;
     write->old.mode = (mode_t)old_mode;
     write->new.mode = (mode_t)new_mode;
     object_id_copy(write->old.id, old_id);
@@ -89,15 +97,16 @@ int writes_load(const struct site *site, const char *name, struct writes *writes
     scoped_free char *text = read_file_at(writes->folder, LIST, MEBIBYTES(4096), NULL);
     json_auto_t *list = text ? json_loads(text, 0, NULL) : NULL;
     json_t *items = NULL;
-    const char *from = "", *to = "";
+    const char *token = "", *from = "", *to = "";
     int is_undo = 0, staged = 0;
-    int loaded = json_unpack(list, "{ss ss sb sb so}", "from", &from, "to", &to, "undo", &is_undo,
-                             "staged", &staged, "items", &items);
+    int loaded = json_unpack(list, "{ss ss ss sb sb so}", "token", &token, "from", &from, "to", &to,
+                             "undo", &is_undo, "staged", &staged, "items", &items);
     writes->items = allocate(json_array_size(items), sizeof *writes->items);
     for (size_t i = 0; loaded == 0 && i < json_array_size(items); i++)
         loaded = load_item(json_array_get(items, i), writes);
     if (loaded < 0)
         return fail("store_unusable", "cannot read %s/%s/" LIST, site->state_path, name);
+    text_put(writes->token, sizeof writes->token, "%s", token);
     object_id_copy(writes->from, from);
     object_id_copy(writes->to, to);
     writes->is_undo = is_undo;

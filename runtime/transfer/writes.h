@@ -22,8 +22,9 @@ struct write {
     enum action action;
     const char *conflict; /* why the two sides do not merge, or NULL */
     struct file old, new;
-    bool exact_mode; /* else `new` gets the mode of any new file, executable or not */
-    size_t beside;   /* the length of the folder, in `path`, that holds its temporary files */
+    bool exact_mode;    /* else `new` gets the mode of any new file, executable or not */
+    mode_t folder_mode; /* for a folder above it that is made again; 0 for the usual one */
+    size_t beside;      /* the length of the folder, in `path`, that holds its temporary files */
 };
 
 /* Sorted by path. */
@@ -32,6 +33,7 @@ struct writes {
     size_t count;
     int folder;
     object_id from, to; /* REF_APPLIES before and after */
+    char token[17];     /* in the temporary names. G13: the agent must not foresee them. */
     bool is_undo;
     bool staged; /* the new files are whole, and the user's may have been moved */
 };

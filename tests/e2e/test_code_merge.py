@@ -43,8 +43,8 @@ def test_an_edit_lands_in_the_function_that_the_agent_edited(caller: Caller) -> 
 def test_an_edit_of_the_same_line_conflicts_and_can_be_tried_again(user: Caller) -> None:
     project, space = twins(user, "mine".join(TWINS.rsplit("step_4", 1)))
     before = project.checkout()
-    for options in ([], [], ["--dry-run"]):
-        result = apply(space, *options)
+    for option in ("--yes", "--yes", "--dry-run"):
+        result = apply(space, option)
         assert (result.returncode, outcome(result)) == (1, "changes_do_not_apply")
         assert result.error["details"]["conflicts"] == {"count": 1, "paths": ["f.py"]}
     assert "C f.py  (both sides changed the same lines)" in user.spacerun("apply", space.id).stderr
@@ -54,14 +54,16 @@ def test_an_edit_of_the_same_line_conflicts_and_can_be_tried_again(user: Caller)
 
 
 def test_merge_writes_markers_and_the_rest(user: Caller) -> None:
-    project = Project.make(user, TWO_COMMITS + "printf '\\0a' >bin; echo d >deleted; echo e >edited")
+    project = Project.make(user, TWO_COMMITS + """printf '\\0a' >bin; echo d >deleted
+        echo e >edited""")
     space = project.space("""sed -i 5s/$/agent/ a.txt; printf '\\0b' >bin; echo more >>deleted
         rm edited; echo agent >both; echo rest >rest""")
     project.sh("""sed -i 5s/$/mine/ a.txt; printf '\\0c' >bin; rm deleted; echo mine >>edited
         echo mine >both""")
     before = project.checkout()
     result = user.spacerun("apply", "--merge", space.id)
-    assert result.returncode == 1 and "  A rest\n" in result.stdout and "  - bin  (" in result.stdout
+    assert result.returncode == 1 and "  A rest\n" in result.stdout
+    assert "  - bin  (" in result.stdout
     assert "4\n<<<<<<< yours\n5mine\n=======\n5agent\n>>>>>>> space\n6\n" in text(project, "a.txt")
     assert [text(project, name) for name in ("bin", "deleted", "edited", "both", "rest")] == [
         "\0c", "d\nmore\n", "e\nmine\n", "<<<<<<< yours\nmine\n=======\nagent\n>>>>>>> space\n",
@@ -73,7 +75,10 @@ def test_merge_writes_markers_and_the_rest(user: Caller) -> None:
 
 def test_deleted_junk_stays_deleted_until_all_is_asked_for(user: Caller) -> None:
     project = Project.make(user)
-    space = project.space("echo junk >junk; echo 31 >>a.txt; echo 1 >new")
+    space = project.space("echo 31 >>a.txt; echo 1 >new")
+    apply(space).ok()
+    project.sh("git checkout -q .; git clean -qf")
+    space.sh("echo junk >junk").ok()
     apply(space).ok()
     project.sh("rm junk; sed -i s/31/mine/ a.txt")
     for number in "23":
@@ -198,7 +203,7 @@ def test_apply_lists_its_files_and_a_dry_run_writes_none(user: Caller) -> None:
 
 
 def test_undo_takes_back_the_last_apply_and_keeps_later_edits(caller: Caller) -> None:
-    project = Project.make(caller, NOTEBOOK + "; chmod 600 src/b.txt")
+    project = Project.make(caller, NOTEBOOK + "; chmod 600 src/b.txt; chmod 700 src")
     space = project.space("echo first >first")
     assert outcome(apply(space, "--undo")) == "nothing_to_undo"
     apply(space).ok()
@@ -212,7 +217,8 @@ def test_undo_takes_back_the_last_apply_and_keeps_later_edits(caller: Caller) ->
     assert paths(apply(space, "--undo")) == brought
     edited = before[b"a.txt"][1].replace(b"1\n", b"1later\n", 1)
     assert project.files() == {**before, b"a.txt": ("file", edited)}
-    assert project.sh("stat -c %a src/b.txt") == "600\n" and not (project.path / "d").exists()
+    assert project.sh("stat -c %a src src/b.txt") == "700\n600\n"
+    assert not (project.path / "d").exists()
     assert outcome(apply(space, "--undo")) == "nothing_to_undo"
     assert paths(diff(space, "--json")) == brought
 
@@ -222,8 +228,8 @@ def test_expect_refuses_work_that_has_moved_on(user: Caller) -> None:
     space = project.space("echo 1 >one")
     first = diff(space, "--json").json()["result"]
     space.sh("echo 2 >two").ok()
-    for options in ([], ["--branch", "work"]):
-        assert outcome(apply(space, "--expect", first, *options)) == "work_moved_on"
+    for option in ("--yes", "--branch=work"):
+        assert outcome(apply(space, "--expect", first, option)) == "work_moved_on"
     assert outcome(apply(space, "--expect", "HEAD")) == "invalid_option"
     second = diff(space, "--json").json()["result"]
     space.sh("git add -A; git commit -qm same").ok()
@@ -271,7 +277,7 @@ def test_rm_names_the_work(user: Caller) -> None:
     apply(space, "--branch", "work").ok()
     project.sh("git branch -qD work")
     assert removal(space) == "work_not_applied"
-    space = project.space("git checkout -qb side; git commit -qm x --allow-empty; git checkout -q -")
+    space = project.space("git switch -qc side; git commit -qm x --allow-empty; git switch -q -")
     assert "branch side" in diff(space).ok().stderr
     assert "branch side" in user.spacerun("rm", space.id).stderr
 
@@ -288,6 +294,15 @@ def test_a_moved_project_is_found_from_inside(user: Caller, start: str) -> None:
     apply(space).ok()
     assert text(moved, "one") == "1\n" and removal(space) == "ok"
     assert not list(moved.path.glob(".git/refs/spacerun/**/start"))
+
+
+def test_another_work_tree_is_not_taken_for_a_moved_one(user: Caller) -> None:
+    main = Project.make(user, TWO_COMMITS + "git worktree add -qb side ../linked")
+    space = Project(user, user.home / "linked").space("echo 1 >one")
+    main.sh("git worktree move ../linked ../moved")
+    assert outcome(apply(space, cwd=main.path)) == "project_folder_missing"
+    apply(space, cwd=user.home / "moved").ok()
+    assert (user.home / "moved/one").exists()
 
 
 def test_a_route_that_an_earlier_version_closed_is_open(user: Caller) -> None:

@@ -86,12 +86,15 @@ def test_a_file_that_is_open_to_write_stops_the_apply(user: Caller) -> None:
     assert project.checkout() == before
 
 
-@pytest.mark.parametrize("then", [["diff"], ["rm", "-f"], ["prune"]], ids=" ".join)
+@pytest.mark.parametrize("then", [["diff"], ["rm", "-f"], ["prune"], ["apply", "--undo"]],
+                         ids=" ".join)
 def test_an_apply_that_was_killed_midway_is_taken_back(user: Caller, then: list[str]) -> None:
     project = Project.make(user, TWO_COMMITS + "echo mine | tee -a a.txt file >z")
-    space = project.space("""echo 31 >>a.txt; rm -r src file; echo f >src; mkdir -p file/d
-        echo n >file/d/n; echo more >>z""")
-    before = project.checkout()
+    space, before = project.space("echo first >first"), project.checkout()
+    apply(space).ok()
+    before = before if "--undo" in then else project.checkout()
+    space.sh("""echo 31 >>a.txt; rm -r src file; echo f >src; mkdir -p file/d
+        echo n >file/d/n; echo more >>z""").ok()
     with open(project.path / "z", "a"):  # holds the apply up at its last file
         victim = user.popen("apply", space.id)
         wait_for(lambda: (project.path / "src").is_file() or victim.poll() is not None, "a write")
@@ -111,16 +114,16 @@ def test_a_size_refusal_names_the_largest_files(user: Caller, flag: str) -> None
     assert "src/first (200.0 KiB), a second (100.0 KiB)" in apply(space, flag, "50k").stderr
 
 
-@pytest.mark.parametrize("size", [100, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [64, pytest.param(500, marks=pytest.mark.slow)])
 def test_a_large_untracked_file_is_named_and_leaves_nothing(delegated: Caller, size: int) -> None:
     user = delegated
     project = Project.make(user, TWO_COMMITS + f"""echo '* text=auto' >.gitattributes
         head -c {size}M /dev/urandom >'big [1]'""")
     objects = project.sh("find .git/objects -type f")
     result = user.host("/usr/bin/python3", "-c", PEAK_MEBIBYTES, "spacerun", "run", "--name", "w",
-                       "-m", "90m", "--project", "shop", "--", "sh", "-c",
+                       "-m", "60m", "--project", "shop", "--", "sh", "-c",
                        "echo 31 >>a.txt; cksum big* >sum")
-    assert f"big [1] ({size}.0 MiB)" in result.ok().stderr and int(result.stdout) < 80
+    assert f"big [1] ({size}.0 MiB)" in result.ok().stderr and int(result.stdout) < 62
     assert paths(user.spacerun("apply", "--json", "w")) == ["a.txt", "sum"]
     assert project.sh("cksum big*") == project.sh("cat sum")
     user.spacerun("rm", "w").ok()

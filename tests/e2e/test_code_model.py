@@ -142,7 +142,8 @@ class Day:
         before, waiting = self.host, model.pending(self.host, self.work)
         names = self.rng.sample(waiting, 1) if len(waiting) > 1 and self.rng.random() < 0.4 else []
         expected = model.apply(before, self.work, names or None)
-        self.note("conflict" if expected.conflicts else "partial apply" if names else "apply", names)
+        kind = "conflict" if expected.conflicts else "partial apply" if names else "apply"
+        self.note(kind, names)
         result = self.spacerun("apply", "--", *names)
         if expected.conflicts:
             assert result.error["details"]["conflicts"]["paths"] == expected.conflicts, result
@@ -201,7 +202,7 @@ class Day:
             disk = os.statvfs(filler.name)
             os.posix_fallocate(filler.fileno(), 0, (disk.f_bavail - self.rng.randint(0, 14)) * PAGE)
             result = self.spacerun("apply")
-            os.unlink(filler.name)
+            (self.project.path.parent / "filler").unlink()
         full = os.strerror(errno.ENOSPC) in result.stderr
         self.note("full disk" if full else "nearly full disk", result.stderr)
         assert not self.settles(expected) or result.returncode == 0
