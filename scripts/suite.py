@@ -14,12 +14,15 @@ LOGS = Path("build/test-logs")
 
 # make's arguments, in starting order. An end-to-end stage wants more than one core, so on two cores
 # each runs beside stages that mostly compile. The short ones come last, so the cores end together.
+# The tests of code transfer spend their time in git, so they run in one build only.
+BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_*"
 STAGES = {
-    "e2e-sanitized": ["test-e2e", "SANITIZE=1"],
+    "e2e-sanitized": ["test-e2e", "SANITIZE=1", BUT_CODE],
     "mutants-1": ["mutants", "ARGS=--part=1/2"],
     "mutants-2": ["mutants", "ARGS=--part=2/2"],
     "lint": ["--keep-going", "lint"],
-    "e2e": ["test-e2e"],
+    "code-sanitized": ["test-e2e", "SANITIZE=1", "ONLY=code_*"],
+    "e2e": ["test-e2e", BUT_CODE],
     "fuzz": ["fuzz"],
     "probes": ["probes"],
     "unit-sanitized": ["test-unit", "SANITIZE=1"],
