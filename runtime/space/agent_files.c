@@ -13,12 +13,6 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-static int give_to_space(const struct space *space, int fd)
-{
-    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
-    return host_id ? fchown(fd, host_id, host_id) : 0;
-}
-
 /* Opens the folder that holds this path of the home, and makes what is missing of it. */
 static int open_folder_of(const struct space *space, const char *path)
 {
@@ -30,7 +24,7 @@ static int open_folder_of(const struct space *space, const char *path)
         if (!made && errno != EEXIST)
             return -1;
         folder = open_beneath(above, name, O_RDONLY | O_DIRECTORY, 0);
-        if (folder >= 0 && made && give_to_space(space, folder) < 0)
+        if (folder >= 0 && made && space_give(space, folder) < 0)
             return -1;
     }
     return fd_take(&folder);
@@ -40,7 +34,7 @@ static int write_draft(const struct space *space, const char *draft, const char 
 {
     unlinkat(space->dir, draft, 0); /* one that a kill left may have a name in the home too */
     scoped_fd file = openat(space->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file < 0 || write_all(file, text, strlen(text)) < 0 ? -1 : give_to_space(space, file);
+    return file < 0 || write_all(file, text, strlen(text)) < 0 ? -1 : space_give(space, file);
 }
 
 static int put_file(const struct space *space, const struct agent *agent,

@@ -83,12 +83,11 @@ static int write_text(const char *directory, char *const *argv, json_t *env,
 static int make_pipe(const struct space *space, int *reading, int *writing)
 {
     int ends[2];
-    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     *reading = ends[0];
     *writing = ends[1];
-    return host_id ? fchown(ends[0], host_id, host_id) : 0;
+    return space_give(space, ends[0]);
 }
 
 /* G5: the caller's own file, socket or terminal never goes in. */

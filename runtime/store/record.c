@@ -16,6 +16,12 @@ const char *space_label(const struct space *space, const char *name)
     return label_get(json_object_get(space->record ?: space->refused, "labels"), name);
 }
 
+int space_give(const struct space *space, int fd)
+{
+    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    return host_id ? fchown(fd, host_id, host_id) : 0;
+}
+
 static int damaged(const struct space *space, const char *cause)
 {
     error_set("space_record_damaged", "the record of space %s is damaged: %s", space->id, cause);

@@ -84,6 +84,9 @@ int space_save(const struct space *space);
 /* Asks the kernel whether a supervisor holds the space. */
 bool space_is_running(const struct space *space);
 
+/* Makes the file the space's own, where that has an id apart from the caller's. Sets errno. */
+int space_give(const struct space *space, int fd);
+
 /* A label's value by its last part: "name". NULL when absent. */
 const char *space_label(const struct space *space, const char *name);
 

@@ -10,7 +10,7 @@ int branch_check(const struct site *site, const char *name)
     if (!text_equal(echoed, name))
         return fail("invalid_branch_name", "git does not allow \"%s\" as a branch's name", name);
     scoped_free char *ref = text_format("refs/heads/%s", name);
-    scoped_free char *current = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
+    scoped_free char *current = git_current_branch(&site->repo);
     /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
     if (!git_resolve(&site->repo, ref, (object_id){0}) && !text_equal(current, ref))
         return 0;

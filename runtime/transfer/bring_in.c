@@ -280,11 +280,11 @@ static int bring_in(struct site *site)
         refs_set(site, &(struct refs){0}, REF_START, chain.start) < 0)
         return fail_at_step("code_in_failed", "refs");
     tree_remove(site->state, "scratch/new.git");
-    scoped_free char *branch = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
+    scoped_free char *branch = git_current_branch(&site->repo);
     json_decref(site->arrival);
     site->arrival = json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged,
                               "start", chain.start, "shallow", chain.has_history, "branch",
-                              path_to_json(branch ?: ""), "identity", moved_identity(site->top));
+                              path_to_json(branch), "identity", moved_identity(site->top));
     json_object_set_new(site->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
     return finish_arrival(site, subfolder, clean);
 }

@@ -25,8 +25,8 @@ static void review_set(const struct site *site, const char *key, json_t *value)
 /* "" for a detached HEAD. */
 static json_t *current_branch(const struct site *site)
 {
-    scoped_free char *ref = git_text(&site->repo, ARGS("symbolic-ref", "--quiet", "HEAD"));
-    return path_to_json(ref ?: "");
+    scoped_free char *ref = git_current_branch(&site->repo);
+    return path_to_json(ref);
 }
 
 void consent_note_shown(const struct site *site, const char *result)

@@ -63,14 +63,13 @@ int convert_round_trip(const struct site *site, const struct work *work, const c
     if (source < 0 || target < 0)
         return fail_errno("store_write_failed", "cannot write in %s", site->state_path);
     scoped_free char *option = text_format("--path=%s", path);
-    scoped_process git = {0};
+    object_id blob;
     struct program take_in = {
         .argv = ARGS("-c", "core.safecrlf=false", "hash-object", "-w", option, "--stdin"),
         .input_fd = source};
-    if (git_run(&work->project, take_in, &git) < 0)
+    if (git_id_of(&work->project, take_in, blob) < 0)
         return -1;
-    struct program check_out = {
-        .argv = ARGS("cat-file", "--filters", option, strtok(git.out.text, "\n")),
-        .output_fd = target};
+    struct program check_out = {.argv = ARGS("cat-file", "--filters", option, blob),
+                                .output_fd = target};
     return git_do(&work->project, check_out) < 0 ? -1 : 1;
 }

@@ -155,31 +155,47 @@ int git_feed(const struct repo *repo, const char *const *args, const struct path
         repo, (struct program){.argv = args, .input = input->text, .input_length = input->length});
 }
 
+/* Less the last newline. */
+static const char *output_of(struct process *git)
+{
+    if (git->out.length > 0 && git->out.text[git->out.length - 1] == '\n')
+        git->out.text[git->out.length - 1] = '\0';
+    return git->out.text;
+}
+
 char *git_text(const struct repo *repo, const char *const *args)
 {
     scoped_process git = {0};
     if (git_run(repo, (struct program){.argv = args}, &git) < 0)
         return NULL;
-    if (git.out.length > 0 && git.out.text[git.out.length - 1] == '\n')
-        git.out.text[git.out.length - 1] = '\0';
-    return text_copy(git.out.text);
+    return text_copy(output_of(&git));
+}
+
+int git_id_of(const struct repo *repo, struct program call, object_id id)
+{
+    scoped_process git = {0};
+    if (git_run(repo, call, &git) < 0)
+        return -1;
+    if (!object_id_valid(output_of(&git)))
+        return fail("git_command_failed", "%s gave no object id", git.name);
+    object_id_copy(id, git.out.text);
+    return 0;
 }
 
 int git_id(const struct repo *repo, const char *const *args, object_id id)
 {
-    scoped_free char *text = git_text(repo, args);
-    if (!text)
-        return -1;
-    if (!object_id_valid(text))
-        return fail("git_command_failed", "git %s gave no object id", args[0]);
-    text_put(id, sizeof(object_id), "%s", text);
-    return 0;
+    return git_id_of(repo, (struct program){.argv = args}, id);
 }
 
 bool git_resolve(const struct repo *repo, const char *name, object_id id)
 {
     id[0] = '\0';
     return git_id(repo, ARGS("rev-parse", "--quiet", "--verify", name), id) == 0;
+}
+
+char *git_current_branch(const struct repo *repo)
+{
+    return git_text(repo, ARGS("symbolic-ref", "--quiet", "HEAD")) ?: text_copy("");
 }
 
 char *git_common_dir(const char *work_tree)

@@ -41,9 +41,12 @@ int git_feed(const struct repo *repo, const char *const *args, const struct path
 /* Its output, less the last newline. */
 char *git_text(const struct repo *repo, const char *const *args);
 int git_id(const struct repo *repo, const char *const *args, object_id id);
+int git_id_of(const struct repo *repo, struct program call, object_id id);
 /* False for a name that gives no object. */
 bool git_resolve(const struct repo *repo, const char *name, object_id id);
 
+/* Its full ref name; "" for a detached HEAD. */
+char *git_current_branch(const struct repo *repo);
 /* The git folder that all work trees of this one's repository share. */
 char *git_common_dir(const char *work_tree);
 /* 1 when the attributes give the path a filter, else 0. */

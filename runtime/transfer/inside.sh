@@ -53,11 +53,15 @@ enter() {
     cd "$1" || exit 18
 }
 
+ignore_global_config() {
+    export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
+    unset GIT_CONFIG_SYSTEM
+}
+
 # From here on, nothing that the agent can write decides which git runs or how it is set up.
 distrust() {
     PATH=$system_path:$PATH
-    export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
-    unset GIT_CONFIG_SYSTEM
+    ignore_global_config
 }
 
 # A new repository. It converts none of the large files that came in as they were.
@@ -167,8 +171,7 @@ leave_config_behind() {
         echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
     endings=$(git config core.autocrlf || echo false)
     cp -p "$GIT_DIR"/sharedindex.* "$temporary" 2>/dev/null || true
-    unset GIT_CONFIG_SYSTEM
-    export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
+    ignore_global_config
     export GIT_DIR="$temporary"
     init
     export GIT_OBJECT_DIRECTORY="$objects"

@@ -41,13 +41,9 @@ static int make_tree(const struct work *work, const struct comparison *compariso
             text_format("100644 blob %s\t%012zu", (left ? lefts : rights)[i % PAIRS], i);
         paths_add(&entries, entry);
     }
-    scoped_process git = {0};
     struct program make = {
         .argv = ARGS("mktree", "-z"), .input = entries.text, .input_length = entries.length};
-    if (git_run(&work->objects, make, &git) < 0)
-        return -1;
-    object_id_copy(tree, strtok(git.out.text, "\n"));
-    return 0;
+    return git_id_of(&work->objects, make, tree);
 }
 
 /* "7,2", or "7" for one line. An empty range is given by the line before it. */

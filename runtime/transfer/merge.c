@@ -25,12 +25,10 @@ static int take_ours(const struct merge *merge, struct write *write)
     write->old = found;
     if (!found.mode)
         return 0;
-    if (!*found.id || found.size > site->caps.apply) {
-        write->action = ACTION_LEAVE;
-        write->conflict =
-            *found.id ? "yours is larger than --max-apply" : "yours is no file that can be read";
-        return 0;
-    }
+    if (!*found.id)
+        return write_leave(write, "yours is no file that can be read");
+    if (found.size > site->caps.apply)
+        return write_leave(write, "yours is larger than --max-apply");
     if (disk_copy(merge->work->top, write->path, merge->writes->folder, STORED(write, "old"),
                   0600) < 0) {
         scoped_free char *shown = path_shown(write->path);
@@ -100,8 +98,7 @@ static int merge_both_changed(const struct merge *merge, struct write *write,
         write->action = ACTION_NONE;
         write->conflict = "you changed it, and it is to be deleted";
     } else if (conflicts == CANNOT_MERGE) {
-        write->action = ACTION_LEAVE;
-        write->conflict = "both sides changed it, and it is not text";
+        write_leave(write, "both sides changed it, and it is not text");
     } else {
         int folder = merge->writes->folder;
         if (renameat(folder, STORED(write, "merged"), folder, STORED(write, "new")) < 0)
@@ -160,10 +157,8 @@ static int leave_sparse(const struct merge *merge)
         return -1;
     for_each_path (entry, &LISTING(&git)) {
         struct write *write = *entry == 'S' ? writes_find(merge->writes, entry + 2) : NULL;
-        if (write && !write->old.mode) {
-            write->action = ACTION_LEAVE;
-            write->conflict = "it lies outside your sparse checkout";
-        }
+        if (write && !write->old.mode)
+            write_leave(write, "it lies outside your sparse checkout");
     }
     return 0;
 }

@@ -83,13 +83,6 @@ static long count_deleted(int top, const struct writes *writes, const char *fold
     return count;
 }
 
-static int leave(struct write *write, const char *conflict)
-{
-    write->action = ACTION_LEAVE;
-    write->conflict = conflict;
-    return 0;
-}
-
 static int check_path(int top, const struct writes *writes, struct write *write)
 {
     scoped_free char *parent = text_copy(write->path);
@@ -105,8 +98,9 @@ static int check_path(int top, const struct writes *writes, struct write *write)
             return fail_path("changes_blocked_by_link", parent,
                              "is a link, and the changes would write through it");
         if (!S_ISDIR(status.st_mode))
-            return write->new.mode ? leave(write, "a file of yours is in the place of its folder")
-                                   : 0;
+            return write->new.mode
+                       ? write_leave(write, "a file of yours is in the place of its folder")
+                       : 0;
         free(deepest);
         deepest = text_copy(parent);
         *slash = '/';
@@ -117,7 +111,7 @@ static int check_path(int top, const struct writes *writes, struct write *write)
         return fail_path("patch_not_possible", deepest, "is a folder that you cannot write in");
     if (!slash && fstatat(top, write->path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISDIR(status.st_mode) && count_deleted(top, writes, write->path) < 0)
-        return leave(write, "a folder of yours is in its place");
+        return write_leave(write, "a folder of yours is in its place");
     return 0;
 }
 

@@ -20,12 +20,12 @@ static char *prefix_of(const struct site *site)
     return text_format("refs/spacerun/spaces/%s/", site->space->id);
 }
 
-int refs_read(const struct site *site, struct refs *refs)
+static int read_in(const struct site *site, const char *git_dir, struct refs *refs)
 {
     *refs = (struct refs){0};
     scoped_free char *prefix = prefix_of(site);
     scoped_free char *listing =
-        git_text(&(struct repo){.git_dir = site->refs_dir},
+        git_text(&(struct repo){.git_dir = git_dir},
                  ARGS("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", prefix));
     if (!listing)
         return -1;
@@ -38,7 +38,8 @@ int refs_read(const struct site *site, struct refs *refs)
     return 0;
 }
 
-int refs_write(const struct site *site, struct refs *refs, const struct refs *next)
+static int write_in(const struct site *site, const char *git_dir, struct refs *refs,
+                    const struct refs *next)
 {
     scoped_free char *prefix = prefix_of(site);
     char orders[REF_COUNT * 256]; /* one write to a pipe, so git gets all of them or none */
@@ -59,10 +60,20 @@ int refs_write(const struct site *site, struct refs *refs, const struct refs *ne
         .outlives_us = true,
         .keep_fd = site->lock < 0 ? 0 : site->lock,
     };
-    if (length > 0 && git_do(&(struct repo){.git_dir = site->refs_dir}, update) < 0)
+    if (length > 0 && git_do(&(struct repo){.git_dir = git_dir}, update) < 0)
         return -1;
     *refs = *next;
     return 0;
+}
+
+int refs_read(const struct site *site, struct refs *refs)
+{
+    return read_in(site, site->refs_dir, refs);
+}
+
+int refs_write(const struct site *site, struct refs *refs, const struct refs *next)
+{
+    return write_in(site, site->refs_dir, refs, next);
 }
 
 int refs_set(const struct site *site, struct refs *refs, enum ref ref, const char *id)
@@ -79,22 +90,17 @@ bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id)
     return git_resolve(&(struct repo){.git_dir = git_dir}, name, id);
 }
 
-static struct site in_users_repository(const struct site *site)
-{
-    struct site users = *site;
-    users.refs_dir = site->git_dir;
-    return users;
-}
-
 int refs_set_anchor(const struct site *site, const char *id)
 {
-    struct site users = in_users_repository(site);
-    return refs_set(&users, &(struct refs){0}, REF_START, id);
+    struct refs next = {0};
+    object_id_copy(next.id[REF_START], id);
+    return write_in(site, site->git_dir, &(struct refs){0}, &next);
 }
 
 int refs_forget(const struct site *site)
 {
-    struct site users = in_users_repository(site);
     struct refs refs;
-    return refs_read(&users, &refs) < 0 ? -1 : refs_write(&users, &refs, &(struct refs){0});
+    if (read_in(site, site->git_dir, &refs) < 0)
+        return -1;
+    return write_in(site, site->git_dir, &refs, &(struct refs){0});
 }

@@ -88,7 +88,7 @@ static int nothing_only_staged(const struct site *site, const char *start, const
 
 static int nothing_to_lose(struct site *site)
 {
-    scoped(work_free) struct work work = WORK_INIT;
+    scoped_work work = WORK_INIT;
     if (work_open(site, true, &work) < 0)
         return -1;
     if (*work.refs.id[REF_SAVED])

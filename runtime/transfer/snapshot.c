@@ -75,18 +75,18 @@ static int add_raw(const struct site *site, const struct repo *repo, int top, co
     int filtered = git_has_filter(repo, path);
     if (filtered != 0)
         return filtered < 0 ? -1 : 0;
-    scoped_process git = {0};
+    object_id blob;
     struct program store = {
         .argv = ARGS(TAKE_IN, "hash-object", "-w", "--no-filters", "--", path),
         .timeout_ms = site->caps.timeout_ms,
         .progress = "reading a large untracked file",
     };
-    if (git_run(repo, store, &git) < 0)
+    if (git_id_of(repo, store, blob) < 0)
         return -1;
     scoped_paths entry = {0};
-    side_entry(&entry, path,
-               &(struct side){.mode = status.st_mode & S_IXUSR ? MODE_EXECUTABLE : MODE_FILE,
-                              .id = strtok(git.out.text, "\n")});
+    side_entry(
+        &entry, path,
+        &(struct side){.mode = status.st_mode & S_IXUSR ? MODE_EXECUTABLE : MODE_FILE, .id = blob});
     return git_feed(repo, ARGS("update-index", "-z", "--index-info"), &entry) < 0 ? -1 : 1;
 }
 

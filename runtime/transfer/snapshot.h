@@ -8,9 +8,9 @@
 struct snapshot {
     object_id staged, files; /* trees */
     struct paths untracked;  /* these travel */
-    struct paths raw;        /* the large ones among them, if they are to travel unconverted */
+    struct paths nested;     /* untracked repositories, which do not */
+    struct paths raw;        /* the large untracked ones, if they are to travel unconverted */
     bool keeps_raw;
-    struct paths nested; /* untracked repositories, which do not */
 };
 
 /* New objects go to repo->objects, and the repository gains nothing. */

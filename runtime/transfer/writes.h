@@ -27,6 +27,14 @@ struct write {
     size_t beside;      /* the length of the folder, in `path`, that holds its temporary files */
 };
 
+/* Gives 0. */
+static inline int write_leave(struct write *write, const char *conflict)
+{
+    write->action = ACTION_LEAVE;
+    write->conflict = conflict;
+    return 0;
+}
+
 /* Sorted by path. */
 struct writes {
     struct write *items;
