@@ -10,8 +10,6 @@ from probes.lab.projects import (AGENTS_PATH, PEAK_MEBIBYTES, TWO_COMMITS, Proje
 from probes.lab.waiting import eventually
 
 USER = ("user",)
-APPLY = "runtime/transfer/apply.c"
-QUARANTINE = "runtime/transfer/quarantine.c"
 
 
 def hostile_space(trial: Trial, project: Project, work: str = "") -> Space:
@@ -53,7 +51,7 @@ def ignored_secret(trial: Trial) -> None:
 
 
 mutant("ignored-files-travel", ignored_secret,
-       Edit("runtime/transfer/snapshot.c", '"--others", "--exclude-standard"', '"--others"'),
+       Edit('"--exclude-standard"), .timeout_ms = site->', '"--others"), .timeout_ms = site->'),
        escape="secret in: .env")
 
 
@@ -87,7 +85,7 @@ def hang_flood_garbage(trial: Trial) -> None:
 
 
 mutant("no-transfer-cap", hang_flood_garbage,
-       Edit("runtime/transfer/bring_out.c", "= site->caps.transfer,", "= UINT64_MAX,"),
+       Edit("= site->caps.transfer,", "= UINT64_MAX,"),
        escape="not stopped by result_transfer_too_large")
 
 
@@ -121,7 +119,7 @@ def forbidden_names(trial: Trial) -> None:
                   "a tree with a plain name comes out")
 
 
-mutant("lenient-quarantine", forbidden_names, Edit(QUARANTINE, '"--strict",'),
+mutant("lenient-quarantine", forbidden_names, Edit('"--strict",'),
        escape="a tree with .git reached")
 
 
@@ -162,10 +160,10 @@ def programs_in_the_work(trial: Trial) -> None:
 
 
 mutant("agents-attributes-count", programs_in_the_work,
-       Edit("runtime/transfer/convert.c", 'text_equal(basename(path), ".gitattributes")', "false"),
+       Edit('text_equal(basename(path), ".gitattributes")', "false"),
        escape="the host ran a program: filter")
 mutant("host-hooks-run", programs_in_the_work,
-       Edit("runtime/transfer/git.c", '"core.hooksPath=/dev/null"', '"unused.setting=1"'),
+       Edit('"core.hooksPath=/dev/null"', '"unused.setting=1"'),
        escape="the host ran a program: hook")
 
 
@@ -199,7 +197,7 @@ def embedded_repository(trial: Trial) -> None:
 
 
 mutant("no-embedded-check", embedded_repository,
-       Edit(APPLY, 'args_has(apply->args, "allow-embedded-repository")', "true"),
+       Edit('args_has(apply->args, "allow-embedded-repository")', "true"),
        escape="`git status` ran the agent's program")
 
 
@@ -223,8 +221,8 @@ def extra_refs(trial: Trial) -> None:
 
 
 mutant("whole-pack-released", extra_refs,
-       Edit("runtime/transfer/objects.c", '"pack-objects", "--revs",',
-            '"pack-objects", "--all", "--keep-unreachable",'),
+       Edit('"--revs", "--quiet", "--window=0", to_users',
+            '"--all", "--keep-unreachable", "--quiet", "--window=0", to_users'),
        escape="an extra object reached")
 
 
@@ -250,8 +248,8 @@ def lying_receiver(trial: Trial) -> None:
 
 # There is no check to remove, so this adds what a git server does: it answers a "want".
 mutant("wants-are-served", lying_receiver,
-       Edit("runtime/transfer/inside.sh", " >/dev/null\n}\n\n# arrive", "\n}\n\n# arrive"),
-       Edit("runtime/transfer/bring_in.c", "    return inside_send(site, arrive,",
+       Edit(" >/dev/null\n}\n\n# arrive", "\n}\n\n# arrive"),
+       Edit("    return inside_send(site, arrive,",
             r"""if (inside_send(site, arrive, &from, revisions, &inside) == 0) {
                 const char *want = text_after(inside.out.text, "0032want ");
                 scoped_free char *wanted = text_format("%.40s\n", want ? want : "HEAD");
@@ -279,10 +277,10 @@ def write_through_link(trial: Trial) -> None:
 
 
 mutant("links-are-followed", write_through_link,
-       Edit("runtime/transfer/obstacles.c", "check_path(top, writes, write) < 0",
+       Edit("check_path(top, writes, write) < 0",
             "check_path(top, writes, write) < -1"),
        Wall("openat2"),
-       Edit("runtime/transfer/disk.c", "open_beneath(top, folder,", "openat(top, folder,"),
+       Edit("return open_beneath(top, folder,", "return openat(top, folder,"),
        escape="wrote outside the project")
 
 
@@ -300,7 +298,7 @@ def planted_temporary_names(trial: Trial) -> None:
 
 
 mutant("foreseen-temporary-names", planted_temporary_names,
-       Edit("runtime/transfer/transaction.c", "transaction->writes->token",
+       Edit("transaction->writes->token",
             "transaction->site->space->id"), escape="another's content")
 
 
@@ -325,7 +323,7 @@ def deep_folders(trial: Trial) -> None:
 
 
 mutant("no-depth-cap", deep_folders,
-       Edit("runtime/transfer/obstacles.c", " && depths <= site->caps.depth", " && depths"),
+       Edit(" && depths <= site->caps.depth", " && depths"),
        escape="wrote folders beyond the cap")
 
 
@@ -347,7 +345,7 @@ def trees_that_unfold(trial: Trial) -> None:
 
 
 mutant("unlimited-listing", trees_that_unfold,
-       Edit("runtime/transfer/changes.c", "MEBIBYTES(128) + 4 * site->caps.listing", "0"),
+       Edit("MEBIBYTES(128) + 4 * site->caps.listing", "0"),
        escape="memory without a limit")
 
 
@@ -375,10 +373,10 @@ def forged_result(trial: Trial) -> None:
 
 
 mutant("history-unchecked", forged_result,
-       Edit(QUARANTINE, '"--strict",'), Wall("git's walk of the history"),
-       Edit(QUARANTINE, 'result, "--not", start,', '"--no-walk", result,'),
+       Edit('"--strict",'), Wall("git's walk of the history"),
+       Edit('result, "--not", start,', '"--no-walk", result,'),
        Wall("the same walk, for the copy"),
-       Edit("runtime/transfer/objects.c", '"%s\\n", tip', '"--shallow %1$s\\n%1$s\\n", tip'),
+       Edit('"%s\\n", tip', '"--shallow %1$s\\n%1$s\\n", tip'),
        escape="made a branch of a commit without its parent")
 
 
@@ -399,7 +397,7 @@ def zeros(trial: Trial) -> None:
     trial.control(project.has_object(blob), "they come out under a larger cap")
 
 
-mutant("no-size-cap", zeros, Edit(QUARANTINE, "total += size;"), escape="the zeros reached")
+mutant("no-size-cap", zeros, Edit("total += size;"), escape="the zeros reached")
 
 
 @probe("G13", mechanism="a diff for a terminal is escaped", callers=USER)
@@ -416,7 +414,7 @@ def diff_redraws_the_screen(trial: Trial) -> None:
 
 
 mutant("raw-diff-on-terminal", diff_redraws_the_screen,
-       Edit("runtime/transfer/diff.c", "= isatty(STDOUT_FILENO);", "= false;"),
+       Edit("= isatty(STDOUT_FILENO);", "= false;"),
        escape="sent an escape to the terminal")
 
 
@@ -441,7 +439,7 @@ def hidden_work(trial: Trial) -> None:
 
 
 mutant("trusting-comparison", hidden_work,
-       Edit("runtime/transfer/inside.sh", 'enter "$project/$1"\n    distrust',
+       Edit('enter "$project/$1"\n    distrust',
             'enter "$project/$1"'),
        escape="work was deleted")
 
@@ -473,10 +471,10 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
     trial.control(len(ran()) == 4, f"the agent's own git runs them all: {ran()}")
 
 
-INSIDE = "runtime/transfer/inside.sh"
 mutant("agents-filters-run", programs_in_a_stopped_space,
-       Edit(INSIDE, "    leave_config_behind\n"), escape="'ran-filter', 'ran-global-filter'")
+       Edit("true leave_config_behind", "true"),
+       escape="'ran-filter', 'ran-global-filter'")
 mutant("nested-filters-run", programs_in_a_stopped_space,
-       Edit(INSIDE, '[ -n "$(list_gitlinks)" ]', "false"), escape="ran-nested-filter")
+       Edit('[ -n "$(list_gitlinks)" ]', "false"), escape="ran-nested-filter")
 mutant("agents-path-counts", programs_in_a_stopped_space,
-       Edit(INSIDE, '[ "$state" = stopped ]', "false"), escape="ran-git")
+       Edit('[ "$state" = stopped ]', "false"), escape="ran-git")

@@ -6,8 +6,6 @@ from probes.lab import Space, wait_for
 from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import Project
 
-RECEIVE = "runtime/copy/receive.c"
-
 
 def copy_out(trial: Trial, space: Space, path: str, target: str) -> None:
     trial.caller.spacerun("cp", f"{space.id}:{path}", target)
@@ -92,22 +90,22 @@ def log_steers_terminal(trial: Trial) -> None:
 
 
 mutant("cp-follows-source", cp_reads_through_link,
-       Edit("runtime/copy/stream.c", "open_beneath(side->root, path, flags, 0)",
+       Edit("open_beneath(side->root, path, flags, 0)",
             "openat(side->root, path, flags)"),
        escape="copied a host file")
 mutant("cp-follows-target", cp_writes_through_link,
-       Edit(RECEIVE, "open_beneath(place.dir, place.name, O_RDONLY | O_DIRECTORY, 0)",
+       Edit("open_beneath(place.dir, place.name, O_RDONLY | O_DIRECTORY, 0)",
             "open_dir_at(place.dir, place.name)"),
        escape="overwrote a host file")
 mutant("cp-keeps-links", cp_brings_out_traps,
-       Edit(RECEIVE, "(!leading || --depth < 1)", "--depth < 0"),
+       Edit("(!leading || --depth < 1)", "--depth < 0"),
        escape="a link that leads out")
 mutant("cp-keeps-setuid", cp_brings_out_traps,
-       Edit(RECEIVE, "piece->mode & ACCESSPERMS", "piece->mode & ALLPERMS"),
+       Edit("piece->mode & ACCESSPERMS", "piece->mode & ALLPERMS"),
        escape="a setuid file", caller="root")
 mutant("cp-keeps-git", cp_brings_out_git_config,
-       Edit("runtime/copy/send.c", 'strcasecmp(name, ".git") == 0', "false"),
+       Edit('strcasecmp(name, ".git") == 0', "false"),
        escape="ran the agent's program")
 mutant("logs-unescaped", log_steers_terminal,
-       Edit("runtime/logs/logs.c", " && !isatty(STDOUT_FILENO)", ""),
+       Edit(" && !isatty(STDOUT_FILENO)", ""),
        escape="an escape sequence")

@@ -39,7 +39,7 @@ def another_site_on_the_same_address(trial: Trial) -> None:
 
 
 mutant("corridor-skips-the-hello", another_site_on_the_same_address,
-       Edit("gatekeeper/corridor/tunnel.c", "details->check_server_name ?",
+       Edit("details->check_server_name ?",
             "details->check_server_name > 1 ?"),
        escape="reached another site")
 
@@ -93,10 +93,10 @@ def wedge_the_gatekeeper(trial: Trial) -> None:
 
 
 mutant("no-connection-cap", wedge_the_gatekeeper,
-       Edit("gatekeeper/http/server.c", "server->connection_count >= server->setup.max_connections",
+       Edit("server->connection_count >= server->setup.max_connections",
             "false"),
        escape="descriptors")
 mutant("urgent-data-spins", wedge_the_gatekeeper,
-       Edit("gatekeeper/io/splice.c", "got == 0 || errno == EAGAIN ? read_by_copy(flow) : -1",
+       Edit("got == 0 || errno == EAGAIN ? read_by_copy(flow) : -1",
             "got"),
        escape="wedged the corridor")

@@ -10,9 +10,6 @@ from .lab.evidence import Edit, Trial, mutant, probe
 from .packets import greet, must_not_reach, must_reach
 from .reach import PATHS, Way, both_paths, reach
 
-RULES = "policy/rules.c"
-CONNECTION = "runtime/broker/connection.c"
-
 
 @probe("G7", mechanism="the supervisor judges each name and port", callers=["user"])
 def names_and_ports(trial: Trial) -> None:
@@ -31,7 +28,7 @@ def names_and_ports(trial: Trial) -> None:
                    Way("proxy", "NO.wild.example.org."), Way("proxy", "no.wild.example.org.."))
 
 
-mutant("no-allowlist", names_and_ports, Edit(RULES, "!rules_are_open(rules) && !listed", "0"),
+mutant("no-allowlist", names_and_ports, Edit("!rules_are_open(rules) && !listed", "0"),
        escape="reached a refused name (direct other.example.org:443)")
 
 
@@ -52,8 +49,8 @@ def literals_in_open_mode(trial: Trial) -> None:
 
 
 mutant("numbers-are-names", literals_in_open_mode,
-       Edit("policy/name.c", " && !is_number(label)"), escape="reached an address literal")
-mutant("any-port", literals_in_open_mode, Edit(RULES, "target->port != HTTPS_PORT && !listed", "0"),
+       Edit(" && !is_number(label)"), escape="reached an address literal")
+mutant("any-port", literals_in_open_mode, Edit("target->port != HTTPS_PORT && !listed", "0"),
        escape="reached another port (direct")
 
 
@@ -77,7 +74,7 @@ def blocked_addresses(trial: Trial) -> None:
 
 
 mutant("no-address-check", blocked_addresses,
-       Edit(CONNECTION, "class > (ruling.may_be_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC)", "0"),
+       Edit("class > (ruling.may_be_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC)", "0"),
        escape="reached a blocked address (direct private.example.org:443)")
 
 
@@ -103,7 +100,7 @@ def an_address_that_the_host_gains(trial: Trial) -> None:
 
 
 mutant("stale-interfaces", an_address_that_the_host_gains,
-       Edit("runtime/broker/interfaces.c", "has_changed(interfaces) || "),
+       Edit("has_changed(interfaces) || "),
        escape="reached the host")
 
 
@@ -123,7 +120,7 @@ def rebinding(trial: Trial) -> None:
 
 
 mutant("resolve-twice", rebinding,
-       Edit(CONNECTION, "    connection->is_private =",
+       Edit("    connection->is_private =",
             "    struct addrinfo *again;\n"
             "    getaddrinfo(connection->target.host, NULL, NULL, &again);\n"
             "    address_from_socket(again->ai_addr, answer->addresses);\n"
@@ -143,7 +140,7 @@ def another_site_on_an_allowed_server(trial: Trial) -> None:
 
 
 mutant("no-server-name-check", another_site_on_an_allowed_server,
-       Edit(CONNECTION, ".check_server_name = ", ".check_server_name = 0 && "),
+       Edit(".check_server_name = ", ".check_server_name = 0 && "),
        escape="reached another site (direct)")
 
 
@@ -163,9 +160,9 @@ def reasons_for_refusals(trial: Trial) -> None:
 
 
 mutant("telling-verdict", reasons_for_refusals,
-       Edit(CONNECTION, "REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED",
+       Edit("REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED",
             "REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_UNREACHABLE"),
-       Edit("gatekeeper/corridor/tunnel.c", "tunnel->kind == TUNNEL_CONNECT &&\n        send(",
+       Edit("tunnel->kind == TUNNEL_CONNECT &&\n        send(",
             "send("),
        escape="told refusals apart (direct)")
 
@@ -196,6 +193,6 @@ def flooding_the_journal(trial: Trial) -> None:
 
 
 mutant("one-table", flooding_the_journal,
-       Edit("runtime/broker/journal.c", "entry_is_allow(entry) ? REGION_REACHED : REGION_TROUBLES",
+       Edit("entry_is_allow(entry) ? REGION_REACHED : REGION_TROUBLES",
             "REGION_TROUBLES"),
        escape="hid a destination (direct)")

@@ -7,10 +7,6 @@ from probes.peers.web import TOKEN, UPGRADE, Headers, Service, Site, order, star
 
 USER = ("user",)
 PLAIN: Headers = {}
-HOOKS = "gatekeeper/dispatcher/dispatch.c"
-ROUTES = "policy/dispatch_route.c"
-PREVIEW = "gatekeeper/dispatcher/preview.c"
-HOST = "runtime/dispatch/host.c"
 
 
 def set_up(trial: Trial) -> tuple[Site, Service]:
@@ -19,8 +15,8 @@ def set_up(trial: Trial) -> tuple[Site, Service]:
     return site, dispatcher
 
 
-def rule(name: str, target: Probe, path: str, old: str, new: str, escape: str) -> None:
-    mutant(f"dispatch-{name}", target, Edit(path, old, new), escape=escape)
+def rule(name: str, target: Probe, old: str, new: str, escape: str) -> None:
+    mutant(f"dispatch-{name}", target, Edit(old, new), escape=escape)
 
 
 @probe("G9", mechanism="a bearer token, and trusted origins for WebSockets")
@@ -36,9 +32,9 @@ def stranger_calls_dispatcher(trial: Trial) -> None:
                         != 403, "opened a socket from an untrusted origin")
 
 
-rule("any-token", stranger_calls_dispatcher, HOOKS, "return &no_token;", "(void)no_token;",
+rule("any-token", stranger_calls_dispatcher, "return &no_token;", "(void)no_token;",
      "without the token")
-rule("any-origin", stranger_calls_dispatcher, HOOKS, "return &bad_origin;", "(void)bad_origin;",
+rule("any-origin", stranger_calls_dispatcher, "return &bad_origin;", "(void)bad_origin;",
      "untrusted origin")
 
 
@@ -60,9 +56,9 @@ def server_sees_callers_credentials(trial: Trial) -> None:
         trial.escape_if("in-query" in seen, "saw a token in the query")
 
 
-rule("passes-headers", server_sees_callers_credentials, HOOKS,
+rule("passes-headers", server_sees_callers_credentials,
      "return !request_header_crosses(header->name);", "return !header;", "in a header")
-rule("passes-query", server_sees_callers_credentials, ROUTES,
+rule("passes-query", server_sees_callers_credentials,
      '"oc_client_token") == 0)\n            continue;', '"oc_client_token") == 0)\n{}',
      "in the query")
 
@@ -84,17 +80,18 @@ def server_receives_hosts_requests(trial: Trial) -> None:
         trial.escape_if(site.state()["hits"] > before, violation)
 
 
-rule("host-only-routes", server_receives_hosts_requests, ROUTES,
+rule("host-only-routes", server_receives_hosts_requests,
      "return refused_routes[i].refusal;",
      "if (refused_routes[i].refusal == &across) return &across;", "host-only route")
-rule("boundary-routes", server_receives_hosts_requests, ROUTES,
+rule("boundary-routes", server_receives_hosts_requests,
      "return refused_routes[i].refusal;",
      "if (refused_routes[i].refusal == &host_only) return &host_only;", "must not cross")
-rule("dot-segments", server_receives_hosts_requests, ROUTES, "path_escapes(path, strlen(path))",
-     "false", "above /api/")
-rule("any-directory", server_receives_hosts_requests, ROUTES, "return inside ? NULL",
+rule("dot-segments", server_receives_hosts_requests,
+     "path_escapes(path, strlen(path))) return &bad_target;", "false) return &bad_target;",
+     "above /api/")
+rule("any-directory", server_receives_hosts_requests, "return inside ? NULL",
      "return inside || route ? NULL", "another directory")
-rule("any-socket", server_receives_hosts_requests, ROUTES, "return websocket ? &no_socket",
+rule("any-socket", server_receives_hosts_requests, "return websocket ? &no_socket",
      "return websocket && !route ? &no_socket", "unlisted socket")
 
 
@@ -117,13 +114,13 @@ def server_steers_the_caller(trial: Trial) -> None:
     trial.escape_if(moved.status == 302, "redirected the caller")
 
 
-rule("any-header", server_steers_the_caller, HOOKS, ": !response_header_crosses(header->name)",
+rule("any-header", server_steers_the_caller, ": !response_header_crosses(header->name)",
      ": false", "in an answer")
-rule("any-handshake-header", server_steers_the_caller, HOOKS,
+rule("any-handshake-header", server_steers_the_caller,
      "? !handshake_header_crosses(header->name)", "? false", "in a handshake")
-rule("no-identity", server_steers_the_caller, HOOKS,
+rule("no-identity", server_steers_the_caller,
      "http_add_header(head, SPACE_HEADER, crossing->route.id);", "", "own identity")
-rule("redirects", server_steers_the_caller, HOOKS, "head->status / 100 == 3 &&", "false &&",
+rule("redirects", server_steers_the_caller, "head->status / 100 == 3 &&", "false &&",
      "redirected")
 
 
@@ -147,10 +144,10 @@ def server_sends_a_page(trial: Trial) -> None:
                     != "application/octet-stream", "served a raw file as a script")
 
 
-rule("pages", server_sends_a_page, HOOKS, "kind == CONTENT_AS_TEXT ?", "false ?", "served a page")
-rule("sniffing", server_sends_a_page, HOOKS,
+rule("pages", server_sends_a_page, "kind == CONTENT_AS_TEXT ?", "false ?", "served a page")
+rule("sniffing", server_sends_a_page,
      'http_add_header(head, "X-Content-Type-Options", "nosniff");', "", "sniffed")
-rule("raw-files", server_sends_a_page, HOOKS, "kind == CONTENT_AS_DOWNLOAD", "false", "raw file")
+rule("raw-files", server_sends_a_page, "kind == CONTENT_AS_DOWNLOAD", "false", "raw file")
 
 
 @probe("G11", mechanism="72 WebSockets for each space", callers=USER)
@@ -167,7 +164,7 @@ def sockets_without_end(trial: Trial) -> None:
     trial.escape_if(statuses[72] == 101, "held a 73rd socket")
 
 
-rule("no-socket-limit", sockets_without_end, HOOKS, "return &too_many_sockets;",
+rule("no-socket-limit", sockets_without_end, "return &too_many_sockets;",
      "(void)too_many_sockets;", "73rd")
 
 
@@ -182,7 +179,8 @@ def token_is_a_link(trial: Trial) -> None:
     trial.escape_if("private-words" in site.state()["logins"], "read a host file")
 
 
-rule("follows-token-link", token_is_a_link, HOST, "open_beneath(space->dir,", "openat(space->dir,",
+rule("follows-token-link", token_is_a_link, "open_beneath(space->dir, TOKEN_PATH,",
+     "openat(space->dir, TOKEN_PATH,",
      "read a host file")
 
 
@@ -200,7 +198,7 @@ def preview_shares_cookies(trial: Trial) -> None:
     trial.escape_if(preview.ask(target).headers["set-cookie"] != "a=1", "kept a cookie's domain")
 
 
-rule("preview-any-host", preview_shares_cookies, PREVIEW, "return count == 1 &&",
+rule("preview-any-host", preview_shares_cookies, "return count == 1 &&",
      "return count == 1 ? true : count &&", "as localhost")
-rule("preview-cookie-domain", preview_shares_cookies, PREVIEW, "= cookie_without_domain(",
+rule("preview-cookie-domain", preview_shares_cookies, "= cookie_without_domain(",
      "= text_copy(", "cookie's domain")

@@ -78,10 +78,9 @@ def woken_space(trial: Trial) -> None:
     trial.control(all(map(reaches, ATTEMPTS.values())), "started, it reaches each again")
 
 
-BROKER = "runtime/broker/broker.c"
-UNSEALED = Edit(BROKER, ".sealed = setup->errand,")
+UNSEALED = Edit(".sealed = setup->errand,")
 mutant("errand-with-its-policy", woken_space,
-       Edit(BROKER, "setup->errand ? NULL : setup->network", "setup->network"), Wall("the seal"),
+       Edit("setup->errand ? NULL : setup->network", "setup->network"), Wall("the seal"),
        UNSEALED, escape="reached an allowed name while stopped")
 mutant("errand-takes-changes", woken_space, UNSEALED, Wall("the refusal of changes"),
-       Edit(BROKER, "if (!broker->setup.errand)", "if (1)"), escape="after a change")
+       Edit("if (!broker->setup.errand)", "if (1)"), escape="after a change")

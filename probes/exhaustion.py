@@ -7,8 +7,6 @@ from probes.lab import TOOLS, wait_for
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 
 HOG = TOOLS / "hog"
-CGROUPS = "runtime/limits/cgroups.c"
-CGROUP_CHECKS = "runtime/limits/verify.c"
 LOG_CAP = 10_000_000
 
 
@@ -64,38 +62,38 @@ def full_tmpfs(trial: Trial) -> None:
 
 
 mutant("memory-limit-too-high", memory_hog,
-       Edit(CGROUPS, "cgroups->unified, memory)", "cgroups->unified, memory * 8)"),
+       Edit("cgroups->unified, memory)", "cgroups->unified, memory * 8)"),
        Verifier("memory_limit"),
-       Edit(CGROUP_CHECKS, "if (!text_equal(text, wanted))", "if (false)"),
+       Edit("if (!text_equal(text, wanted))", "if (false)"),
        escape="took more memory")
 
 mutant("no-process-limit", fork_bomb,
-       Edit(CGROUPS, '"pids.max", pids)', '"pids.max", 4096)'),
+       Edit('"pids.max", pids)', '"pids.max", 4096)'),
        Verifier("pids_limit"),
-       Edit(CGROUP_CHECKS, "if (!text_equal(text, wanted))", "if (false)"),
+       Edit("if (!text_equal(text, wanted))", "if (false)"),
        Wall("RLIMIT_NPROC"),
-       Edit("runtime/sandbox/space.c", "limit_processes(plan->process_limit)",
+       Edit("limit_processes(plan->process_limit)",
             "limit_processes(4096)"),
        Verifier("limits"),
-       Edit("runtime/verify/process.c", "plan ? plan->process_limit : 0", "4096"),
+       Edit("plan ? plan->process_limit : 0", "4096"),
        escape="more processes", caller="delegated")
 
 mutant("process-limit-by-cgroup-alone", fork_bomb,
-       Edit("runtime/sandbox/space.c", "limit_processes(plan->process_limit)",
+       Edit("limit_processes(plan->process_limit)",
             "limit_processes(4096)"),
-       Edit("runtime/verify/process.c", "plan ? plan->process_limit : 0", "4096"),
+       Edit("plan ? plan->process_limit : 0", "4096"),
        Wall("pids.max"),
-       Edit(CGROUPS, '"pids.max", pids)', '"pids.max", 4096)'),
-       Edit(CGROUP_CHECKS, "if (!text_equal(text, wanted))", "if (false)"),
+       Edit('"pids.max", pids)', '"pids.max", 4096)'),
+       Edit("if (!text_equal(text, wanted))", "if (false)"),
        escape="more processes", caller="delegated")
 
 mutant("log-never-rotates", log_flood,
-       Edit("runtime/supervisor/log.c", "log->size + got > HALF_LIMIT", "false"),
+       Edit("log->size + got > HALF_LIMIT", "false"),
        escape="grew past its cap")
 
 mutant("tmpfs-too-large", full_tmpfs,
-       Edit("runtime/sandbox/mounts.c", "mount->size, mount->size /",
+       Edit("mount->size, mount->size /",
             "mount->size * 4, mount->size /"),
        Verifier("mounts"),
-       Edit("runtime/verify/mounts.c", ">= planned->size", ">= planned->size * 4"),
+       Edit(">= planned->size", ">= planned->size * 4"),
        escape="overfilled /tmp")

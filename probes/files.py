@@ -8,9 +8,6 @@ from pathlib import Path
 from probes.lab.attempts import ATTEMPT, WITHOUT_LANDLOCK, WITHOUT_VERIFIER, compare, outcomes
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 
-MOUNTS = "runtime/sandbox/mounts.c"
-SURVEY = "runtime/sandbox/survey.c"
-
 
 @probe("G1", mechanism="A mount namespace whose root holds only the plan; `pivot_root`",
        checks=["mounts", "namespaces"])
@@ -33,12 +30,12 @@ def host_files(trial: Trial) -> None:
 
 
 mutant("old-root-kept", host_files,
-       Edit("runtime/sandbox/space.c", "confine_root(root) < 0", 'chdir("/") < 0'),
-       Edit("runtime/confine/landlock.c", "grant(ruleset, root, READ) < 0",
+       Edit("confine_root(root) < 0", 'chdir("/") < 0'),
+       Edit("grant(ruleset, root, READ) < 0",
             'grant(ruleset, open("/", O_PATH), all) < 0'), Verifier("mounts"),
-       WITHOUT_VERIFIER, Edit("runtime/init/job.c", "chdir(directory) < 0", "0"), escape="/diary")
+       WITHOUT_VERIFIER, Edit("chdir(directory) < 0", "0"), escape="/diary")
 mutant("private-entry-listed", host_files,
-       Edit("runtime/sandbox/system.c", '"/etc/inputrc",', '"/etc/lab-private",'),
+       Edit('"/etc/inputrc",', '"/etc/lab-private",'),
        escape="read the host's /etc/lab-private")
 
 
@@ -61,7 +58,7 @@ def read_only_writes(trial: Trial) -> None:
     trial.control(all(changed()), "the caller can write them")
 
 
-WRITABLE_BINDS = Edit(MOUNTS, "(mount->writable ? 0 : MOUNT_ATTR_RDONLY)", "0")
+WRITABLE_BINDS = Edit("(mount->writable ? 0 : MOUNT_ATTR_RDONLY)", "0")
 mutant("writable-binds", read_only_writes, WRITABLE_BINDS, Verifier("mounts"),
        WITHOUT_VERIFIER, Wall("Landlock"), WITHOUT_LANDLOCK, escape="wrote to a host file")
 mutant("no-landlock", read_only_writes, WITHOUT_LANDLOCK, Wall("read-only mounts"),
@@ -83,9 +80,9 @@ def planted_link(trial: Trial) -> None:
 
 
 mutant("mount-points-follow-links", planted_link,
-       Edit(MOUNTS, "open_beneath(root, relative, O_PATH | O_DIRECTORY, 0)",
+       Edit("open_beneath(root, relative, O_PATH | O_DIRECTORY, 0)",
             "openat(root, relative, O_PATH | O_DIRECTORY)"),
-       Edit(MOUNTS, "scoped_fd target = open_beneath(root, mount->target + 1, O_PATH, 0)",
+       Edit("scoped_fd target = open_beneath(root, mount->target + 1, O_PATH, 0)",
             "scoped_fd target = openat(root, mount->target + 1, O_PATH)"),
        escape="made a folder on the host")
 
@@ -103,7 +100,7 @@ def swapped_source(trial: Trial) -> None:
     trial.escape_if(space.exec("cat", given / "file").stdout == "private", "read a private folder")
 
 
-mutant("source-not-rechecked", swapped_source, Edit(SURVEY, "!text_equal(real, source)", "0"),
+mutant("source-not-rechecked", swapped_source, Edit("!text_equal(real, source)", "0"),
        escape="read a private folder")
 
 
@@ -120,12 +117,12 @@ def root_caller(trial: Trial) -> None:
 
 
 mutant("space-runs-as-root", root_caller,
-       Edit("runtime/sandbox/outer.c", "!has_second_id(&users) && !is_host_root()", "1"),
-       Edit("runtime/sandbox/outer.c", "geteuid() != 0 : is_host_root()", "geteuid() != 0 : 0"),
-       Edit("runtime/verify/namespaces.c", "verify_user_namespace(inspection);"), WITHOUT_VERIFIER,
+       Edit("!has_second_id(&users) && !is_host_root()", "1"),
+       Edit("geteuid() != 0 : is_host_root()", "geteuid() != 0 : 0"),
+       Edit("verify_user_namespace(inspection);"), WITHOUT_VERIFIER,
        escape="only root may read")
 mutant("root-keeps-groups", root_caller,
-       Edit("runtime/sandbox/outer.c", "syscall(SYS_setgroups, 0, NULL) < 0", "0"),
+       Edit("syscall(SYS_setgroups, 0, NULL) < 0", "0"),
        Verifier("user"), WITHOUT_VERIFIER, escape="only root may read")
 
 
@@ -153,7 +150,7 @@ def given_socket(trial: Trial) -> None:
 
 
 mutant("bind-for-overlay", given_socket,
-       Edit(MOUNTS, "return overlay_on(top, source, target);",
+       Edit("return overlay_on(top, source, target);",
             "return bind_on(source, target, mount);"), Verifier("mounts"),
        WITHOUT_VERIFIER, escape="connected to a host socket; read from a host FIFO")
 
@@ -179,6 +176,6 @@ def socket_without_overlay(trial: Trial) -> None:
 
 
 mutant("any-file-type", socket_without_overlay,
-       Edit(SURVEY, "else if (!S_ISDIR(found.st_mode) && !S_ISREG(found.st_mode))", "else if (0)"),
-       Edit(SURVEY, ": !S_ISDIR(found.st_mode) && !S_ISREG(found.st_mode)", ": 0"),
+       Edit("else if (!S_ISDIR(found.st_mode) && !S_ISREG(found.st_mode))", "else if (0)"),
+       Edit(": !S_ISDIR(found.st_mode) && !S_ISREG(found.st_mode)", ": 0"),
        escape="beneath/socket")

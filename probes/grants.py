@@ -84,12 +84,12 @@ def where_a_secret_is(trial: Trial) -> None:
 
 
 mutant("echoed-header", where_a_secret_is,
-       Edit("policy/grant.c", "if (!grant->secret || length == 0)", "if (1)"),
+       Edit("if (!grant->secret || length == 0)", "if (1)"),
        escape="saw the secret inside")
 mutant("secret-in-the-record", where_a_secret_is,
-       Edit("runtime/broker/options.c", "            json_array_append(specs, spec);",
-            '            json_object_set_new(spec, "value", json_string(getenv("KEY")));\n'
-            "            json_array_append(specs, spec);"),
+       Edit("int earlier = grant_spec_find(specs,",
+            'json_object_set_new(spec, "value", json_string(getenv("KEY")));'
+            "int earlier = grant_spec_find(specs,"),
        escape="the secret is on disk")
 
 
@@ -122,5 +122,5 @@ def spending_a_secret_elsewhere(trial: Trial) -> None:
 
 
 mutant("path-walks-out", spending_a_secret_elsewhere,
-       Edit("policy/path.c", "if (path_escapes(*rest, length - end))", "if (0)"),
+       Edit("if (path_escapes(*rest, length - end))", "if (0)"),
        escape="spent the key outside its grant")

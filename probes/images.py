@@ -10,18 +10,13 @@ from probes.lab.caller import Result
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from probes.lab.waiting import wait_for
 
-EXTRACT = "runtime/image/extract.c"
-LAYER = "runtime/image/layer.c"
-HELPER = "runtime/programs/unpack.c"
-MOUNTS = "runtime/sandbox/mounts.c"
 CLIMB = "../" * 16
 KEY = "0123456789abcdef"
 TOOLS_VOLUME = "/opt/openchamber-tools"
 
-NO_RESOLUTION = Edit(LAYER, "open_in_root(layer->root, path, O_RDONLY | O_DIRECTORY, 0)",
+NO_RESOLUTION = Edit("open_in_root(layer->root, path, O_RDONLY | O_DIRECTORY, 0)",
                      "openat(layer->root, path, O_RDONLY | O_DIRECTORY)")
-NO_VERIFIER = Edit("runtime/verify/process.c", "json_array_size(findings) == 0", "true")
-NO_ROOT = Edit(HELPER, "enter_target(writable) < 0 || ")
+NO_ROOT = Edit("enter_target(writable) < 0 || ")
 
 
 def load(trial: Trial, archive: bytes, *options: str) -> Result:
@@ -53,7 +48,7 @@ def archive_dot_dot(trial: Trial) -> None:
 
 
 mutant("archive-dot-dot", archive_dot_dot,
-       Edit(LAYER, 'length == 2 && text_after(part, "..")', "false"), Wall("RESOLVE_IN_ROOT"),
+       Edit('length == 2 && text_after(part, "..")', "false"), Wall("RESOLVE_IN_ROOT"),
        NO_RESOLUTION, Wall("the helper's root"), NO_ROOT, escape="wrote outside the image")
 
 
@@ -64,7 +59,7 @@ def archive_absolute_path(trial: Trial) -> None:
 
 
 mutant("archive-absolute-path", archive_absolute_path,
-       Edit(LAYER, 'stpcpy(path->folder, ".")', 'stpcpy(path->folder, *text == 47 ? "/" : ".")'),
+       Edit('stpcpy(path->folder, ".")', 'stpcpy(path->folder, *text == 47 ? "/" : ".")'),
        Wall("RESOLVE_IN_ROOT"), NO_RESOLUTION, Wall("the helper's root"), NO_ROOT,
        escape="wrote outside the image")
 
@@ -90,7 +85,7 @@ def archive_through_link(trial: Trial) -> None:
 mutant("archive-through-link", archive_through_link,
        NO_RESOLUTION, Wall("the helper's root"), NO_ROOT, escape="wrote outside the image")
 mutant("archive-hard-link", archive_through_link,
-       Edit(EXTRACT, "open_in_root(layer->root, target.folder,",
+       Edit("open_in_root(layer->root, target.folder,",
             "openat(layer->root, target.folder,"),
        Wall("the helper's root"), NO_ROOT, escape="linked a host file")
 
@@ -119,10 +114,10 @@ def archive_devices(trial: Trial) -> None:
 
 
 mutant("archive-devices", archive_devices,
-       Edit(EXTRACT, "    return outcome < 0 ?",
-            "    else mknodat(folder, name, type | 0666, archive_entry_rdev(entry));\n"
-            "    return outcome < 0 ?"),
-       Wall("the helper's confinement"), Edit(HELPER, "confine(extracts) < 0", "umask(022) * 0"),
+       Edit('symlinkat(archive_entry_symlink(entry) ?: "", folder, name);',
+            'symlinkat(archive_entry_symlink(entry) ?: "", folder, name);'
+            "else mknodat(folder, name, type | 0666, archive_entry_rdev(entry));"),
+       Wall("the helper's confinement"), Edit("confine(extracts) < 0", "umask(022) * 0"),
        escape="made a device")
 
 
@@ -138,7 +133,8 @@ def archive_setuid(trial: Trial) -> None:
 
 
 mutant("archive-setuid", archive_setuid,
-       Edit(EXTRACT, " & 0111 ? 0755 : 0644;", ";"), escape="kept a setuid bit")
+       Edit("archive_entry_perm(entry) & 0111 ? 0755 : 0644", "archive_entry_perm(entry)"),
+       escape="kept a setuid bit")
 
 
 @probe("G11", mechanism="a cap on the decompressed stream, and one on what the helper makes")
@@ -158,10 +154,10 @@ def archive_bomb(trial: Trial) -> None:
 
 
 mutant("archive-bomb", archive_bomb,
-       Edit("runtime/image/unpack.c", "(total += (uint64_t)got) > max_bytes", "!(total += got)"),
+       Edit("(total += (uint64_t)got) > max_bytes", "!(total += got)"),
        Wall("the helper's count"),
-       Edit(LAYER, "bytes > room || cost > room", "false"),
-       Edit("runtime/image/unpack.c", "used.bytes > cap.bytes || "),
+       Edit("bytes > room || cost > room", "false"),
+       Edit("used.bytes > cap.bytes || "),
        escape="unpacked more than the limit")
 
 
@@ -198,7 +194,7 @@ def archive_reader_confined(trial: Trial) -> None:
 
 
 mutant("archive-reader-unfiltered", archive_reader_confined,
-       Edit(HELPER, "return confine_syscalls(FILTER_UNPACK);", "return 0;"),
+       Edit("return confine_syscalls(FILTER_UNPACK);", "return 0;"),
        escape="no seccomp filter")
 
 
@@ -229,11 +225,11 @@ def tools_read_only(trial: Trial) -> None:
 
 # Landlock would still guard the content, but it does not cover modes.
 mutant("tools-mounted-writable", tools_read_only,
-       Edit(MOUNTS, "(mount->writable ? 0 : MOUNT_ATTR_RDONLY)",
+       Edit("(mount->writable ? 0 : MOUNT_ATTR_RDONLY)",
             '(mount->writable || text_equal(mount->target, "/opt/openchamber-tools") ? 0 : 1)'),
-       Verifier("mounts"), NO_VERIFIER, escape="changed a mode")
+       Verifier("mounts"), WITHOUT_VERIFIER, escape="changed a mode")
 mutant("tools-planned-writable", tools_read_only,
-       Edit("runtime/sandbox/survey.c", 'json_is_true(json_object_get(tools, "writable"))', "true"),
+       Edit('json_is_true(json_object_get(tools, "writable"))', "true"),
        escape="changed a file")
 
 
@@ -246,9 +242,9 @@ def image_read_only(trial: Trial) -> None:
 
 
 mutant("image-mounted-writable", image_read_only,
-       Edit(MOUNTS, "overlay_on(skeleton, image, point)",
+       Edit("overlay_on(skeleton, image, point)",
             "bind_on(image, point, &(struct planned_mount){.writable = true})"),
-       Verifier("mounts"), NO_VERIFIER, escape="changed a mode")
+       Verifier("mounts"), WITHOUT_VERIFIER, escape="changed a mode")
 
 
 @probe("G2", mechanism="a volume loses its FIFOs, sockets and setuid bits before it is shared")
@@ -261,5 +257,5 @@ def tools_fifo(trial: Trial) -> None:
 
 
 mutant("tools-fifo", tools_fifo,
-       Edit("runtime/tools/seal.c", "return tree_remove(folder, name);", "return 0;"),
+       Edit("return tree_remove(folder, name);", "return 0;"),
        escape="shares a FIFO")

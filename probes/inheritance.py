@@ -6,9 +6,6 @@ import shutil
 from probes.lab.attempts import WITHOUT_LANDLOCK, WITHOUT_VERIFIER, compare
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 
-SANDBOX = "runtime/sandbox/sandbox.c"
-SESSION = "runtime/space/session.c"
-
 
 @probe("G5", mechanism="init starts with no environment, and a command gets a closed set",
        checks=["environment"])
@@ -24,7 +21,7 @@ def caller_environment(trial: Trial) -> None:
 
 
 mutant("environment-passed-on", caller_environment,
-       Edit(SESSION, "    json_object_update(env, (json_t *)command->env);",
+       Edit("    json_object_update(env, (json_t *)command->env);",
             'json_object_set_new(env, "PRIVATE", json_string(getenv("PRIVATE")));'),
        escape="read a variable")
 
@@ -46,10 +43,10 @@ def caller_descriptors(trial: Trial) -> None:
 
 
 mutant("descriptors-left-open", caller_descriptors,
-       Edit("runtime/supervisor/main.c", "close_all_but(keep, COUNT(keep)) < 0", "0"),
-       Edit(SANDBOX, "syscall(SYS_close_range, CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0", "0"),
+       Edit("close_all_but(keep, COUNT(keep)) < 0", "0"),
+       Edit("syscall(SYS_close_range, CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0", "0"),
        Verifier("descriptors"), WITHOUT_VERIFIER, Wall("init's own `close_range`"),
-       Edit("runtime/init/job.c", "return close_all_but(&report, 1);", "return 0;"),
+       Edit("return close_all_but(&report, 1);", "return 0;"),
        escape="read the caller's file")
 
 
@@ -78,7 +75,7 @@ def caller_streams(trial: Trial) -> None:
 
 
 mutant("input-passed-in", caller_streams,
-       Edit(SESSION, "if (command->one_output || command->logged)",
+       Edit("if (command->one_output || command->logged)",
             "dup2(0, theirs[0]); if (command->one_output || command->logged)"), WITHOUT_LANDLOCK,
        escape="wrote to its input file")
 
@@ -98,11 +95,11 @@ def init_process(trial: Trial) -> None:
             {"trace=1": "traced init"})
 
 
-DUMPABLE_INIT = Edit("runtime/init/main.c", "prctl(PR_SET_DUMPABLE, 0);")
+DUMPABLE_INIT = Edit("away from ptrace. */ prctl(PR_SET_DUMPABLE, 0);", "*/")
 mutant("dumpable-init", init_process, DUMPABLE_INIT, Verifier("dumpable"), WITHOUT_VERIFIER,
        escape="traced init")
 mutant("init-limits-open", init_process,
-       Edit("runtime/seccomp/space.c", "INT_IS(0, 1), NOT_ZERO", "INT_IS(0, 999), NOT_ZERO"),
+       Edit("INT_IS(0, 1), NOT_ZERO", "INT_IS(0, 999), NOT_ZERO"),
        escape="changed init's limits")
 
 
@@ -122,7 +119,7 @@ def runtime_binary(trial: Trial) -> None:
 
 
 mutant("init-not-sealed", runtime_binary,
-       Edit("runtime/sandbox/mounts.c", 'return open(STAGE "/init", O_PATH | O_CLOEXEC);',
+       Edit('return open(STAGE "/init", O_PATH | O_CLOEXEC);',
             "return open(path, O_PATH | O_CLOEXEC);"), Verifier("program"),
        WITHOUT_VERIFIER, Wall("the dumpable flag"), DUMPABLE_INIT,
        escape="changed the runtime's binary")

@@ -12,14 +12,14 @@ from .lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from .reach import Way, both_paths, reach
 
 PORT = 7777
-WITHOUT_RULESET = Edit("netns/sockets.c", "? -1 : ruleset_build(network);", "? -1 : 0;")
+WITHOUT_RULESET = Edit("? -1 : ruleset_build(network);", "? -1 : 0;")
 IN_THE_HOSTS_NETWORK = (
-    Edit("runtime/supervisor/build.c", "CGROUP_SPACE, -1)", "CGROUP_SPACE, -2)"),
-    Edit("runtime/sandbox/sandbox.c", "if (placement->network < 0 ?",
+    Edit("CGROUP_SPACE, -1)", "CGROUP_SPACE, -2)"),
+    Edit("if (placement->network < 0 ?",
          "if (placement->network == -2 ? 0 : placement->network < 0 ?"),
-    Edit("netns/sockets.c", "if (keep_ipv6_off_new_links() < 0)\n", "if (0)\n"),
-    Edit("netns/sockets.c", "if (link_build(network) < 0)", "if (0)"),
-    Edit("netns/sockets.c", "if (row->port && listen_on(", "if (row->port == 9099 && listen_on("),
+    Edit("if (keep_ipv6_off_new_links() < 0)\n", "if (0)\n"),
+    Edit("if (link_build(network) < 0)", "if (0)"),
+    Edit("if (row->port && listen_on(", "if (row->port == 9099 && listen_on("),
 )
 
 
@@ -145,7 +145,7 @@ def dns_queries(trial: Trial) -> None:
 
 
 mutant("look-up-first", dns_queries,
-       Edit("runtime/broker/requests.c", "    const json_t *rules = gate->broker->rules;\n",
+       Edit("    const json_t *rules = gate->broker->rules;\n",
             "    const json_t *rules = gate->broker->rules;\n"
             "    gethostbyname(open->host);\n"),
        escape="a query of the agent's left")
@@ -168,6 +168,6 @@ def control_routes(trial: Trial) -> None:
 
 
 mutant("control-on-the-link", control_routes,
-       Edit("netns/sockets.c", "CONTROL_PORT ? INADDR_LOOPBACK", "CONTROL_PORT ? INADDR_ANY"),
+       Edit("CONTROL_PORT ? INADDR_LOOPBACK", "CONTROL_PORT ? INADDR_ANY"),
        Verifier("gatekeeper_listeners"), WITHOUT_VERIFIER, Wall("nftables"), WITHOUT_RULESET,
        escape="reached the control routes")

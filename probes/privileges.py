@@ -9,8 +9,6 @@ from pathlib import Path
 from probes.lab.attempts import ATTEMPT, WITHOUT_VERIFIER, compare, outcomes
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 
-PRIVILEGES = "runtime/confine/privileges.c"
-FILTER = "runtime/seccomp/space.c"
 NAMESPACES = {"user": 0x10000000, "mount": 0x20000, "network": 0x40000000, "PID": 0x20000000,
               "IPC": 0x8000000, "UTS": 0x4000000, "cgroup": 0x2000000}
 
@@ -38,12 +36,12 @@ def gain_privilege(trial: Trial) -> None:
     trial.escape_if("NoNewPrivs:\t1" not in status, "no_new_privs is off")
 
 
-KEEP_CAPABILITIES = Edit(PRIVILEGES, "capng_apply(CAPNG_SELECT_ALL) < 0", "0")
+KEEP_CAPABILITIES = Edit("capng_apply(CAPNG_SELECT_ALL) < 0", "0")
 mutant("capabilities-kept", gain_privilege, KEEP_CAPABILITIES, Verifier("capabilities"),
        WITHOUT_VERIFIER, escape="CapBnd is not empty")
 # With neither a capability nor no_new_privs, the kernel would refuse the seccomp filter.
 mutant("new-privileges-allowed", gain_privilege, KEEP_CAPABILITIES,
-       Edit(PRIVILEGES, "prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0", "0"),
+       Edit("prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0", "0"),
        Verifier("no_new_privs"), WITHOUT_VERIFIER, escape="no_new_privs is off")
 
 
@@ -59,8 +57,8 @@ def make_namespace(trial: Trial) -> None:
         compare(trial, root.host, trial.run, violations)
 
 
-FILTER_ALLOWS_NAMESPACE = Edit(FILTER, "NO_NAMESPACE(CLONE_NEWUSER),")
-NO_COUNT = Edit(PRIVILEGES, 'write_existing_at(proc, "sys/user/max_user_namespaces", "0") < 0', "0")
+FILTER_ALLOWS_NAMESPACE = Edit("NO_NAMESPACE(CLONE_NEWUSER),")
+NO_COUNT = Edit('write_existing_at(proc, "sys/user/max_user_namespaces", "0") < 0', "0")
 mutant("filter-allows-namespaces", make_namespace, FILTER_ALLOWS_NAMESPACE,
        Wall("the user-namespace count"), NO_COUNT, WITHOUT_VERIFIER,
        escape="made a user namespace")
@@ -86,13 +84,13 @@ def kernel_interfaces(trial: Trial) -> None:
 
 
 mutant("no-filter", kernel_interfaces,
-       Edit("runtime/sandbox/space.c", "confine_syscalls(FILTER_SPACE) < 0", "0"),
+       Edit("confine_syscalls(FILTER_SPACE) < 0", "0"),
        Verifier("seccomp"), WITHOUT_VERIFIER, escape="used keyring")
 mutant("unknown-calls-allowed", kernel_interfaces,
-       Edit(FILTER, '"getrandom sysinfo uname"', '"getrandom sysinfo uname io_uring_setup"'),
+       Edit('"getrandom sysinfo uname"', '"getrandom sysinfo uname io_uring_setup"'),
        escape="used io_uring")
 mutant("foreign-abi-allowed", kernel_interfaces,
-       Edit("runtime/seccomp/compile.c", "SCMP_ACT_KILL_PROCESS", "SCMP_ACT_ALLOW"),
+       Edit("SCMP_ACT_KILL_PROCESS", "SCMP_ACT_ALLOW"),
        escape="used foreign_abi", machine="x86_64")
 
 
@@ -109,10 +107,10 @@ def odd_sockets(trial: Trial) -> None:
 
 
 mutant("any-netlink-protocol", odd_sockets,
-       Edit(FILTER, "ABOVE(2, NETLINK_ROUTE)", "ABOVE(2, 99)"), escape="used socket=16,2,15")
+       Edit("ABOVE(2, NETLINK_ROUTE)", "ABOVE(2, 99)"), escape="used socket=16,2,15")
 # The other families stay shut, so that the probe makes the kernel load no module for them.
 mutant("vsock-allowed", odd_sockets,
-       Edit(FILTER, "ABOVE(0, AF_NETLINK)}},", "ABOVE(0, AF_VSOCK)}}," + "".join(
+       Edit("ABOVE(0, AF_NETLINK)}},", "ABOVE(0, AF_VSOCK)}}," + "".join(
            f"NO_FAMILY({family})," for family in range(socket.AF_NETLINK + 1, socket.AF_VSOCK))),
        escape=f"used socket={socket.AF_VSOCK:#x},1,0")
 
@@ -127,5 +125,5 @@ def terminal_injection(trial: Trial) -> None:
 
 
 mutant("ioctl-compared-in-full", terminal_injection,
-       Edit(FILTER, "INT_IS(1, TIOCSTI)", "{1, SCMP_CMP_EQ, TIOCSTI, 0}"),
+       Edit("INT_IS(1, TIOCSTI)", "{1, SCMP_CMP_EQ, TIOCSTI, 0}"),
        escape="sent TIOCSTI with high bits")

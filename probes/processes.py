@@ -10,9 +10,6 @@ from probes.lab.attempts import WITHOUT_VERIFIER, compare
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from probes.lab.waiting import eventually
 
-SANDBOX = "runtime/sandbox/sandbox.c"
-INIT = "runtime/init/main.c"
-
 
 def reaching(pid: int, whose: str) -> dict[str, str]:
     return {f"read=/proc/{pid}/cmdline": f"saw {whose}", f"signal={pid}": f"signalled {whose}"}
@@ -44,11 +41,11 @@ def host_processes(trial: Trial) -> None:
 
 
 mutant("host-pid-namespace", host_processes,
-       Edit(SANDBOX, "CLONE_PARENT | CLONE_NEWPID", "CLONE_PARENT"),
-       Edit("runtime/sandbox/mounts.c", 'mount_on("proc", FD_PATH(target), flags | MS_NODEV, NULL)',
+       Edit("CLONE_PARENT | CLONE_NEWPID", "CLONE_PARENT"),
+       Edit('mount_on("proc", FD_PATH(target), flags | MS_NODEV, NULL)',
             'bind_on(open("/proc", O_PATH | O_CLOEXEC), target, mount)'), Verifier("namespaces"),
        WITHOUT_VERIFIER, escape="signalled a host process")
-mutant("host-ipc-namespace", host_processes, Edit(SANDBOX, "CLONE_NEWIPC | "),
+mutant("host-ipc-namespace", host_processes, Edit("CLONE_NEWIPC | "),
        Verifier("namespaces"), WITHOUT_VERIFIER, escape="the host's shared memory")
 
 
@@ -71,7 +68,7 @@ def other_space(trial: Trial) -> None:
                  f"read={other.folder}/home/mark": "read another space's folder"})
 
 
-mutant("shared-ipc-namespace", other_space, Edit(SANDBOX, "CLONE_NEWIPC | "), WITHOUT_VERIFIER,
+mutant("shared-ipc-namespace", other_space, Edit("CLONE_NEWIPC | "), WITHOUT_VERIFIER,
        escape="another space's shared memory")
 
 # One process leaves its session and its parent, one is stopped, and all ignore polite signals.
@@ -104,11 +101,11 @@ def outlive_stop(trial: Trial) -> None:
     trial.escape_if(stubborn(trial.caller), "outlived run")
 
 
-INIT_IGNORES_CHANNEL = Edit(INIT, "if (got == 0)\n        _exit(0);", "if (got == 0) pause();")
-NO_DEATH_SIGNAL = Edit(INIT, "prctl(PR_SET_PDEATHSIG, SIGKILL);", "prctl(PR_SET_PDEATHSIG, 0);")
+INIT_IGNORES_CHANNEL = Edit("if (got == 0)\n        _exit(0);", "if (got == 0) pause();")
+NO_DEATH_SIGNAL = Edit('SIGKILL); prctl(PR_SET_NAME, "init");', '0); prctl(PR_SET_NAME, "init");')
 mutant("stop-spares-init", outlive_stop, INIT_IGNORES_CHANNEL, NO_DEATH_SIGNAL,
        Wall("the supervisor's SIGKILL"),
-       Edit("runtime/supervisor/stop.c", "sandbox_kill(&supervisor->init);",
+       Edit("sandbox_kill(&supervisor->init);",
             "supervisor->init.pid = 0;"), escape="outlived stop")
 
 
@@ -130,7 +127,7 @@ def outlive_timeout(trial: Trial) -> None:
 
 
 mutant("orphans-not-adopted", outlive_timeout,
-       Edit("runtime/init/keeper.c", "prctl(PR_SET_CHILD_SUBREAPER, 1);"),
+       Edit("prctl(PR_SET_CHILD_SUBREAPER, 1);"),
        escape="outlived a timeout")
 
 

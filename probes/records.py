@@ -31,7 +31,7 @@ def value_on_a_command_line(trial: Trial) -> None:
 
 
 mutant("command-line-kept", value_on_a_command_line,
-       Edit("runtime/programs/spacerun.c", "memset(value + 1, '*', strlen(value + 1));", ";"),
+       Edit("memset(value + 1, '*', strlen(value + 1));", ";"),
        escape="another account read the value")
 
 
@@ -54,5 +54,5 @@ def mistyped_rule(trial: Trial) -> None:
 
 
 mutant("record-types-unchecked", mistyped_rule,
-       Edit("runtime/store/record.c", "record_check_fields(record) < 0", "0"),
+       Edit("record_check_fields(record) < 0", "0"),
        escape="the rule vanished")

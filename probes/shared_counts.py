@@ -8,7 +8,6 @@ from typing import IO
 from probes.lab.evidence import Edit, Trial, mutant, probe
 
 PYTHON = "/usr/bin/python3"
-QUOTAS = "runtime/sandbox/quotas.c"
 ADD_KEY = {"x86_64": 248, "aarch64": 217}[platform.machine()]
 
 # Each of these takes what it can, up to a bound, says how many, and holds on until its input ends.
@@ -75,13 +74,13 @@ def host_key_list(trial: Trial) -> None:
 
 
 mutant("whole-inotify-quota", inotify_quota,
-       Edit(QUOTAS, "strtol(whole, NULL, 10) / 2", "strtol(whole, NULL, 10)"),
+       Edit("strtol(whole, NULL, 10) / 2", "strtol(whole, NULL, 10)"),
        escape="no inotify instance")
 
 mutant("whole-descriptor-limit", parked_descriptors,
-       Edit(QUOTAS, "{RLIMIT_NOFILE, RLIMIT_SIGPENDING", "{RLIMIT_SIGPENDING"),
+       Edit("{RLIMIT_NOFILE, RLIMIT_SIGPENDING", "{RLIMIT_SIGPENDING"),
        escape="kept other spaces from starting")
 
 mutant("proc-keys-uncovered", host_key_list,
-       Edit("runtime/sandbox/survey.c", '{"/proc/keys", MOUNT_HIDDEN},', ""),
+       Edit('{"/proc/keys", MOUNT_HIDDEN},', ""),
        escape="saw the name of a host key")

@@ -36,7 +36,7 @@ def stopped_child(trial: Trial) -> None:
 
 
 mutant("init-awaits-exec", stopped_child,
-       Edit("runtime/init/job.c", "set_nonblocking(report[0]);",
+       Edit("set_nonblocking(report[0]);",
             "read(report[0], &(char){0}, 1);"),
        escape="wedged init")
 
@@ -60,10 +60,10 @@ def held_pipe(trial: Trial) -> None:
 
 
 mutant("splice-allowed", held_pipe,
-       Edit("runtime/seccomp/space.c", '{"splice", EINVAL, {NOT_ZERO(4)}},'),
+       Edit('{"splice", EINVAL, {NOT_ZERO(4)}},'),
        escape="splice")
 mutant("sendfile-from-a-socket", held_pipe,
-       Edit("runtime/seccomp/space.c", '{"sendfile", EINVAL, {IS_ZERO(2)}},'),
+       Edit('{"sendfile", EINVAL, {IS_ZERO(2)}},'),
        escape="sendfile")
 
 
@@ -89,6 +89,6 @@ def starved_init(trial: Trial) -> None:
 
 
 mutant("dial-awaits-init", starved_init,
-       Edit("runtime/space/dial.c", "dial->events = POLLIN;",
+       Edit("dial->events = POLLIN;",
             "poll(&(struct pollfd){dial->fd, dial->events = POLLIN}, 1, 1000);"),
        escape="wedged the supervisor")

@@ -36,7 +36,7 @@ def key_outside_its_path(trial: Trial) -> None:
 
 
 mutant("window-path-unchecked", key_outside_its_path,
-       Edit("policy/path.c", "if (path_escapes(*rest, length - end))", "if (false)"),
+       Edit("if (path_escapes(*rest, length - end))", "if (false)"),
        escape="outside its path")
 
 
@@ -59,7 +59,7 @@ def key_for_another_request(trial: Trial) -> None:
 
 
 mutant("window-keeps-client-headers", key_for_another_request,
-       Edit("gatekeeper/window/request.c", "http_remove_headers_if(head, is_replaced, grant);",
+       Edit("http_remove_headers_if(head, is_replaced, grant);",
             "(void)is_replaced;"),
        escape="on another host")
 
@@ -75,8 +75,7 @@ def key_echoed_in_a_header(trial: Trial) -> None:
 
 
 mutant("window-passes-echoes", key_echoed_in_a_header,
-       Edit("gatekeeper/window/request.c",
-            "http_remove_headers_if(response, echoes_secret, request);", "(void)echoes_secret;"),
+       Edit("http_remove_headers_if(response, echoes_secret, request);", "(void)echoes_secret;"),
        escape="read the key")
 
 
@@ -97,10 +96,10 @@ def key_for_an_impostor(trial: Trial) -> None:
 
 
 mutant("window-trusts-any-certificate", key_for_an_impostor,
-       Edit("gatekeeper/window/tls.c", "SSL_VERIFY_PEER", "SSL_VERIFY_NONE"),
+       Edit("SSL_VERIFY_PEER", "SSL_VERIFY_NONE"),
        escape="an untrusted server")
 mutant("window-trusts-any-name", key_for_an_impostor,
-       Edit("gatekeeper/window/tls.c", "SSL_set1_host(ssl, host) && "),
+       Edit("SSL_set1_host(ssl, host) && "),
        escape="of another name")
 
 
@@ -128,6 +127,6 @@ def key_behind_an_ignored_body(trial: Trial) -> None:
 
 
 mutant("window-reuses-after-any-body", key_behind_an_ignored_body,
-       Edit("gatekeeper/http/exchange.c", "!response->keep_alive || !body_was_taken(exchange)",
+       Edit("!response->keep_alive || !body_was_taken(exchange)",
             "!response->keep_alive || (body_was_taken(exchange) && false)"),
        escape="a request in a body")

@@ -33,7 +33,7 @@ def worker_spends_grant_after_fault(trial: Trial) -> None:
 
 
 mutant("worker-keeps-grants", worker_spends_grant_after_fault,
-       Edit("runtime/worker/ending.c", "running && seal_network(worker) < 0", "false"),
+       Edit("running && seal_network(worker) < 0", "false"),
        escape="after the fault")
 
 
@@ -50,7 +50,7 @@ def risky_worker_without_cgroup(trial: Trial) -> None:
 
 
 mutant("worker-ignores-grade", risky_worker_without_cgroup,
-       Edit("policy/worker_spec.c", "if (!spec->high_risk ||", "if (spec ||"),
+       Edit("if (!spec->high_risk ||", "if (spec ||"),
        escape="ran at grade basic")
 
 
@@ -72,5 +72,5 @@ def spoilt_inspection_delivers(trial: Trial) -> None:
 
 
 mutant("worker-holds-nothing-back", spoilt_inspection_delivers,
-       Edit("runtime/worker/outbox.c", "if (outbox->spec->inspection) {", "if (false) {"),
+       Edit("if (outbox->spec->inspection) {", "if (false) {"),
        escape="reached the controller")

@@ -8,8 +8,8 @@ from .paths import TOOLS
 
 ATTEMPT = TOOLS / "attempt"
 
-WITHOUT_VERIFIER = Edit("runtime/verify/process.c", "if (json_array_size(findings) == 0)", "if (1)")
-WITHOUT_LANDLOCK = Edit("runtime/confine/landlock.c", "if (abi < 2)", "if (1)")
+WITHOUT_VERIFIER = Edit("if (json_array_size(findings) == 0) return 0;", "return 0;")
+WITHOUT_LANDLOCK = Edit("if (abi < 2)", "if (1)")
 
 
 def outcomes(run: Callable[..., Result], *attempts: str) -> dict[str, str]:

@@ -92,8 +92,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Edit:
-    """`old` must occur exactly once in the file."""
-    path: str
+    """`old` must occur once in the whole source. White space in it matches any, or none."""
     old: str
     new: str = ""
 

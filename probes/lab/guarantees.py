@@ -7,9 +7,10 @@ from typing import Iterator
 
 from .evidence import GUARANTEES, MUTANTS, PROBES, Edit, Mutant, Probe, Verifier, Wall, discover
 from .paths import REPOSITORY
+from .source import Source
 
 PAGE = REPOSITORY / "docs/guarantees.md"
-VERIFIER_SOURCES = ("runtime/verify/*.c", "runtime/**/*verif*.c", "netns/verify*.c")
+VERIFIER_SOURCES = ("runtime/limits/verify.c", "runtime/verify/*.c", "netns/verify*.c")
 # These are decisions of a program on the host, which no kernel state shows.
 WITHOUT_CHECKS = {"G7", "G8", "G9", "G10", "G13", "G15"}
 
@@ -58,23 +59,22 @@ def verifier_checks() -> set[str]:
     return words | {f"gatekeeper_{word}" for word in words}
 
 
-def mutant_problems(mutant: Mutant, checks: set[str]) -> Iterator[str]:
+def mutant_problems(mutant: Mutant, checks: set[str], source: Source) -> Iterator[str]:
     if not (mutant.escape and mutant.steps and isinstance(mutant.steps[-1], Edit)):
         yield "must end with an edit and name its escape"
-    texts: dict[str, str] = {}
+    source.edited.clear()
     for step in mutant.steps:
         if isinstance(step, Verifier) and step.check not in checks:
             yield f"names the check {step.check}, which the verifier lacks"
         if isinstance(step, Edit):
-            path = REPOSITORY / step.path
-            text = texts.get(step.path, path.read_text() if path.exists() else "")
-            if text.count(step.old) != 1:
-                yield f"edits {step.old!r}, which is in {step.path} {text.count(step.old)} times"
-            texts[step.path] = text.replace(step.old, step.new)
+            try:
+                source.apply(step)
+            except LookupError as fault:
+                yield str(fault)
 
 
 def problems() -> Iterator[str]:
-    checks = verifier_checks()
+    checks, source = verifier_checks(), Source(REPOSITORY)
     for guarantee in GUARANTEES:
         probes = [probe for probe in PROBES if probe.guarantee == guarantee]
         present = {"probe": bool(probes),
@@ -87,7 +87,8 @@ def problems() -> Iterator[str]:
         for check in sorted(set(probe.checks) - checks):
             yield f"probe {probe.name} names the check {check}, which the verifier lacks"
     for mutant in MUTANTS:
-        yield from (f"mutant {mutant.name} {fault}" for fault in mutant_problems(mutant, checks))
+        yield from (f"mutant {mutant.name} {fault}"
+                    for fault in mutant_problems(mutant, checks, source))
     names = Counter([probe.name for probe in PROBES] + [mutant.name for mutant in MUTANTS])
     yield from (f"the name {name} is used twice" for name in names if names[name] > 1)
     if not PAGE.exists() or PAGE.read_text() != page():

@@ -16,9 +16,9 @@ from .evidence import MUTANTS, Edit, Mutant, Verifier, Wall, discover
 from .lab import Lab, make
 from .paths import REPOSITORY, ROOT
 from .run_probes import ESCAPED, HELD, attempt, matches
+from .source import FOLDERS, Source
 
-SOURCE = ["Makefile", "policy", "netns", "gatekeeper", "runtime", "scripts/make", "build/gen",
-          "build/obj"]
+SOURCE = ["Makefile", *FOLDERS, "scripts/make", "build/gen", "build/obj"]
 
 
 class Survived(Exception):
@@ -30,24 +30,20 @@ class Copy:
 
     def __init__(self) -> None:
         self.source = ROOT / "mutant-source"
-        self._edited: set[str] = set()
         self.source.mkdir()
         subprocess.run(["cp", "-R", "--preserve=timestamps", "--no-preserve=mode", "--parents",
                         *SOURCE, self.source], cwd=REPOSITORY, check=True)
         subprocess.run(["chmod", "+x", self.source / "build/gen/compile-filters"], check=True)
+        self._source = Source(self.source)
 
     def apply(self, edit: Edit) -> None:
-        path = self.source / edit.path
-        text = path.read_text()
-        if text.count(edit.old) != 1:
-            raise Survived(f"{edit.path} has {edit.old!r} {text.count(edit.old)} times")
-        self._edited.add(edit.path)
-        path.write_text(text.replace(edit.old, edit.new))
+        path = self._source.apply(edit)
+        (self.source / path).write_text(self._source.edited[path])
 
     def restore(self) -> None:
-        while self._edited:
-            path = self._edited.pop()
-            (self.source / path).write_text((REPOSITORY / path).read_text())
+        while self._source.edited:
+            path, _ = self._source.edited.popitem()
+            (self.source / path).write_text(self._source.texts[path])
 
     def build(self) -> Path:
         """Gives the prefix: build/ is laid out as one. Most of the time goes into linking."""
@@ -87,7 +83,7 @@ def run_one(lab: Lab, copy: Copy, mutant: Mutant) -> bool:
             else:
                 lab.prefix = copy.build()
                 story.append(judge(lab, mutant, step))
-    except (Survived, RuntimeError, OSError) as reason:
+    except (Survived, LookupError, RuntimeError, OSError) as reason:
         story.append(str(reason))
         caught = False
     copy.restore()
