@@ -39,8 +39,8 @@ LIBS := $(foreach l,nl-route-3 nl-3 nftnl mnl jansson event_core cap-ng md,$(cal
 	$(LLHTTP_LIBS) -lssl -lcrypto -larchive -lm
 STATIC_LIBS := -ljansson -levent_core -lcap-ng -lmd
 
-SOURCES := $(filter-out runtime/programs/% runtime/init/% runtime/seccomp/%, \
-	$(wildcard policy/*.c netns/*.c gatekeeper/*.c gatekeeper/*/*.c runtime/*/*.c))
+SOURCES := $(filter-out runtime/programs/% runtime/untrusted/init/% runtime/confine/seccomp/% \
+	runtime/cli/manual/main.c,$(sort $(shell find policy netns gatekeeper runtime -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(B)/obj/%.o) $(LLHTTP_OBJECTS)
 ARCHIVE := $(B)/obj/libspacerun.a
 LIBEXEC := $(B)/libexec/spacerun
@@ -84,7 +84,8 @@ $(LIBEXEC)/corridor: $(B)/obj/runtime/programs/corridor.o $(ARCHIVE)
 endif
 
 # init runs inside any image, so it is always static. That rules out ASan; UBSan traps instead.
-INIT_SOURCES := $(wildcard runtime/init/*.c) $(patsubst %,runtime/base/%.c,clock error io message text)
+INIT_SOURCES := $(wildcard runtime/untrusted/init/*.c) \
+	$(patsubst %,runtime/base/%.c,clock error io message text)
 $(B)/obj/static/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -c $< -o $@
@@ -94,7 +95,7 @@ $(LIBEXEC)/init: $(INIT_SOURCES:%.c=$(B)/obj/static/%.o)
 	$(LINK) -static-pie $^ -o $@
 
 # libseccomp compiles the filters here, once, and no program links it.
-$(B)/gen/compile-filters: $(wildcard runtime/seccomp/*.[ch])
+$(B)/gen/compile-filters: $(wildcard runtime/confine/seccomp/*.[ch])
 	@mkdir -p $(@D)
 	$(CC) $(DEFINES) $(INCLUDES) $(WARNINGS) -O1 $(filter %.c,$^) -lseccomp -o $@
 
@@ -103,7 +104,7 @@ $(B)/gen/seccomp_programs.h: $(B)/gen/compile-filters
 
 $(B)/gen/verb_list.h: FORCE
 	@mkdir -p $(@D)
-	@sed -n 's/^const struct verb \(verb_[a-z_]*\) =.*/VERB(\1)/p' runtime/verbs/*.c > $@.$$$$; \
+	@sed -n 's/^const struct verb \(verb_[a-z_]*\) =.*/VERB(\1)/p' runtime/cli/verbs/*.c > $@.$$$$; \
 	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
 $(B)/obj/runtime/cli/verbs.o: $(B)/gen/verb_list.h

@@ -10,7 +10,7 @@ from .paths import REPOSITORY
 from .source import Source
 
 PAGE = REPOSITORY / "docs/guarantees.md"
-VERIFIER_SOURCES = ("runtime/limits/verify.c", "runtime/verify/*.c", "netns/verify*.c")
+VERIFIER_SOURCES = ("runtime/verify/*.c", "netns/verify*.c")
 # These are decisions of a program on the host, which no kernel state shows.
 WITHOUT_CHECKS = {"G7", "G8", "G9", "G10", "G13", "G15"}
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "runtime/cli/verb.h"
+#include "runtime/cli/options/verb.h"
 
 /* The list of verbs; with `family` ("image"), only those whose first word that is. */
 void print_overview(FILE *to, const char *family);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/cli/verb.h"
+#include "runtime/cli/options/verb.h"
 
 #define EXIT_USAGE 2
 #define EXIT_OWN_FAILURE 125

@@ -1,8 +1,8 @@
 /* The opening steps that verbs on spaces share. */
 #pragma once
 
-#include "runtime/cli/verb.h"
-#include "runtime/store/store.h"
+#include "runtime/cli/options/verb.h"
+#include "runtime/host/store/store.h"
 
 /* Opens the store and the space that the first operand names, and acts on it. */
 int with_space(struct args *args, int (*act)(struct space *space, const struct args *args));

@@ -1,8 +1,8 @@
 /* What the verbs for images and tools volumes have in common. */
 #pragma once
 
-#include "runtime/cli/verb.h"
-#include "runtime/store/content.h"
+#include "runtime/cli/options/verb.h"
+#include "runtime/host/store/content.h"
 
 /* Table cells. */
 json_t *size_cell(json_int_t bytes);

@@ -1,5 +1,5 @@
 /* The verbs, and the flags that several of them share. */
-#include "runtime/cli/verb.h"
+#include "runtime/cli/options/verb.h"
 
 #define VERB(name) extern const struct verb name;
 #include "verb_list.h"

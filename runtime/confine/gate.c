@@ -10,7 +10,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/confine/confine.h"
-#include "runtime/sandbox/startup.h"
+#include "runtime/wire/startup.h"
 
 static int enter_empty_root(void)
 {

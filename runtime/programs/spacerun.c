@@ -5,7 +5,7 @@
 
 #include "runtime/base/text.h"
 #include "runtime/cli/main.h"
-#include "runtime/remote/remote.h"
+#include "runtime/cli/remote/remote.h"
 
 /* A closed standard stream would hand its number to the next file that we open. */
 static void settle_inheritance(void)

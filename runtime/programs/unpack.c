@@ -17,7 +17,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/confine/confine.h"
-#include "runtime/image/extract.h"
+#include "runtime/untrusted/unpack/extract.h"
 
 #define MAX_MEMORY_BYTES ((rlim_t)1 << 30)
 #define MAX_CPU_SECONDS 1800

@@ -2,8 +2,8 @@
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/sandbox/startup.h"
 #include "runtime/verify/verify.h"
+#include "runtime/wire/startup.h"
 
 struct gate_program {
     int file;

@@ -16,7 +16,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/sandbox/startup.h"
+#include "runtime/wire/startup.h"
 
 #define STARTUP_LIMIT_MS 60000
 #define CHANNEL 3

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "runtime/base/message.h"
-#include "runtime/limits/limits.h"
+#include "runtime/sandbox/cgroup/cgroups.h"
 #include "runtime/sandbox/outer.h"
 
 struct sandbox {
@@ -43,7 +43,7 @@ int sandbox_spawn(const struct placement *placement, sandbox_body *body, const v
 int sandbox_execute(int program, const char *name, int channel);
 
 /*
- * Waits for that message of runtime/sandbox/startup.h. `message` may be NULL. For a sandbox that
+ * Waits for that message of runtime/wire/startup.h. `message` may be NULL. For a sandbox that
  * the agent has called for, a loop must first see the channel readable.
  */
 int sandbox_await(const struct sandbox *sandbox, uint32_t type, struct message *message);

@@ -7,8 +7,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/confine/confine.h"
-#include "runtime/sandbox/mounts.h"
 #include "runtime/sandbox/quotas.h"
+#include "runtime/sandbox/rootfs/mounts.h"
 
 struct job_sheet {
     const struct plan *plan;

@@ -7,13 +7,13 @@
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/broker/broker.h"
 #include "runtime/sandbox/gate.h"
+#include "runtime/sandbox/rootfs/plan.h"
 #include "runtime/sandbox/space.h"
-#include "runtime/sandbox/startup.h"
-#include "runtime/sandbox/survey.h"
+#include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
 #include "runtime/verify/verify.h"
+#include "runtime/wire/startup.h"
 
 const char *supervisor_grade(const struct supervisor *supervisor)
 {

@@ -4,8 +4,8 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/broker/broker.h"
-#include "runtime/space/lifecycle.h"
+#include "runtime/client/space/lifecycle.h"
+#include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
 
 void supervisor_after(struct supervisor *supervisor, int64_t ms, event_callback_fn look)

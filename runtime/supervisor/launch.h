@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/store/store.h"
+#include "runtime/host/store/store.h"
 
 struct launch {
     const struct space *space;

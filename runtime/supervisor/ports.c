@@ -1,10 +1,10 @@
 /* -p: ports of the space's loopback, on the host's. */
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
-#include "runtime/forward/forward.h"
-#include "runtime/forward/listen.h"
-#include "runtime/init/protocol.h"
+#include "runtime/host/ports/forward.h"
+#include "runtime/host/ports/listen.h"
 #include "runtime/supervisor/supervisor.h"
+#include "runtime/wire/init.h"
 
 static int ask_init(void *context, int family, int channel)
 {

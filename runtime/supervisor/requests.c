@@ -6,12 +6,12 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/broker/broker.h"
 #include "runtime/cli/output.h"
-#include "runtime/init/protocol.h"
-#include "runtime/space/lifecycle.h"
-#include "runtime/space/request.h"
+#include "runtime/client/space/lifecycle.h"
+#include "runtime/host/rpc/request.h"
+#include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
+#include "runtime/wire/init.h"
 
 struct request {
     struct supervisor *supervisor;

@@ -8,7 +8,7 @@ SHARE = $(DESTDIR)$(PREFIX)/share
 all: $(SHIPPED_MANUAL)
 install: install-manual
 
-$(MANUAL)/generate: $(B)/obj/runtime/manual/program/main.o $(ARCHIVE)
+$(MANUAL)/generate: $(B)/obj/runtime/cli/manual/main.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) $(SANITIZERS) -pie $^ $(LIBS) -o $@
 

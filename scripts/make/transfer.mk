@@ -1,5 +1,5 @@
 # The assembler reads this script, so the compiler does not list it as a dependency.
-$(B)/obj/runtime/transfer/inside.o: runtime/transfer/inside.sh
+$(B)/obj/runtime/client/code/inside.o: runtime/untrusted/code.sh
 
 .PHONY: test-model
 test-model:

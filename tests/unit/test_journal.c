@@ -8,8 +8,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
-#include "runtime/broker/journal.h"
-#include "runtime/broker/report.h"
+#include "runtime/client/network/report.h"
+#include "runtime/supervisor/egress/journal.h"
 
 static char folder[] = "/tmp/spacerun-journal-XXXXXX";
 static int dir;

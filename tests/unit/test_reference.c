@@ -3,7 +3,7 @@
 #include "policy/reference.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/image/layer.h"
+#include "runtime/untrusted/unpack/layer.h"
 #include "tests/unit/random.h"
 
 #define HEX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

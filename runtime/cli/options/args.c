@@ -1,0 +1,145 @@
+/* The command line, parsed by a verb's tables. */
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/options/verb.h"
+
+static const struct flag *search(const struct flag *table, const char *name, char letter)
+{
+    for (; table && table->name; table++)
+        if (name ? text_equal(table->name, name) : table->letter == letter)
+            return table;
+    return NULL;
+}
+
+static const struct flag *find(const struct verb *verb, const char *name, char letter)
+{
+    const struct flag *flag = NULL;
+    for (size_t i = 0; !flag && i < COUNT(verb->flags); i++)
+        flag = search(verb->flags[i], name, letter);
+    return flag ? flag : search(common_flags, name, letter);
+}
+
+const struct flag *verb_flag(const struct verb *verb, const char *name)
+{
+    return find(verb, name, 0);
+}
+
+void args_add(struct args *args, const char *name, const char *value)
+{
+    if (!value) {
+        json_object_set_new(args->flags, name, json_true());
+        return;
+    }
+    if (!json_is_array(json_object_get(args->flags, name)))
+        json_object_set_new(args->flags, name, json_array());
+    json_array_append_new(json_object_get(args->flags, name), json_string_nocheck(value));
+}
+
+bool args_has(const struct args *args, const char *name)
+{
+    return json_object_get(args->flags, name) != NULL;
+}
+
+size_t args_count(const struct args *args, const char *name)
+{
+    return json_array_size(json_object_get(args->flags, name));
+}
+
+const char *args_value_at(const struct args *args, const char *name, size_t index)
+{
+    return json_string_value(json_array_get(json_object_get(args->flags, name), index));
+}
+
+const char *args_value(const struct args *args, const char *name)
+{
+    return args_value_at(args, name, args_count(args, name) - 1);
+}
+
+/* These give the number of further words that they used, or -1. `next` may be NULL. */
+
+static int take(struct args *args, const struct flag *flag, const char *attached, const char *next)
+{
+    if (!flag->value && attached)
+        return fail("usage", "--%s takes no value", flag->name);
+    if (flag->value && !attached && !next)
+        return fail("usage", "--%s needs a value: %s", flag->name, flag->value);
+    args_add(args, flag->name, !flag->value ? NULL : attached ? attached : next);
+    args->json |= text_equal(flag->name, "json");
+    return flag->value && !attached;
+}
+
+static int take_long(struct args *args, const char *word, const char *next)
+{
+    const char *equals = strchr(word, '=');
+    scoped_free char *name = text_format("%.*s", (int)strcspn(word, "="), word);
+    const struct flag *flag = verb_flag(args->verb, name);
+    if (!flag)
+        return fail("usage", "%s has no option --%s", args->verb->name, name);
+    return take(args, flag, equals ? equals + 1 : NULL, next);
+}
+
+static int take_letters(struct args *args, const char *letters, const char *next)
+{
+    for (; *letters; letters++) {
+        const struct flag *flag = find(args->verb, NULL, *letters);
+        if (!flag)
+            return fail("usage", "%s has no option -%c", args->verb->name, *letters);
+        if (flag->value)
+            return take(args, flag, letters[1] ? letters + 1 + (letters[1] == '=') : NULL, next);
+        take(args, flag, NULL, NULL);
+    }
+    return 0;
+}
+
+static int check_operands(const struct args *args)
+{
+    const struct verb *verb = args->verb;
+    if (args_has(args, "help"))
+        return 0;
+    if (args->word_count < verb->min_words)
+        return fail("usage", "%s needs %s", verb->name, verb->operands);
+    if (verb->max_words != ANY_NUMBER && args->word_count > verb->max_words)
+        return fail("usage", "%s does not expect '%s'", verb->name, args->words[verb->max_words]);
+    return 0;
+}
+
+static int take_words(struct args *args, int count, char **words)
+{
+    int command_from = args->verb->command_from;
+    bool in_options = true;
+    for (int i = 0; i < count; i++) {
+        const char *word = words[i], *next = i + 1 < count ? words[i + 1] : NULL;
+        if (in_options && text_equal(word, "--")) {
+            in_options = false;
+        } else if (in_options && word[0] == '-' && word[1] != '\0') {
+            int used = word[1] == '-' ? take_long(args, word + 2, next)
+                                      : take_letters(args, word + 1, next);
+            if (used < 0)
+                return -1;
+            i += used;
+        } else {
+            args->words[args->word_count++] = words[i];
+            in_options &= args->word_count != command_from;
+        }
+    }
+    return 0;
+}
+
+int args_parse(const struct verb *verb, int count, char **words, struct args *args)
+{
+    *args = (struct args){
+        .verb = verb, .flags = json_object(), .words = allocate((size_t)count + 1, sizeof *words)};
+    if (take_words(args, count, words) == 0 && check_operands(args) == 0)
+        return 0;
+    /* The fault may have come before --json did. */
+    for (int i = 0; i < count && !text_equal(words[i], "--"); i++)
+        args->json |= text_equal(words[i], "--json");
+    return fail_hint("See `spacerun %s --help`.", verb->name);
+}
+
+void args_free(struct args *args)
+{
+    json_decref(args->flags);
+    free(args->words);
+    *args = (struct args){0};
+}

@@ -1,0 +1,179 @@
+#include "runtime/cli/remote/remote.h"
+
+#include <signal.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/main.h"
+#include "runtime/cli/options/files.h"
+#include "runtime/cli/output.h"
+#include "runtime/cli/remote/call.h"
+#include "runtime/cli/remote/ssh_client.h"
+#include "runtime/cli/remote/ssh_server.h"
+#include "runtime/cli/remote/wire.h"
+
+static json_t *note_totals(const struct near *near, const json_t *question)
+{
+    json_int_t files = 0, bytes = 0, skipped = 0;
+    json_unpack((json_t *)question, "{s[III]}", "totals", &files, &bytes, &skipped);
+    if (near->copied)
+        *near->copied = (struct copy_totals){files, bytes, skipped};
+    return json_true();
+}
+
+static json_t *answer(const json_t *question, void *context)
+{
+    struct near *near = context;
+    const char *op = json_string_value(json_object_get(question, "op"));
+    if (text_equal(op, "plan"))
+        return project_answer_plan(near, question);
+    if (text_equal(op, "step"))
+        return project_answer_step(near, question);
+    if (text_equal(op, "secret"))
+        return secrets_answer(near, question);
+    if (text_equal(op, "copied"))
+        return note_totals(near, question);
+    json_decref(near->failure);
+    near->failure = json_incref(json_object_get(question, "error") ?: json_null());
+    return json_true();
+}
+
+/* Takes over the call's request. */
+static int converse(struct near *near, struct call call)
+{
+    json_auto_t *request = call.request;
+    call.answer = answer;
+    call.context = near;
+    int status = call_run(near->machine, &call);
+    project_end_history(near);
+    json_auto_t *failure = pointer_take(&near->failure);
+    json_decref(pointer_take(&near->plan));
+    return failure ? error_from_json(failure) : status;
+}
+
+static json_t *part_request(const struct near *near, const char *part, int word_count)
+{
+    json_t *request = request_new(near->machine);
+    request_add_word(request, part);
+    for (int i = 0; i < word_count; i++)
+        request_add_word(request, near->args->words[i]);
+    return request;
+}
+
+static int fail_cut_short(const struct near *near, int status)
+{
+    return fail("remote_failed", "spacerun on %s ended with status %d", near->machine->url, status);
+}
+
+static int copy_far(const struct copy_plan *plan, void *context, int stream,
+                    struct copy_totals *totals)
+{
+    struct near *near = context;
+    scoped_fd held = stream;
+    near->copied = totals;
+    int status = converse(near, (struct call){.request = part_request(near, COPY_REQUEST, 2),
+                                              .input = plan->inward ? held : -1,
+                                              .output = plan->inward ? -1 : held,
+                                              .journal = -1});
+    return status > 0 ? fail_cut_short(near, status) : status;
+}
+
+static int run_on_stand_in(struct near *near)
+{
+    int status = converse(near, (struct call){.request = part_request(near, HOLD_REQUEST, 1),
+                                              .input = -1,
+                                              .output = -1,
+                                              .journal = -1});
+    if (status < 0)
+        return -1;
+    return status == 0 && near->verb_done ? near->status : fail_cut_short(near, status);
+}
+
+static int open_journal(const struct args *args, int *journal)
+{
+    const char *path = args_value(args, "journal");
+    if (!path)
+        return 0;
+    if (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker")) {
+        error_set("invalid_option", "with --host, nothing stays here to write --journal %s", path);
+        return fail_hint("Follow it instead: spacerun --host HOST journal -f --json SPACE");
+    }
+    *journal = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    return *journal < 0 ? fail_errno("invalid_option", "cannot write --journal %s", path) : 0;
+}
+
+/* Any other verb must leave stdin alone: it may be the rest of the caller's script. */
+static bool reads_input(const struct args *args)
+{
+    static const char *const readers[] = {"run", "exec", "connect", "worker", "dispatch"};
+    for (size_t i = 0; i < COUNT(readers); i++)
+        if (text_equal(args->verb->name, readers[i]))
+            return !args_has(args, "no-stdin");
+    if (text_equal(args->verb->name, "image import"))
+        return text_equal(args->words[0], "-");
+    return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);
+}
+
+static int run_far(struct near *near)
+{
+    const struct args *args = near->args;
+    json_auto_t *request = request_new(near->machine);
+    scoped_fd journal = -1;
+    if (userfile_expand(near->args) < 0 || request_add_command(request, near->machine, args) < 0 ||
+        open_journal(args, &journal) < 0)
+        return -1;
+    return converse(near,
+                    (struct call){
+                        .request = json_incref(request),
+                        .input = reads_input(args) ? STDIN_FILENO : -1,
+                        .output = STDOUT_FILENO,
+                        .journal = journal,
+                        .interactive = args->verb->gives_command_status && reads_input(args) &&
+                                       !args_has(args, "no-tty") && caller_at_terminal(),
+                        .forwards_signals = true,
+                    });
+}
+
+static int run_verb(const char *url, struct args *args)
+{
+    scoped(machine_close) struct machine machine = MACHINE_INIT;
+    if (machine_open(&machine, url, args_value(args, "owner")) < 0)
+        return -1;
+    struct near near = {.machine = &machine, .args = args};
+    struct copy_plan plan;
+    if (text_equal(args->verb->name, "cp"))
+        return copy_plan_read(args->words, &plan) < 0
+                   ? -1
+                   : copy_run(&plan, copy_far, &near, args->json);
+    int status = project_verb(args->verb) ? run_on_stand_in(&near) : run_far(&near);
+    return status < 0 && error_is("output_failed") && last_error()->cause == EPIPE ? 128 + SIGPIPE
+                                                                                   : status;
+}
+
+bool remote_wanted(int count, char **words)
+{
+    return count > 1 && (text_equal(words[1], "--host") || text_after(words[1], "--host=") ||
+                         text_equal(words[1], SERVE_OPTION));
+}
+
+int remote_main(int count, char **words)
+{
+    if (text_equal(words[1], SERVE_OPTION))
+        return far_serve();
+    const char *attached = text_after(words[1], "--host="), *url = attached ?: words[2];
+    int used = attached || !url ? 1 : 2, length = 0;
+    count -= used;
+    words += used;
+    const struct verb *verb = count > 1 ? verb_find(words + 1, &length) : NULL;
+    if (!verb)
+        return cli_main(count, words);
+    scoped(args_free) struct args args;
+    int status = args_parse(verb, count - 1 - length, words + 1 + length, &args);
+    if (status == 0)
+        status = args_has(&args, "help") ? cli_main(count, words) : run_verb(url, &args);
+    if (status >= 0)
+        return status;
+    print_error(args.json);
+    return failure_status(verb);
+}

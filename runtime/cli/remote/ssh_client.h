@@ -1,0 +1,43 @@
+/* The caller's side of one command on another machine. */
+#pragma once
+
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/remote/machine.h"
+#include "runtime/client/copy/copy.h"
+
+struct near {
+    const struct machine *machine;
+    struct args *args;
+    char planned[SPACE_ID_LENGTH + 1]; /* the one space that may receive --project */
+    json_t *plan;                      /* its stand-in's record, until it has */
+    pid_t history;                     /* the child that sends it, or 0 */
+    bool verb_done;                    /* code-in, diff or apply ran, and gave `status` */
+    int status;
+    struct copy_totals *copied;
+    json_t *failure; /* an error that the far end left for this one to print */
+};
+
+/* request.c */
+
+json_t *request_new(const struct machine *machine);
+void request_add_word(json_t *request, const char *word);
+void request_add_variable(json_t *request, const char *name, const char *value); /* NULL unsets */
+/* Sends a local file, whose far path completes the last word. `keep` stores it there for good. */
+int request_add_file(json_t *request, const char *path, bool keep);
+/* The command line, with all that refers to this machine resolved. */
+int request_add_command(json_t *request, const struct machine *machine, const struct args *args);
+
+/* secrets.c */
+
+/* Adds a grant as one word that starts with `prefix`, and its secret as a variable. */
+int secrets_add_grant(json_t *request, const struct machine *machine, const char *prefix,
+                      const char *grant);
+json_t *secrets_answer(const struct near *near, const json_t *question);
+
+/* project.c */
+
+/* True for the verbs that run here, on a stand-in, while the far end holds the space. */
+bool project_verb(const struct verb *verb);
+json_t *project_answer_plan(struct near *near, const json_t *question);
+json_t *project_answer_step(struct near *near, const json_t *question);
+void project_end_history(struct near *near);

@@ -1,0 +1,265 @@
+#include "runtime/cli/remote/ssh_server.h"
+
+#include <sys/mman.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/main.h"
+#include "runtime/cli/output.h"
+#include "runtime/cli/remote/machine.h"
+#include "runtime/cli/remote/wire.h"
+#include "runtime/client/copy/copy.h"
+#include "runtime/client/space/lifecycle.h"
+
+static int near_end = -1;
+static const json_t *caller;
+
+bool far_serving(void)
+{
+    return near_end >= 0;
+}
+
+const char *far_caller_host(void)
+{
+    return json_string_value(json_object_get(caller, "host"));
+}
+
+bool caller_at_terminal(void)
+{
+    return far_serving() ? json_is_true(json_object_get(caller, "atTerminal"))
+                         : isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+/* Takes over the question. */
+static json_t *ask(json_t *question)
+{
+    json_auto_t *held = question;
+    scoped(packet_free) struct packet packet = {0};
+    fflush(stdout);
+    if (packet_write_json(near_end, PACKET_ASK, held) < 0 || packet_read(near_end, &packet) < 0) {
+        error_set("remote_failed", "the caller has gone");
+        return NULL;
+    }
+    json_auto_t *reply = packet_json(&packet);
+    json_t *result = json_object_get(reply, "result");
+    if (!result)
+        error_from_json(json_object_get(reply, "error"));
+    return json_incref(result);
+}
+
+/* `changes` is {labels, workdir}, from the stand-in. */
+static void adopt_project(json_t *record, json_t *changes)
+{
+    json_object_update(record, changes);
+    json_object_set_new(record, "project", json_pack("{sb}", "far", true));
+    json_object_del(record, "throwaway");
+}
+
+int far_plan(json_t *record)
+{
+    json_auto_t *changes =
+        ask(json_pack("{sssO}", "op", "plan", "labels", json_object_get(record, "labels")));
+    if (changes)
+        adopt_project(record, changes);
+    return changes ? 0 : -1;
+}
+
+/* A stopped space runs, without its main process, for as long as the near end works in it. */
+struct waking {
+    struct space *space;
+    int tether;
+    bool locked;
+};
+
+static int wake(struct waking *waking)
+{
+    struct space *space = waking->space;
+    if (space->lock < 0 && !(waking->locked = space_lock(space) == 0))
+        return -1;
+    if (!space_is_running(space))
+        return space_start(space,
+                           &(struct start_options){.errand = true, .tether = &waking->tether});
+    if (waking->locked)
+        space_unlock(space);
+    waking->locked = false;
+    return 0;
+}
+
+static void rest(struct waking *waking)
+{
+    struct error reason = *last_error();
+    if (waking->tether >= 0)
+        json_decref(space_stop(waking->space, 0));
+    fd_close(&waking->tether);
+    if (waking->locked)
+        space_unlock(waking->space);
+    *last_error() = reason;
+}
+
+static json_t *ask_step(struct space *space, enum far_step step)
+{
+    scoped(rest) struct waking waking = {space, .tether = -1};
+    if (step != STEP_NEXT_STEPS && step != STEP_FORGET && wake(&waking) < 0)
+        return NULL;
+    return ask(json_pack("{sssisbsbsO}", "op", "step", "step", step, "hasProject",
+                         far_project(space), "woken", waking.tether >= 0, "labels",
+                         json_object_get(space->record, "labels")));
+}
+
+int far_refuse(const struct space *space)
+{
+    error_set("project_elsewhere", "the project of space %s is on another machine", space->id);
+    return fail_hint("Use `spacerun --host` from there, or discard the work with `rm -f`.");
+}
+
+int far_step(const struct space *space, enum far_step step)
+{
+    if (!far_serving())
+        far_refuse(space);
+    json_auto_t *result = far_serving() ? ask_step((struct space *)space, step) : NULL;
+    if (!result && step == STEP_HOLDS_WORK)
+        fail_as("work_not_applied");
+    return result ? 0 : -1;
+}
+
+static int hold(struct space *space)
+{
+    if (json_object_get(space->record, "project") && !far_project(space)) {
+        error_set("project_elsewhere", "the project of space %s is on the other machine",
+                  space->id);
+        return fail_hint("Log in there to review and apply its work.");
+    }
+    json_auto_t *changes = ask_step(space, STEP_VERB);
+    if (!changes || json_object_size(changes) == 0)
+        return changes ? 0 : -1;
+    if (space_lock(space) < 0)
+        return -1;
+    adopt_project(space->record, changes);
+    return space_save(space);
+}
+
+static int copy(const struct copy_plan *plan, const struct space *space)
+{
+    struct copy_totals totals = {0};
+    if (copy_space_end(plan, space, dup(plan->inward ? STDIN_FILENO : STDOUT_FILENO), &totals) < 0)
+        return -1;
+    json_decref(ask(json_pack("{sss[III]}", "op", "copied", "totals", (json_int_t)totals.files,
+                              (json_int_t)totals.bytes, (json_int_t)totals.skipped)));
+    return 0;
+}
+
+static int serve_part(int count, char **words)
+{
+    struct copy_plan plan;
+    bool copies = text_equal(words[1], COPY_REQUEST);
+    scoped(store_close) struct store store = STORE_INIT;
+    scoped(space_close) struct space space = SPACE_INIT;
+    if (count != (copies ? 4 : 3))
+        return fail("host_incompatible", "the request is malformed");
+    if ((copies && copy_plan_read(words + 2, &plan) < 0) || store_open(&store, NULL) < 0 ||
+        space_open(&store, copies ? plan.space : words[2], &space) < 0)
+        return -1;
+    return copies ? copy(&plan, &space) : hold(&space);
+}
+
+/* A grant's CA file must still be there at the next start. It is named by its content. */
+static char *keep_file(const char *text)
+{
+    scoped(store_close) struct store store = STORE_INIT;
+    scoped_fd folder = store_open(&store, NULL) < 0 ? -1 : store_folder(&store, "sent");
+    char name[33];
+    name_by_hash(text, name);
+    if (folder < 0 || replace_file_at(folder, name, text, strlen(text), true) < 0)
+        return NULL;
+    return text_format("%s/sent/%s", store.path, name);
+}
+
+static char *lend_file(const char *text)
+{
+    scoped_fd file = memfd_create("sent", MFD_CLOEXEC);
+    if (file >= 0 && write_all(file, text, strlen(text)) == 0)
+        return text_copy(FD_PATH(fd_take(&file)));
+    error_set_errno("remote_failed", "cannot hold a file of the caller's");
+    return NULL;
+}
+
+static int place_files(const json_t *files, char **words, size_t count)
+{
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        size_t at = (size_t)json_integer_value(json_object_get(file, "word")) + 1;
+        scoped_free char *text = wire_text(json_object_get(file, "text"));
+        scoped_free char *path =
+            json_is_true(json_object_get(file, "keep")) ? keep_file(text) : lend_file(text);
+        if (!path || at >= count)
+            return path ? fail("host_incompatible", "the request is malformed") : -1;
+        scoped_free char *start = words[at];
+        words[at] = text_format("%s%s", start, path);
+    }
+    return 0;
+}
+
+/* setenv() leaves /proc/<pid>/environ as it was, so a secret is in this process's memory only. */
+static void set_variables(const json_t *assignments)
+{
+    for (size_t i = 0; i < json_array_size(assignments); i++) {
+        scoped_free char *assignment = wire_text(json_array_get(assignments, i));
+        char *value = assignment, *name = strsep(&value, "=");
+        if (value)
+            setenv(name, value, 1);
+        else
+            unsetenv(name);
+    }
+}
+
+/* One that the near end cannot read leaves its grant as "needs-access". */
+static void fetch_secrets(const struct store *store, const char *reference)
+{
+    scoped(space_close) struct space space = SPACE_INIT;
+    if (space_open(store, reference, &space) < 0)
+        return;
+    const json_t *grants = json_object_get(json_object_get(space.record, "network"), "grants");
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        const json_t *names = json_object_get(json_array_get(grants, i), "env");
+        const char *name = json_string_value(json_array_get(names, 0));
+        if (!name || !text_after(name, SENT_PREFIX))
+            continue;
+        json_auto_t *secret = ask(json_pack("{ssss}", "op", "secret", "name", name));
+        if (json_is_string(secret))
+            setenv(name, json_string_value(secret), 1);
+    }
+}
+
+static int run_words(const json_t *request, int count, char **words)
+{
+    set_variables(json_object_get(request, "env"));
+    if (place_files(json_object_get(request, "files"), words, (size_t)count) < 0)
+        return -1;
+    if (text_equal(words[1], HOLD_REQUEST) || text_equal(words[1], COPY_REQUEST))
+        return serve_part(count, words);
+    scoped(store_close) struct store store = STORE_INIT;
+    if ((text_equal(words[1], "start") || text_equal(words[1], "restart")) &&
+        store_open(&store, NULL) == 0)
+        for (int i = 2; i < count; i++)
+            fetch_secrets(&store, words[i]);
+    return cli_main(count, words);
+}
+
+int far_run(const json_t *request, int questions)
+{
+    near_end = questions;
+    caller = json_object_get(request, "caller");
+    const json_t *sent = json_object_get(request, "words");
+    size_t count = json_array_size(sent) + 1;
+    scoped_free char **words = allocate(count + 1, sizeof *words);
+    words[0] = text_copy("spacerun");
+    for (size_t i = 1; i < count; i++)
+        words[i] = wire_text(json_array_get(sent, i - 1));
+    int status = run_words(request, (int)count, words);
+    if (status < 0)
+        json_decref(ask(json_pack("{ssso}", "op", "failed", "error", error_to_json())));
+    for (size_t i = 0; i < count; i++)
+        free(words[i]);
+    return status < 0 ? 1 : status;
+}

@@ -1,0 +1,132 @@
+#include "policy/units.h"
+#include "runtime/base/scope.h"
+#include "runtime/cli/output.h"
+#include "runtime/cli/storage.h"
+#include "runtime/client/content/import.h"
+#include "runtime/client/content/unpack.h"
+
+static const struct flag size_flags[] = {
+    {"max-size", 0, "SIZE", false, "Refuse an image that unpacks to more (default: 16g)"},
+    {0},
+};
+
+static int obtain(struct args *args, bool from_registry)
+{
+    struct import_options options = {DEFAULT_MAX_IMAGE_BYTES, .quiet = args->json};
+    if (args_has(args, "max-size") &&
+        parse_size(args_value(args, "max-size"), &options.max_bytes) < 0)
+        return fail_context("--max-size");
+    scoped(store_close) struct store store = STORE_INIT;
+    if (store_open(&store, args_value(args, "owner")) < 0)
+        return -1;
+    json_auto_t *image = from_registry
+                             ? image_pull(&store, args->words[0], options)
+                             : image_import(&store, args->words[0], args->words[1], options);
+    if (!image)
+        return -1;
+    if (args->json)
+        return print_json(json_incref(image));
+    puts(json_string_value(json_object_get(image, "id")));
+    return 0;
+}
+
+static int import(struct args *args)
+{
+    return obtain(args, false);
+}
+
+static int pull(struct args *args)
+{
+    return obtain(args, true);
+}
+
+static void add_rows(json_t *rows, const json_t *image)
+{
+    const json_t *names = json_object_get(image, "names");
+    const char *id = json_string_value(json_object_get(image, "id")) + sizeof "sha256";
+    for (size_t i = 0; i == 0 || i < json_array_size(names); i++)
+        json_array_append_new(
+            rows, json_pack("[s s# o o s]", json_string_value(json_array_get(names, i)) ?: "<none>",
+                            id, 12, size_cell(json_integer_value(json_object_get(image, "bytes"))),
+                            count_cell(json_object_get(image, "spaces")),
+                            json_string_value(json_object_get(image, "imported")) ?: ""));
+}
+
+static int list(struct args *args)
+{
+    const char *heading[] = {"NAME", "ID", "SIZE", "SPACES", "IMPORTED", NULL};
+    return print_listing(args, image_list, heading, add_rows);
+}
+
+static int inspect(struct args *args)
+{
+    scoped(store_close) struct store store = STORE_INIT;
+    if (store_open(&store, args_value(args, "owner")) < 0)
+        return -1;
+    json_t *image = image_describe(&store, args->words[0]);
+    return image ? print_json(image) : -1;
+}
+
+static int remove_images(struct args *args)
+{
+    return remove_each(args, image_remove);
+}
+
+const struct verb verb_image_import = {
+    .name = "image import",
+    .alias = "import",
+    .group = GROUP_STORAGE,
+    .operands = "PATH [NAME]",
+    .summary = "Unpack an OCI layout, a `docker save` archive or a rootfs tar (- is stdin)",
+    .example = "docker save node:24 | spacerun image import -",
+    .flags = {size_flags},
+    .min_words = 1,
+    .max_words = 2,
+    .run = import,
+};
+
+const struct verb verb_image_pull = {
+    .name = "image pull",
+    .alias = "pull",
+    .group = GROUP_STORAGE,
+    .operands = "REF",
+    .summary = "Fetch an image from a registry by tag or digest, through skopeo",
+    .example = "spacerun image pull node:24-bookworm",
+    .flags = {size_flags},
+    .min_words = 1,
+    .max_words = 1,
+    .run = pull,
+};
+
+const struct verb verb_image_list = {
+    .name = "image list",
+    .alias = "images",
+    .group = GROUP_STORAGE,
+    .operands = "",
+    .summary = "List the images",
+    .example = "spacerun image list",
+    .run = list,
+};
+
+const struct verb verb_image_inspect = {
+    .name = "image inspect",
+    .group = GROUP_STORAGE,
+    .operands = "IMAGE",
+    .summary = "Describe one image, as JSON",
+    .example = "spacerun image inspect node:24-bookworm",
+    .min_words = 1,
+    .max_words = 1,
+    .run = inspect,
+};
+
+const struct verb verb_image_rm = {
+    .name = "image rm",
+    .alias = "rmi",
+    .group = GROUP_STORAGE,
+    .operands = "IMAGE...",
+    .summary = "Remove a name, and with its last name an image that no space uses",
+    .example = "spacerun image rm node:24-bookworm",
+    .min_words = 1,
+    .max_words = ANY_NUMBER,
+    .run = remove_images,
+};

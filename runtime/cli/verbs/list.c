@@ -1,0 +1,120 @@
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
+#include "runtime/client/space/describe.h"
+
+struct listing {
+    const struct args *args;
+    json_t **entries;
+    size_t count;
+};
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+/* 1 when the space passes, 0 when not, and -1 for a filter that we do not know. */
+static int passes(const char *filter, const struct space *space, const json_t *entry)
+{
+    const char *wanted;
+    if ((wanted = text_after(filter, "label="))) {
+        scoped_free char *key = text_copy(wanted);
+        char *value = key;
+        strsep(&value, "=");
+        const json_t *label = json_object_get(json_object_get(space->record, "labels"), key);
+        return label && (!value || text_equal(json_string_value(label), value));
+    }
+    if ((wanted = text_after(filter, "status=")) || (wanted = text_after(filter, "state=")))
+        return text_equal(text_in(entry, "state"), wanted);
+    if ((wanted = text_after(filter, "name=")))
+        return strstr(text_in(entry, "name"), wanted) != NULL;
+    if ((wanted = text_after(filter, "id=")))
+        return text_after(space->id, wanted) != NULL;
+    error_set("invalid_option", "--filter %s is not a filter", filter);
+    return fail_hint("Use label=KEY[=VALUE], status=STATE, name=TEXT or id=PREFIX.");
+}
+
+static int collect(struct space *space, void *context)
+{
+    struct listing *listing = context;
+    if (!space->record && !listing->args->json)
+        print_error(false);
+    if (space->record && !text_equal(space_label(space, "role"), "space"))
+        return 0;
+    json_auto_t *entry = space_summary(space);
+    for (size_t i = 0; i < args_count(listing->args, "filter"); i++)
+        if (passes(args_value_at(listing->args, "filter", i), space, entry) <= 0)
+            return 0;
+    listing->entries = reallocate(listing->entries, listing->count + 1, sizeof(json_t *));
+    listing->entries[listing->count++] = json_incref(entry);
+    return 0;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+    int order = strcmp(text_in(b, "created"), text_in(a, "created"));
+    return order ? order : strcmp(text_in(a, "id"), text_in(b, "id"));
+}
+
+static void print_entries(const json_t *entries, bool only_ids)
+{
+    json_auto_t *rows = json_pack("[[ssss]]", "ID", "STATE", "CREATED", "NAME");
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const char *remark = json_is_true(json_object_get(entry, "damaged"))       ? " (damaged)"
+                             : json_is_true(json_object_get(entry, "stoppedIdle")) ? " (idle)"
+                                                                                   : "";
+        json_array_append_new(rows,
+                              json_pack("[ss+ss]", text_in(entry, "id"), text_in(entry, "state"),
+                                        remark, text_in(entry, "created"), text_in(entry, "name")));
+        if (only_ids)
+            puts(text_in(entry, "id"));
+    }
+    if (!only_ids)
+        print_table(stdout, rows);
+}
+
+static int list(struct args *args)
+{
+    for (size_t i = 0; i < args_count(args, "filter"); i++)
+        if (passes(args_value_at(args, "filter", i), &(struct space)SPACE_INIT, NULL) < 0)
+            return -1;
+    scoped(store_close) struct store store = STORE_INIT;
+    struct listing listing = {.args = args};
+    bool failed = store_open(&store, args_value(args, "owner")) < 0 ||
+                  store_each_space(&store, false, collect, &listing) < 0;
+    if (listing.count > 0)
+        qsort(listing.entries, listing.count, sizeof(json_t *), newest_first);
+    json_auto_t *entries = json_array();
+    for (size_t i = 0; i < listing.count; i++)
+        json_array_append_new(entries, listing.entries[i]);
+    free(listing.entries);
+    if (failed)
+        return -1;
+    if (args->json)
+        return print_json(json_incref(entries));
+    print_entries(entries, args_has(args, "quiet"));
+    return 0;
+}
+
+static const struct flag flags[] = {
+    {"filter", 'f', "FILTER", true, "Only label=KEY[=VALUE], status=STATE, name=TEXT or id=PREFIX"},
+    {"quiet", 'q', NULL, false, "Only the ids"},
+    {"all", 'a', NULL, false, "Accepted for Docker's sake: stopped spaces are always listed"},
+    {0},
+};
+
+const struct verb verb_list = {
+    .name = "list",
+    .alias = "ps",
+    .group = GROUP_SPACES,
+    .operands = "",
+    .summary = "List your spaces",
+    .example = "spacerun list --filter status=running",
+    .flags = {flags},
+    .run = list,
+};

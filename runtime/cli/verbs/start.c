@@ -1,0 +1,139 @@
+/* start, stop and restart. */
+#include "policy/units.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/operands.h"
+#include "runtime/cli/output.h"
+#include "runtime/client/content/tools.h"
+#include "runtime/client/space/describe.h"
+#include "runtime/client/space/lifecycle.h"
+
+static json_t *start_one(struct space *space, const struct args *args)
+{
+    const char *tools = args_value(args, "tools");
+    if (space_lock(space) < 0)
+        return NULL;
+    bool running = space_is_running(space);
+    if (running && !args->json && (tools || args_has(args, "journal")))
+        notice("%s runs already, so --tools and --journal change nothing; give them to `spacerun "
+               "restart`",
+               space->id);
+    if ((tools && !running && tools_switch(space, tools) < 0) ||
+        space_start(space, &(struct start_options){.journal = args_value(args, "journal")}) < 0 ||
+        space_start_main(space) < 0)
+        return NULL;
+    return space_details(space);
+}
+
+/* A space that the user has stopped did not stop for being idle. */
+static int forget_idleness(const struct space *space)
+{
+    json_auto_t *exit = space_last_exit(space);
+    if (!json_is_true(json_object_get(exit, "stoppedIdle")))
+        return 0;
+    json_object_set_new(exit, "stoppedIdle", json_false());
+    scoped_free char *text = json_dumps(exit, JSON_COMPACT);
+    return replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
+}
+
+static int read_grace(const struct args *args, int64_t *grace_ms)
+{
+    *grace_ms = DEFAULT_GRACE_MS;
+    return args_has(args, "time") ? parse_duration(args_value(args, "time"), grace_ms) : 0;
+}
+
+static json_t *stop_one(struct space *space, const struct args *args)
+{
+    int64_t grace_ms;
+    if (read_grace(args, &grace_ms) < 0)
+        return NULL;
+    /* A space whose record is unreadable can still be stopped. */
+    if (space->record && space_lock(space) < 0)
+        return NULL;
+    json_auto_t *report = space_stop(space, grace_ms);
+    return report && forget_idleness(space) == 0 ? json_incref(report) : NULL;
+}
+
+/* Before the stop, since that is when an attached `run` would remove the space. */
+static int claim_for_restart(struct space *space)
+{
+    if (json_is_true(json_object_get(space->record, "throwaway")) &&
+        !json_object_get(space->record, "heldByRun") && space_is_running(space)) {
+        error_set("space_running", "space %s serves one command, and is removed when it stops",
+                  space->id);
+        return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
+    }
+    return space_take_over(space);
+}
+
+static json_t *restart_one(struct space *space, const struct args *args)
+{
+    int64_t grace_ms;
+    if (read_grace(args, &grace_ms) < 0 || space_lock(space) < 0 || claim_for_restart(space) < 0)
+        return NULL;
+    json_auto_t *stopped = stop_one(space, args);
+    return stopped ? start_one(space, args) : NULL;
+}
+
+static int start(struct args *args)
+{
+    return with_each_space(args, start_one);
+}
+
+static int stop(struct args *args)
+{
+    return with_each_space(args, stop_one);
+}
+
+static int restart(struct args *args)
+{
+    return with_each_space(args, restart_one);
+}
+
+static const struct flag start_flags[] = {
+    {"tools", 0, "KEY", false, "Switch a stopped space to this tools volume"},
+    {"journal", 0, "FILE", false, "Also write the journal to this file, until the next stop"},
+    {0},
+};
+
+static const struct flag stop_flags[] = {
+    {"time", 't', "DURATION", false, "The grace between SIGTERM and the kill (default: 10s)"},
+    {0},
+};
+
+const struct verb verb_start = {
+    .name = "start",
+    .group = GROUP_SPACES,
+    .operands = "SPACE...",
+    .summary = "Start a stopped space, or revive the gatekeeper of a running one",
+    .example = "spacerun start fix-login",
+    .flags = {start_flags},
+    .min_words = 1,
+    .max_words = ANY_NUMBER,
+    .run = start,
+};
+
+const struct verb verb_stop = {
+    .name = "stop",
+    .group = GROUP_SPACES,
+    .operands = "SPACE...",
+    .summary = "End every process of a space, and keep its files",
+    .example = "spacerun stop -t 30s fix-login",
+    .flags = {stop_flags},
+    .min_words = 1,
+    .max_words = ANY_NUMBER,
+    .run = stop,
+};
+
+const struct verb verb_restart = {
+    .name = "restart",
+    .group = GROUP_SPACES,
+    .operands = "SPACE...",
+    .summary = "Stop a space and start it again",
+    .example = "spacerun restart fix-login",
+    .flags = {stop_flags, start_flags},
+    .min_words = 1,
+    .max_words = ANY_NUMBER,
+    .run = restart,
+};

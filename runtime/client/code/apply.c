@@ -1,0 +1,201 @@
+/* The work becomes uncommitted changes, or a branch. Every check comes before the first write. */
+#include "runtime/client/code/apply.h"
+
+#include <sys/file.h>
+
+#include "runtime/client/code/baseline.h"
+#include "runtime/client/code/branch.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/code/consent.h"
+#include "runtime/client/code/merge.h"
+#include "runtime/client/code/names.h"
+#include "runtime/client/code/objects.h"
+#include "runtime/client/code/obstacles.h"
+#include "runtime/client/code/summary.h"
+#include "runtime/client/code/transaction.h"
+
+#define SHORTEST_ID 7
+
+static void apply_free(struct apply *apply)
+{
+    paths_free(&apply->conflicts);
+    writes_free(&apply->writes);
+    changes_free(&apply->changes);
+    work_free(&apply->work);
+    site_close(&apply->site);
+}
+
+static int check_options(const struct args *args)
+{
+    static const char *const clashes[][2] = {
+        {"branch", "merge"}, {"branch", "undo"}, {"undo", "all"}, {"undo", "expect"}};
+    for (size_t i = 0; i < COUNT(clashes); i++)
+        if (args_has(args, clashes[i][0]) && args_has(args, clashes[i][1]))
+            return fail("usage", "--%s and --%s exclude each other", clashes[i][0], clashes[i][1]);
+    if (args->word_count > 1 && (args_has(args, "branch") || args_has(args, "undo")))
+        return fail("usage", "--branch and --undo take no paths");
+    const char *expect = args_value(args, "expect");
+    if (expect && !text_made_of(expect, LOWER_HEX, SHORTEST_ID, sizeof(object_id) - 1))
+        return fail("invalid_option", "--expect takes the `result` that `diff --json` prints");
+    return 0;
+}
+
+static int check_consent(struct apply *apply)
+{
+    const struct args *args = apply->args;
+    return consent_check(&apply->site, &apply->work,
+                         (struct consent){
+                             .expect = args_value(args, "expect"),
+                             .as_branch = apply->branch != NULL,
+                             .may_ask = !args->json && !apply->dry_run && !args_has(args, "yes"),
+                         });
+}
+
+static int list_changes(struct apply *apply)
+{
+    if (changes_between(&apply->site, &apply->work, apply->base, apply->target, &apply->changes) <
+        0)
+        return -1;
+    return args_has(apply->args, "allow-embedded-repository")
+               ? 0
+               : changes_check_embedded(&apply->site, &apply->work, &apply->changes);
+}
+
+static int make_branch(struct apply *apply)
+{
+    object_id_copy(apply->base, apply->work.refs.id[REF_START]);
+    object_id_copy(apply->target, apply->work.refs.id[REF_RESULT]);
+    if (branch_check(&apply->site, apply->branch) < 0 || list_changes(apply) < 0 ||
+        check_consent(apply) < 0)
+        return -1;
+    return apply->dry_run ? 0 : branch_make(&apply->site, &apply->work, apply->branch);
+}
+
+/* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */
+static void lock_project(const struct apply *apply)
+{
+    TEMP_FAILURE_RETRY(flock(apply->work.top, LOCK_EX));
+}
+
+static int check_writes(struct apply *apply)
+{
+    if (writes_check_obstacles(apply->work.top, &apply->writes) < 0)
+        return -1;
+    for_each_write (write, &apply->writes)
+        if (write->conflict)
+            paths_add(&apply->conflicts, write->path);
+    if (apply->conflicts.count == 0 || apply->merges)
+        return 0;
+    apply_fail_conflicts(apply, "changes_do_not_apply",
+                         apply->undoes ? "taking the apply back conflicts with your later edits in"
+                                       : "the work conflicts with your own changes to");
+    return fail_hint("Change those files and try again, or add --merge for conflict markers.");
+}
+
+/* What cannot be written is not agreed on. */
+static int record_step(struct apply *apply)
+{
+    const struct site *site = &apply->site;
+    const struct refs *refs = &apply->work.refs;
+    scoped_paths left = {0};
+    for_each_write (write, &apply->writes)
+        if (write->action == ACTION_LEAVE)
+            side_entry(&left, write->path, &apply->changes.items[write->number].old);
+    struct step step;
+    object_id_copy(step.base, apply->base);
+    git_resolve(&site->repo, "HEAD", step.head);
+    object_id_copy(apply->writes.from, refs->id[REF_APPLIES]);
+    if (objects_commit_with(site, apply->target, &left, ARGS(apply->base), step.agreed) < 0)
+        return -1;
+    return applies_extend(site, refs, &step, apply->writes.to);
+}
+
+static int make_changes(struct apply *apply)
+{
+    struct site *site = &apply->site;
+    struct work *work = &apply->work;
+    const struct changes *changes = &apply->changes;
+    char *const *paths = apply->args->words + 1;
+    if (check_consent(apply) < 0)
+        return -1;
+    lock_project(apply);
+    if (baseline_choose(site, work, args_has(apply->args, "all"), apply->base) < 0 ||
+        baseline_select(site, work, apply->base, paths, apply->target) < 0 ||
+        list_changes(apply) < 0)
+        return -1;
+    if (changes->count == 0)
+        return fail("nothing_to_apply", "space %s has %s%s", site->space->id,
+                    work->applies.count ? "nothing new since the last apply"
+                                        : "no changes to apply",
+                    *paths ? " in those paths" : "");
+    if (changes_check_bytes(site, changes) < 0 || changes_check_depth(site, changes) < 0 ||
+        changes_check_names(site, work, changes) < 0 ||
+        merge_changes(site, work, changes, &apply->writes) < 0 || check_writes(apply) < 0)
+        return -1;
+    if (apply->dry_run)
+        return 0;
+    if (record_step(apply) < 0 || transaction_run(site, work->top, &work->refs, &apply->writes) < 0)
+        return -1;
+    consent_note_applied(site, !*paths);
+    return 0;
+}
+
+static int undo(struct apply *apply)
+{
+    struct site *site = &apply->site;
+    struct work *work = &apply->work;
+    scoped_writes applied = WRITES_INIT;
+    int found = writes_load(site, WRITTEN, &applied);
+    if (found < 0)
+        return -1;
+    if (!found || !text_equal(applied.to, work->refs.id[REF_APPLIES])) {
+        error_set("nothing_to_undo", "space %s has no apply to take back", site->space->id);
+        return fail_hint("Only the last apply can be taken back, and only once.");
+    }
+    lock_project(apply);
+    if (merge_undo(site, work, &applied, &apply->writes) < 0 || check_writes(apply) < 0)
+        return -1;
+    object_id_copy(apply->writes.from, applied.to);
+    object_id_copy(apply->writes.to, applied.from);
+    return apply->dry_run ? 0 : transaction_run(site, work->top, &work->refs, &apply->writes);
+}
+
+static void advise(const struct apply *apply)
+{
+    static const char *const complete[] = {
+        "nothing_to_apply", "nothing_to_undo", "embedded_repository",   "work_moved_on",
+        "apply_declined",   "invalid_path",    "changes_partly_applied"};
+    for (size_t i = 0; i < COUNT(complete); i++)
+        if (error_is(complete[i]))
+            return;
+    const char *hint = last_error()->hint;
+    error_set_hint("Your files are untouched.%s%s", *hint ? " " : "", hint);
+    if (!apply->undoes)
+        error_set_hint("%s\nTo get the work as a branch: %s apply --branch NAME %s", hint,
+                       apply->site.command, apply->site.space->id);
+}
+
+int transfer_apply(struct space *space, const struct args *args)
+{
+    scoped(apply_free) struct apply apply = {
+        .work = WORK_INIT,
+        .writes = WRITES_INIT,
+        .args = args,
+        .branch = args_value(args, "branch"),
+        .merges = args_has(args, "merge"),
+        .dry_run = args_has(args, "dry-run"),
+        .undoes = args_has(args, "undo"),
+    };
+    struct site *site = &apply.site;
+    if (check_options(args) < 0 || site_open(space, args, site) < 0)
+        return -1;
+    if ((apply.undoes ? work_open(site, false, &apply.work) : bring_out(site, &apply.work)) < 0)
+        return fail_with_warnings(site, args->json);
+    if ((apply.branch   ? make_branch(&apply)
+         : apply.undoes ? undo(&apply)
+                        : make_changes(&apply)) == 0)
+        return apply_report(&apply);
+    if (!apply.branch)
+        advise(&apply);
+    return fail_with_warnings(site, args->json);
+}

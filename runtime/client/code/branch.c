@@ -1,0 +1,43 @@
+#include "runtime/client/code/branch.h"
+
+#include "runtime/client/code/objects.h"
+
+int branch_check(const struct site *site, const char *name)
+{
+    /* Git would expand a name such as "@{-1}", so it must come back as it went in. */
+    scoped_free char *echoed =
+        *name == '-' ? NULL : git_text(&site->repo, ARGS("check-ref-format", "--branch", name));
+    if (!text_equal(echoed, name))
+        return fail("invalid_branch_name", "git does not allow \"%s\" as a branch's name", name);
+    scoped_free char *ref = text_format("refs/heads/%s", name);
+    scoped_free char *current = git_current_branch(&site->repo);
+    /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
+    if (!git_resolve(&site->repo, ref, (object_id){0}) && !text_equal(current, ref))
+        return 0;
+    error_set("branch_exists", "the branch %s exists", name);
+    return fail_hint("Choose another name.");
+}
+
+int branch_make(struct site *site, struct work *work, const char *name)
+{
+    const char *result = work->refs.id[REF_RESULT];
+    if (!text_equal(site->refs_dir, site->git_dir) &&
+        objects_copy(site, &(struct repo){.git_dir = site->refs_dir}, result,
+                     ARGS(arrival_id(site, "staged")), site->git_dir) < 0)
+        return -1;
+    scoped_free char *ref = text_format("refs/heads/%s", name);
+    struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
+                             .outlives_us = true};
+    if (git_do(&site->repo, create) < 0)
+        return strstr(last_error()->message, " exists") ? fail_as("branch_exists") : -1;
+    if (!site->plain)
+        return refs_set(site, &work->refs, REF_BRANCHED, result);
+    /* A plain folder's branch goes when the space does, so it saves no work. */
+    scoped_free char *repository = text_shell_word(site->git_dir);
+    scoped_free char *branch = text_shell_word(name);
+    site_warn(site,
+              "the project is no repository, so the branch lasts as long as the space. "
+              "To keep it: git clone --branch %s %s DIR",
+              branch, repository);
+    return 0;
+}

@@ -1,0 +1,354 @@
+/*
+ * The way in. The user's state becomes a chain of up to three commits: the base (HEAD), what is
+ * staged, and the start (every file that is not ignored). One pack carries them, cut off behind the
+ * base. Inside, the start becomes the work tree, the staged tree the index, and the base HEAD.
+ */
+#include "runtime/client/code/bring_in.h"
+
+#include <sys/stat.h>
+
+#include "policy/plan.h"
+#include "policy/risk.h"
+#include "runtime/base/io.h"
+#include "runtime/base/tree.h"
+#include "runtime/cli/output.h"
+#include "runtime/cli/remote/ssh_server.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/code/inside.h"
+#include "runtime/client/code/largest.h"
+#include "runtime/client/code/leftovers.h"
+#include "runtime/client/code/moved.h"
+#include "runtime/client/code/objects.h"
+#include "runtime/client/code/refs.h"
+#include "runtime/client/code/snapshot.h"
+#include "runtime/client/code/submodules.h"
+#include "runtime/supervisor/egress/egress.h"
+
+#define IDENTITY_LENGTH 256
+
+struct chain {
+    struct repo repo; /* the user's, with new objects going to the scratch folder */
+    object_id base, staged, start;
+    object_id tree; /* of the newest of them so far */
+    bool has_history;
+    char *raw_rules;
+};
+
+static void chain_free(struct chain *chain)
+{
+    free(chain->raw_rules);
+}
+
+const char *shallow_edge(const struct site *site)
+{
+    return json_is_true(json_object_get(site->arrival, "shallow")) ? arrival_id(site, "base") : "";
+}
+
+char *start_revisions(const struct site *site)
+{
+    const char *edge = shallow_edge(site);
+    return text_format("%s%s%s%s\n", *edge ? "--shallow " : "", edge, *edge ? "\n" : "",
+                       arrival_id(site, "start"));
+}
+
+static int read_base(const struct site *site, struct chain *chain)
+{
+    if (!git_resolve(&site->repo, "HEAD", chain->base))
+        return 0;
+    scoped_free char *commit = git_text(&site->repo, ARGS("cat-file", "commit", chain->base));
+    const char *tree = commit ? text_after(commit, "tree ") : NULL;
+    if (!tree)
+        return fail_context("cannot read HEAD");
+    text_put(chain->tree, sizeof chain->tree, "%.*s", (int)strcspn(tree, "\n"), tree);
+    chain->has_history = text_after(strchrnul(tree, '\n'), "\nparent ");
+    return 0;
+}
+
+/* Makes `commit` hold the tree: the parent itself, if that already does. */
+static int extend(struct chain *chain, const char *parent, const char *tree, const char *message,
+                  object_id commit)
+{
+    object_id_copy(commit, parent);
+    if (text_equal(tree, chain->tree))
+        return 0;
+    object_id_copy(chain->tree, tree);
+    return git_id(
+        &chain->repo,
+        ARGS("commit-tree", "--no-gpg-sign", "-m", message, tree, *parent ? "-p" : NULL, parent),
+        commit);
+}
+
+static void warn_of_untracked(struct site *site, const struct snapshot *snapshot)
+{
+    scoped_paths secrets = {0};
+    scoped_fd top = open_dir_at(AT_FDCWD, site->top);
+    struct largest largest = {0};
+    for_each_path (path, &snapshot->untracked) {
+        struct stat status;
+        if (path_looks_secret(path))
+            paths_add(&secrets, path);
+        if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (uint64_t)status.st_size >= LARGE_BYTES)
+            largest_consider(&largest, path, (uint64_t)status.st_size);
+    }
+    scoped_free char *large = largest_phrase(&largest);
+    if (*large)
+        site_warn(site, "large files went in because no .gitignore names them: %s", large);
+    if (!site->plain)
+        site_warn_of(site, &snapshot->untracked, "untracked files went into the space");
+    site_warn_of(site, &secrets,
+                 "these went in because no .gitignore names them, and may be secret");
+    site_warn_of(site, &snapshot->nested, "nested repositories stayed behind");
+}
+
+static int build_chain(struct site *site, bool clean, struct chain *chain)
+{
+    if (read_base(site, chain) < 0)
+        return -1;
+    if (clean) {
+        object_id_copy(chain->staged, chain->base);
+        object_id_copy(chain->start, chain->base);
+        return 0;
+    }
+    scoped(snapshot_free) struct snapshot snapshot = {.keeps_raw = true};
+    if (snapshot_take(site, &chain->repo, &snapshot) < 0)
+        return -1;
+    chain->raw_rules = snapshot_raw_rules(&snapshot);
+    warn_of_untracked(site, &snapshot);
+    if (site->plain) {
+        object_id_copy(snapshot.staged, snapshot.files);
+        if (extend(chain, "", snapshot.files, "The folder as it arrived", chain->base) < 0)
+            return -1;
+    }
+    if (extend(chain, chain->base, snapshot.staged, "Staged changes", chain->staged) < 0)
+        return -1;
+    return extend(chain, chain->staged, snapshot.files, "Unstaged and untracked files",
+                  chain->start);
+}
+
+/* The agent uses a grant's key without seeing it, so its file= must not be among what travels. */
+static int check_keys_stay(const struct site *site, const struct chain *chain)
+{
+    json_auto_t *paths = network_secret_paths(json_object_get(site->space->record, "network"));
+    const char *const commits[] = {chain->base, chain->staged, chain->start};
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        const char *rest = path && lies_within(path, site->top) ? path + strlen(site->top) : NULL;
+        for (size_t n = 0; rest && n < COUNT(commits); n++) {
+            scoped_free char *name = text_format("%s:%s", commits[n], rest + (*rest == '/'));
+            if (!*commits[n] || !git_resolve(&chain->repo, name, (object_id){0}))
+                continue;
+            error_set("invalid_grant", "%s holds a grant's key, and would go into the space", path);
+            return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
+        }
+    }
+    return 0;
+}
+
+/* The value, or "" unless it is one line of a sensible length. */
+static char *identity(const struct site *site, const char *key)
+{
+    scoped_free char *value = git_text(&site->repo, ARGS("config", "--get", key));
+    bool usable = value && strlen(value) <= IDENTITY_LENGTH && !strpbrk(value, "\r\n");
+    return text_copy(usable ? value : "");
+}
+
+static void warn_of_lfs(struct site *site)
+{
+    scoped_free char *path = text_format("%s/.gitattributes", site->top);
+    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    scoped_free char *attributes = file < 0 ? NULL : read_all(file, MEBIBYTES(1), NULL);
+    if (attributes && strstr(attributes, "filter=lfs"))
+        site_warn(site, "Git LFS files arrive as pointers");
+}
+
+static int fail_arrival(const struct site *site, const struct process *inside)
+{
+    if (inside->status != INSIDE_PATH_IN_USE)
+        return fail_at_step("code_transfer_failed", "files");
+    error_set("space_path_in_use", "%s already exists in the space", site->inner);
+    return fail_hint("Move it aside there, or use a new space.");
+}
+
+static int send_files(struct site *site, const char *subfolder)
+{
+    scoped_free char *branch = path_from_json(json_object_get(site->arrival, "branch"));
+    scoped_free char *name = identity(site, "user.name");
+    scoped_free char *email = identity(site, "user.email");
+    if (!*name || !*email)
+        site_warn(site,
+                  "git has no user.name or user.email here, so commits in the space need one");
+    warn_of_lfs(site);
+
+    scoped_free char *revisions = start_revisions(site);
+    scoped_process inside = {0};
+    struct program arrive = {
+        .argv =
+            ARGS("arrive", shallow_edge(site), arrival_id(site, "base"), arrival_id(site, "staged"),
+                 arrival_id(site, "start"), branch, subfolder, name, email),
+        .progress = "copying the project into the space",
+    };
+    struct repo from = site->repo;
+    from.objects = site->refs_dir;
+    return inside_send(site, arrive, &from, revisions, &inside) == 0 ? 0
+                                                                     : fail_arrival(site, &inside);
+}
+
+static int finish_arrival(struct site *site, const char *subfolder, bool clean)
+{
+    if (send_files(site, subfolder) < 0)
+        return -1;
+    json_t *submodules = submodules_send(site, arrival_id(site, "start"), clean);
+    if (!submodules)
+        return fail_at_step("code_unfold_failed", "submodules");
+    json_object_set_new(site->arrival, "submodules", submodules);
+    scoped_process inside = {0};
+    if (inside_run(site, (struct program){.argv = ARGS("settle")}, &inside) < 0)
+        return fail_arrival(site, &inside);
+    scoped_free char *text = json_dumps(site->arrival, 0);
+    return replace_file_at(site->state, "arrival.json", text, strlen(text), true);
+}
+
+/* A folder that git has never seen keeps its line endings, whatever the user's config says. */
+static int make_repository(const struct site *site)
+{
+    if (tree_remove(site->state, "project.git") < 0 ||
+        git_init_bare(site->git_dir, site->format) < 0)
+        return -1;
+    return git_do(&site->repo, (struct program){.argv = ARGS("config", "core.autocrlf", "false")});
+}
+
+static int prepare_repository(const struct site *site)
+{
+    if (site->plain)
+        return make_repository(site);
+    if (!refs_anchor_in(site, site->git_dir, (object_id){0}))
+        return 0;
+    error_set("space_ref_exists", "%s has had a space with the id %s", site->top, site->space->id);
+    return fail_hint("Choose another id, or delete the refs under refs/spacerun/spaces/%s/.",
+                     site->space->id);
+}
+
+/*
+ * Nothing can safely be taken out of the user's repository again, since their own commits may come
+ * to share it. So large uncommitted files never go there: the space's state holds them, and with
+ * them its refs.
+ */
+static int keep_chain(struct site *site, const struct chain *chain)
+{
+    const struct repo *from = &(struct repo){.git_dir = chain->repo.objects};
+    uint64_t bytes = 0;
+    if (site->plain || text_equal(chain->start, chain->base))
+        return 0;
+    if (tree_size(site->state, "scratch/new.git", &bytes) < 0)
+        return -1;
+    if (bytes < LARGE_BYTES)
+        return objects_copy(site, from, chain->start, ARGS(chain->base), site->git_dir);
+    scoped_free char *large = text_format("%s/" LARGE, site->state_path);
+    if (objects_copy(site, from, chain->staged, ARGS(chain->base), site->git_dir) < 0 ||
+        refs_set_anchor(site, chain->staged) < 0 || objects_borrow(site, large, site->git_dir) < 0)
+        return -1;
+    site_locate(site);
+    return objects_copy(site, from, chain->start, ARGS(chain->staged), site->refs_dir);
+}
+
+static int bring_in(struct site *site)
+{
+    if (site_enter(site) < 0)
+        return -1;
+    const json_t *project = json_object_get(site->space->record, "project");
+    bool clean = json_is_true(json_object_get(project, "clean"));
+    scoped_free char *subfolder = path_from_json(json_object_get(project, "subfolder"));
+    scoped_free char *new_objects = scratch_path(site, "new.git");
+    scoped(chain_free) struct chain chain = {.repo = site->repo};
+    chain.repo.objects = site->plain ? NULL : new_objects;
+    if (prepare_repository(site) < 0 ||
+        (!site->plain && objects_borrow(site, new_objects, site->git_dir) < 0))
+        return -1;
+    if (build_chain(site, clean, &chain) < 0)
+        return error_is("repository_has_unmerged_changes")
+                   ? -1
+                   : fail_at_step("code_in_failed", "snapshot");
+    if (check_keys_stay(site, &chain) < 0)
+        return -1;
+    if (*subfolder)
+        site_warn(site, "the whole repository at %s went into the space", site->top);
+
+    /* The mark says that the refs with this id are ours to delete. */
+    if (replace_file_at(site->state, "has-refs", "", 0, false) < 0 ||
+        keep_chain(site, &chain) < 0 ||
+        refs_set(site, &(struct refs){0}, REF_START, chain.start) < 0)
+        return fail_at_step("code_in_failed", "refs");
+    tree_remove(site->state, "scratch/new.git");
+    scoped_free char *branch = git_current_branch(&site->repo);
+    json_decref(site->arrival);
+    site->arrival = json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged,
+                              "start", chain.start, "shallow", chain.has_history, "branch",
+                              path_to_json(branch), "identity", moved_identity(site->top));
+    json_object_set_new(site->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
+    return finish_arrival(site, subfolder, clean);
+}
+
+static int open_and_bring_in(struct space *space, const struct args *args)
+{
+    scoped_site site = {0};
+    if (site_open(space, args, &site) < 0)
+        return -1;
+    if (bring_in(&site) < 0) {
+        struct error reason = *last_error();
+        leftovers_of_arrival(&site);
+        *last_error() = reason;
+        return fail_context("cannot copy %s into the space", site.top);
+    }
+    site_print_warnings(&site);
+    return 0;
+}
+
+int transfer_bring_in(struct space *space)
+{
+    if (far_project(space))
+        return far_step(space, STEP_BRING_IN);
+    return has_project(space) ? open_and_bring_in(space, NULL) : 0;
+}
+
+static int check_vacant(const struct space *space)
+{
+    if (far_project(space))
+        return far_refuse(space);
+    if (json_is_true(json_object_get(space->record, "throwaway"))) {
+        error_set("space_path_in_use", "space %s is removed when its command ends", space->id);
+        return fail_hint("Use `run --project`, or a space from `create`.");
+    }
+    if (faccessat(space->dir, "transfer/arrival.json", F_OK, 0) < 0)
+        return 0;
+    error_set("space_path_in_use", "space %s has a project already", space->id);
+    return fail_hint("A space holds one project. Create another space.");
+}
+
+int transfer_code_in(struct space *space, const struct args *args)
+{
+    if ((space->lock < 0 && space_lock(space) < 0) || check_vacant(space) < 0)
+        return -1;
+    if (transfer_tidy(space) < 0)
+        return -1;
+    json_auto_t *before = json_deep_copy(space->record);
+    if (transfer_plan(space->store, space->record, args->words[1], args_has(args, "clean")) < 0 ||
+        space_save(space) < 0)
+        return -1;
+    if (open_and_bring_in(space, args) < 0) {
+        struct error reason = *last_error();
+        json_object_clear(space->record);
+        json_object_update(space->record, before);
+        space_save(space);
+        *last_error() = reason;
+        return -1;
+    }
+    space_unlock(space);
+    transfer_history(space);
+    json_t *workdir = json_object_get(space->record, "workdir");
+    if (args->json)
+        return print_json(json_pack("{ss sO}", "id", space->id, "workdir", workdir));
+    scoped_free char *shown = path_shown(json_string_value(workdir));
+    puts(shown);
+    return 0;
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+/* Input for `git pack-objects --revs`: the project as it went in, without its history. */
+char *start_revisions(const struct site *site);
+
+/* The base when it has parents, else "". */
+const char *shallow_edge(const struct site *site);

@@ -1,0 +1,262 @@
+/*
+ * The way out. The space commits its work tree and names the commit; that name only selects what to
+ * ask for. The space then sends a pack, which goes through the quarantine.
+ */
+#include "runtime/client/code/bring_out.h"
+
+#include "policy/units.h"
+#include "runtime/client/code/bring_in.h"
+#include "runtime/client/code/inside.h"
+#include "runtime/client/code/largest.h"
+#include "runtime/client/code/moved.h"
+#include "runtime/client/code/objects.h"
+#include "runtime/client/code/quarantine.h"
+#include "runtime/client/code/submodules.h"
+#include "runtime/client/code/transaction.h"
+
+struct report {
+    object_id result;
+    const char *repository; /* "own" or "spare", as code.sh has it */
+};
+
+static int parse_report(const struct process *inside, struct work *work, struct report *report)
+{
+    const char *text = inside->out.text, *end = text + inside->out.length;
+    if (!object_id_valid(text) || strlen(text) != strlen(work->refs.id[REF_START]))
+        return fail("result_missing", "the space named no result");
+    object_id_copy(report->result, text);
+    struct paths *list = &work->unmerged;
+    for (text += strlen(text) + 1; text < end; text += strlen(text) + 1) {
+        if (*text)
+            paths_add(list, text);
+        else
+            list = &work->left_out;
+    }
+    return 0;
+}
+
+static int ask_for_snapshot(const struct site *site, const struct work *work,
+                            const char *repository, struct process *inside)
+{
+    const char *start = work->refs.id[REF_START];
+    scoped(changes_free) struct changes applied = {0};
+    scoped_paths added = {0};
+    if (work->applies.count > 0 &&
+        changes_list(site, &work->objects, start, applies_last(&work->applies, &work->refs),
+                     &applied) < 0)
+        return -1;
+    for_each_change (change, &applied)
+        if (!change->old.mode && is_blob(&change->new))
+            side_entry(&added, change->path, &change->new);
+    struct program snapshot = {
+        .argv = ARGS("snapshot", repository, start),
+        .input = added.text,
+        .input_length = added.length,
+        .progress = "reading the work in the space",
+    };
+    return inside_run(site, snapshot, inside);
+}
+
+/* The files are worth having even when the agent has wrecked its repository. */
+static int snapshot_in_spare(struct site *site, const struct work *work, struct process *inside)
+{
+    scoped_free char *complaint = complaint_of(inside);
+    scoped_free char *revisions = start_revisions(site);
+    struct program make = {.argv =
+                               ARGS("make_spare", shallow_edge(site), arrival_id(site, "base"))};
+    process_clear(inside);
+    if (inside_send(site, make, &work->project, revisions, inside) < 0)
+        return -1;
+    process_clear(inside);
+    site_warn(site,
+              "the repository in the space is damaged, so its files come out without its "
+              "commits. It says: %s",
+              complaint);
+    return ask_for_snapshot(site, work, "spare", inside);
+}
+
+static int take_snapshot(struct site *site, struct work *work, struct report *report)
+{
+    scoped_process inside = {0};
+    report->repository = "own";
+    int taken = ask_for_snapshot(site, work, report->repository, &inside);
+    if (inside.status == INSIDE_PROJECT_GONE)
+        return fail("result_missing", "%s is gone from the space", site->inner);
+    if (taken < 0 && error_is("result_too_many_changes"))
+        return -1;
+    if (taken < 0 && error_is("space_command_failed")) {
+        report->repository = "spare";
+        taken = snapshot_in_spare(site, work, &inside);
+    }
+    return taken < 0 ? fail_at_step("code_out_failed", "snapshot")
+                     : parse_report(&inside, work, report);
+}
+
+static int receive_pack(const struct site *site, const struct work *work,
+                        const struct report *report)
+{
+    const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
+    scoped_fd file = quarantine_open_pack(site);
+    scoped_process inside = {0};
+    struct program pack = {
+        .argv =
+            ARGS("pack", report->repository, report->result, start, *previous ? previous : start),
+        .spool_fd = file,
+        .output_limit = site->caps.transfer,
+        .progress = "bringing the work out",
+    };
+    if (file >= 0 && inside_run(site, pack, &inside) == 0)
+        return 0;
+    if (inside.err.text && strstr(inside.err.text, "bad object"))
+        return fail_as("result_ref_missing");
+    if (!error_is("command_output_too_large") || !inside.out.overflowed)
+        return fail_at_step("code_out_failed", "transfer");
+    char size[SIZE_TEXT];
+    error_set("result_transfer_too_large", "the space sent more than %s",
+              format_size(site->caps.transfer, size));
+    return fail_hint("Raise --max-transfer and --max-size.");
+}
+
+int work_elsewhere(const struct site *site, const char *const known[4], struct paths *places)
+{
+    scoped_process inside = {0};
+    struct program strays = {.argv = ARGS("strays", known[0], known[1], known[2], known[3])};
+    if (inside_run(site, strays, &inside) < 0)
+        return -1;
+    paths_add_listing(places, inside.out.text, inside.out.length);
+    return 0;
+}
+
+/* A hint only, so a failure to get it is none. */
+static void warn_of_strays(struct site *site, const struct work *work, const struct report *report)
+{
+    scoped_paths places = {0};
+    if (text_equal(report->repository, "own") &&
+        work_elsewhere(site, (const char *[4]){work->refs.id[REF_START], report->result},
+                       &places) == 0)
+        site_warn_of(site, &places,
+                     "only the space's current branch comes out, and there is work on another "
+                     "branch, in a stash or in a second work tree");
+}
+
+/* The host has refused to read the files, so their sizes are the space's word. */
+static int name_largest(const struct site *site, const struct work *work,
+                        const struct report *report)
+{
+    if (!error_is("result_too_large") && !error_is("result_transfer_too_large"))
+        return -1;
+    struct error reason = *last_error();
+    scoped_process inside = {0};
+    struct program ask = {
+        .argv = ARGS("largest", report->repository, report->result, work->refs.id[REF_START])};
+    struct largest largest = {0};
+    if (inside_run(site, ask, &inside) == 0)
+        for_each_path (entry, &LISTING(&inside)) { /* "<size> <path>" */
+            char *path;
+            uint64_t size = strtoull(entry, &path, 10);
+            largest_consider(&largest, path + (*path == ' '), size);
+        }
+    *last_error() = reason;
+    return fail_naming_largest(&largest);
+}
+
+static int fetch(struct site *site, struct work *work)
+{
+    struct report report;
+    if (take_snapshot(site, work, &report) < 0)
+        return -1;
+    const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
+    bool is_new = !text_equal(report.result, previous);
+    if (is_new && (receive_pack(site, work, &report) < 0 ||
+                   quarantine_inspect(site, work, report.result) < 0))
+        return name_largest(site, work, &report);
+    if (submodules_changed(site, &work->in_submodules) < 0)
+        return fail_at_step("code_out_failed", "submodules");
+    warn_of_strays(site, work, &report);
+    site_rest(site);
+
+    if (changes_list(site, &work->objects, start, report.result, &work->all) < 0 ||
+        (is_new && objects_copy(site, &work->objects, report.result, ARGS(start, previous),
+                                site->refs_dir) < 0))
+        return -1;
+    return refs_set(site, &work->refs, REF_RESULT, report.result);
+}
+
+static int explain_failure(const struct site *site)
+{
+    struct error *error = last_error();
+    bool timed_out = error_is("command_timeout") || strstr(error->details, "command_timeout");
+    if (!text_after(error->code, "result_") && !error_is("code_out_failed"))
+        fail_at_step("code_out_failed", "measure");
+    if (!*error->hint)
+        error_set_hint("%sThe project is untouched. To get the files as they are: %s cp %s:%s DIR",
+                       timed_out ? "Raise --timeout if the work is large. " : "", site->command,
+                       site->space->id, site->inner);
+    return fail_context("cannot bring the work out");
+}
+
+static void warn_of_gaps(struct site *site, struct work *work)
+{
+    changes_nested(&work->all, &work->nested);
+    scoped_free char *uncopied = text_format("do not come out (`%s cp %s:%s/PATH DEST` copies one)",
+                                             site->command, site->space->id, site->inner);
+    const struct {
+        const struct paths *paths;
+        const char *what;
+    } gaps[] = {
+        {&work->nested, "the files of nested repositories"},
+        {&work->in_submodules, "changes in submodules"},
+        {&work->left_out, "paths that git could not read or store"},
+    };
+    for (size_t i = 0; i < COUNT(gaps); i++) {
+        scoped_free char *text = text_format("%s %s", gaps[i].what, uncopied);
+        site_warn_of(site, gaps[i].paths, text);
+    }
+    site_warn_of(site, &work->unmerged, "an unfinished merge left conflict markers in");
+}
+
+int work_open(struct site *site, bool wakes, struct work *work)
+{
+    bool anchored = moved_find_project(site);
+    if ((work->top = site_open_top(site)) < 0 || (wakes ? site_enter(site) : site_lock(site)) < 0)
+        return -1;
+    if (!site->arrival || !anchored || refs_read(site, &work->refs) < 0 ||
+        !*work->refs.id[REF_START]) {
+        error_set("space_start_missing", "%s has no record of what went into space %s", site->top,
+                  site->space->id);
+        return fail_hint("If the project has moved, run this from inside it. To get the files as "
+                         "they are: %s cp %s:%s DIR",
+                         site->command, site->space->id, site->inner);
+    }
+    if (transaction_recover(site, work->top, &work->refs) < 0 ||
+        applies_read(site, &work->refs, &work->applies) < 0)
+        return -1;
+    if (*work->refs.id[REF_SAVED])
+        site_warn(site,
+                  "an earlier apply was cut short. Your files as they were before it are in the "
+                  "git tree refs/spacerun/spaces/%s/saved",
+                  site->space->id);
+    return quarantine_make(site, work) < 0 ? explain_failure(site) : 0;
+}
+
+int bring_out(struct site *site, struct work *work)
+{
+    if (work_open(site, true, work) < 0)
+        return -1;
+    if (fetch(site, work) < 0)
+        return explain_failure(site);
+    warn_of_gaps(site, work);
+    return 0;
+}
+
+void work_free(struct work *work)
+{
+    fd_close(&work->top);
+    free(work->objects_path);
+    applies_free(&work->applies);
+    changes_free(&work->all);
+    paths_free(&work->nested);
+    paths_free(&work->unmerged);
+    paths_free(&work->left_out);
+    paths_free(&work->in_submodules);
+}

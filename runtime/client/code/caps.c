@@ -1,0 +1,63 @@
+#include "runtime/client/code/caps.h"
+
+#include <sys/param.h>
+
+#include "policy/units.h"
+#include "runtime/client/code/git.h"
+
+#define DEFAULT_CHANGES 100000
+#define MOST_CHANGES 100000000
+#define LARGEST_SIZE MEBIBYTES(1 << 20)
+
+const struct flag timeout_flags[] = {
+    {"timeout", 0, "DURATION", false, "Give each step this long, from 1s to 24h (default 10m)"},
+    {0},
+};
+
+const struct flag cap_flags[] = {
+    {"max-transfer", 0, "SIZE", false, "Most compressed bytes to bring out (default 256m)"},
+    {"max-size", 0, "SIZE", false, "Most bytes of new files and commits, inflated (default 128m)"},
+    {"max-changes", 0, "N", false, "Most changed paths, and most new objects (default 100000)"},
+    {"max-apply", 0, "SIZE", false, "Most old and new bytes in one apply (default 128m)"},
+    {0},
+};
+
+static const char *given(const struct args *args, const char *name)
+{
+    return args && verb_flag(args->verb, name) ? args_value(args, name) : NULL;
+}
+
+static int read_size(const struct args *args, const char *name, uint64_t *bytes)
+{
+    const char *text = given(args, name);
+    if (text && (parse_size(text, bytes) < 0 || *bytes == 0 || *bytes > LARGEST_SIZE))
+        return fail("invalid_limit", "--%s takes a size from 1 byte to 1024g, such as 512m", name);
+    return 0;
+}
+
+int caps_read(const struct args *args, struct caps *caps)
+{
+    *caps = (struct caps){
+        .timeout_ms = MINUTES(10),
+        .transfer = MEBIBYTES(256),
+        .size = MEBIBYTES(128),
+        .changes = DEFAULT_CHANGES,
+        .apply = MEBIBYTES(128),
+    };
+    const char *timeout = given(args, "timeout"), *changes = given(args, "max-changes");
+    if (timeout && (parse_duration(timeout, &caps->timeout_ms) < 0 || caps->timeout_ms < 1000 ||
+                    caps->timeout_ms > MINUTES(24 * 60)))
+        return fail("invalid_timeout", "--timeout takes a duration from 1s to 24h");
+    if (changes && parse_count(changes, 1, MOST_CHANGES, &caps->changes) < 0)
+        return fail("invalid_limit", "--max-changes takes a number from 1 to %d", MOST_CHANGES);
+    if (read_size(args, "max-transfer", &caps->transfer) < 0 ||
+        read_size(args, "max-size", &caps->size) < 0 ||
+        read_size(args, "max-apply", &caps->apply) < 0)
+        return -1;
+
+    caps->non_blob = MAX(MEBIBYTES(4), caps->size / 32);
+    caps->memory = MEBIBYTES(256) + 3 * caps->size;
+    caps->listing = MAX(MEBIBYTES(64), MEBIBYTES(64) * caps->changes / DEFAULT_CHANGES);
+    caps->depth = 32 * caps->changes;
+    return 0;
+}

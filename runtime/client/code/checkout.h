@@ -1,0 +1,85 @@
+/*
+ * A site is a space and its project, opened for one transfer. The host's side of the story is in
+ * the space's folder, out of the agent's reach:
+ *
+ *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, rawRules,
+ *                            submodules: [{path, tree}]}
+ *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
+ *   transfer/has-refs       there once the repository has refs of this space
+ *   transfer/history        there once the history has arrived
+ *   transfer/project.git    the git data of a project that is a plain folder
+ *   transfer/large.git      the refs and objects of a space that took large uncommitted files in
+ *   transfer/review.json    see consent.h
+ *   transfer/writing, written   see writes.h
+ *   transfer/lock           held during a transfer, and by any git that outlives one
+ *   transfer/scratch/       emptied before and after each transfer
+ */
+#pragma once
+
+#include "runtime/client/code/caps.h"
+#include "runtime/client/code/git.h"
+#include "runtime/client/code/paths.h"
+#include "runtime/host/store/store.h"
+
+#define LARGE "large.git"
+
+struct site {
+    struct space *space;
+    struct caps caps;
+    char *top;        /* the project on the host */
+    char *inner;      /* and in the space */
+    char *state_path; /* of transfer/ */
+    char *git_dir;    /* the user's, or project.git */
+    char *refs_dir;   /* where the space's refs and objects are: git_dir, or large.git */
+    char *command;    /* "spacerun", with what it takes to name this space's owner and machine */
+    const char *format;
+    bool plain;
+    struct repo repo; /* the user's */
+    int state, lock, tether;
+    bool locked_space;
+    json_t *arrival;  /* NULL until the files have arrived */
+    json_t *warnings; /* strings */
+};
+#define scoped_site scoped(site_close) struct site
+
+static inline bool has_project(const struct space *space)
+{
+    return json_is_object(json_object_get(space->record, "project"));
+}
+
+/* Reads the record. Takes no lock and starts nothing. */
+int site_open(struct space *space, const struct args *args, struct site *site);
+void site_close(struct site *site);
+
+/* Makes a stopped space run, then takes the transfer's lock and gives an empty scratch folder. */
+int site_enter(struct site *site);
+/* The second half of that. */
+int site_lock(struct site *site);
+/* Stops the space if site_enter() started it. */
+void site_rest(struct site *site);
+/* Undoes all of site_enter(). Open scratch files stay readable. */
+void site_leave(struct site *site);
+
+/* Works out `top`, `git_dir`, `refs_dir` and `repo` anew, from the record and the state. */
+void site_locate(struct site *site);
+
+/* Fails with "project_folder_missing" when the project has been moved or deleted. */
+int site_open_top(const struct site *site);
+
+/* True for a path of the work tree at `top` that lies in spacerun's own state folder. */
+bool site_in_store(const struct site *site, const char *top, const char *path);
+
+char *scratch_path(const struct site *site, const char *name);
+/* A new, empty file, open to read and write. */
+int scratch_file(const struct site *site, const char *name);
+
+/* A member of arrival.json, or "". */
+const char *arrival_id(const struct site *site, const char *name);
+
+void site_warn(struct site *site, const char *format, ...) PRINTF(2);
+/* "<text>: a, b and 3 more", unless there are none. */
+void site_warn_of(struct site *site, const struct paths *paths, const char *text);
+void site_print_warnings(struct site *site);
+
+/* Gives the recorded error this code, and keeps the old one as details.cause. */
+int fail_at_step(const char *code, const char *step);

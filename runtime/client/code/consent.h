@@ -1,0 +1,19 @@
+/*
+ * Whether the user means this apply: the work that they saw, on the branch that they are on.
+ * review.json is {shown, branch}: the result of the last `diff`, and the branch of the last apply.
+ */
+#pragma once
+
+#include "runtime/client/code/bring_out.h"
+
+struct consent {
+    const char *expect; /* --expect, or NULL */
+    bool as_branch;     /* commits then count too, and the user's own branch does not */
+    bool may_ask;
+};
+
+void consent_note_shown(const struct site *site, const char *result);
+void consent_note_applied(const struct site *site, bool whole);
+
+/* "work_moved_on", "apply_declined". */
+int consent_check(struct site *site, const struct work *work, struct consent consent);

@@ -1,0 +1,109 @@
+#include "runtime/client/code/inside.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "runtime/base/io.h"
+
+/* The space kills the step this long after we have given up on it. */
+#define INNER_MARGIN_MS 5000
+#define MOST_WORDS 48
+#define PIPE_SIZE (1 << 20)
+
+__asm__(".pushsection .rodata\n"
+        "inside_script: .incbin \"runtime/untrusted/code.sh\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char inside_script[] __attribute__((visibility("hidden")));
+
+static size_t append(const char **argv, size_t used, const char *const *words)
+{
+    while (*words && used + 1 < MOST_WORDS)
+        argv[used++] = *words++;
+    return used;
+}
+
+static int explain(const struct site *site, const struct process *inside)
+{
+    if (inside->status == INSIDE_NO_GIT) {
+        error_set("command_not_found", "space %s has no git", site->space->id);
+        return fail_hint("A space with a project needs git and sh. Use an image that has them.");
+    }
+    scoped_free char *complaint = complaint_of(inside);
+    return fail("space_command_failed", "the space says: %s", complaint);
+}
+
+int inside_run(const struct site *site, struct program call, struct process *inside)
+{
+    const struct space *space = site->space;
+    const char *host = json_string_value(json_object_get(space->record, "host"));
+    call.timeout_ms = call.timeout_ms ? call.timeout_ms : site->caps.timeout_ms;
+    scoped_free char *timeout = text_format("%lldms", (long long)call.timeout_ms + INNER_MARGIN_MS);
+
+    /* G15. The user's -e may name a library in a folder that the agent can write. */
+    bool stopped = site->tether >= 0 || space->woken;
+    scoped_free char *raw_rules = path_from_json(json_object_get(site->arrival, "rawRules"));
+    const char *argv[MOST_WORDS] = {"/proc/self/exe"};
+    size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
+    used =
+        append(argv, used,
+               ARGS("exec", "-T", "--owner", space->store->owner, "-w", "/", "--timeout", timeout));
+    if (stopped)
+        used = append(argv, used,
+                      ARGS("-eLD_PRELOAD=", "-eLD_AUDIT=", "-eLD_LIBRARY_PATH=", "-eGCONV_PATH="));
+    used = append(argv, used,
+                  ARGS(space->id, "--", "/bin/sh", "-c", inside_script, "spacerun", site->inner,
+                       site->format, stopped ? "stopped" : "running", raw_rules));
+    append(argv, used, call.argv);
+    call.argv = argv;
+    if (process_start(&call, inside) < 0)
+        return -1;
+    text_put(inside->name, sizeof inside->name, "git in the space");
+    int status = process_finish(inside);
+    return status <= 0 ? status : explain(site, inside);
+}
+
+static int file_with(const char *text)
+{
+    scoped_fd file = memfd_create("revisions", MFD_CLOEXEC);
+    if (file < 0 || write_all(file, text, strlen(text)) < 0 || lseek(file, 0, SEEK_SET) < 0)
+        return -1;
+    return fd_take(&file);
+}
+
+int inside_send(const struct site *site, struct program call, const struct repo *repo,
+                const char *revisions, struct process *inside)
+{
+    scoped_fd list = file_with(revisions);
+    int ends[2];
+    if (list < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("git_command_failed", "cannot make a pipe");
+    scoped_fd reader = ends[0];
+    scoped_fd writer = ends[1];
+    fcntl(writer, F_SETPIPE_SZ, PIPE_SIZE);
+
+    /* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
+    scoped_process git = {0};
+    struct program pack = {
+        .argv = ARGS(FLAT_MEMORY, "pack-objects", "--revs", "--stdout", "--quiet",
+                     "--delta-base-offset", "--window=0", "--compression=1"),
+        .input_fd = list,
+        .output_fd = writer,
+        .timeout_ms = site->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,
+    };
+    if (git_start(repo, pack, &git) < 0)
+        return -1;
+    fd_close(&writer);
+    call.input_fd = reader;
+    int received = inside_run(site, call, inside);
+    fd_close(&reader);
+    if (received < 0 && !error_is("space_command_failed"))
+        return -1;
+
+    /* When both ends fail, the sender is the cause, unless it only lost its reader. */
+    struct error reason = *last_error();
+    if (git_finish(&git) < 0 && git.status != 128 + SIGPIPE && !strstr(git.err.text, "Broken pipe"))
+        return -1;
+    *last_error() = reason;
+    return received;
+}

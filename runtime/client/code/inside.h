@@ -1,0 +1,21 @@
+/* The one way into a space: a step of code.sh, run through `spacerun exec`. */
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+/* Statuses of code.sh that mean something. */
+enum {
+    INSIDE_PATH_IN_USE = 17,
+    INSIDE_PROJECT_GONE = 18,
+    INSIDE_NO_GIT = 19,
+};
+
+/*
+ * call.argv is the step's name and arguments. A status other than 0 is "space_command_failed",
+ * and is in inside->status. Everything in `inside` is the agent's word.
+ */
+int inside_run(const struct site *site, struct program call, struct process *inside);
+
+/* The same, with a pack of these revisions of `repo` on its stdin. */
+int inside_send(const struct site *site, struct program call, const struct repo *repo,
+                const char *revisions, struct process *inside);

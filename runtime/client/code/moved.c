@@ -1,0 +1,87 @@
+#include "runtime/client/code/moved.h"
+
+#include <sys/stat.h>
+
+#include "runtime/client/code/disk.h"
+#include "runtime/client/code/refs.h"
+
+/* A new folder often gets the number of a deleted one, but not its time of birth. */
+json_t *moved_identity(const char *folder)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, folder, 0, STATX_INO | STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return NULL;
+    return json_sprintf("%llu %lld.%09u", status.stx_ino, status.stx_btime.tv_sec,
+                        status.stx_btime.tv_nsec);
+}
+
+static bool is_same_folder(const struct site *site, const char *folder)
+{
+    json_auto_t *identity = moved_identity(folder);
+    return json_equal(identity, json_object_get(site->arrival, "identity"));
+}
+
+static bool has_our_start(const struct site *site, const char *git_dir)
+{
+    object_id anchor;
+    return git_dir && refs_anchor_in(site, git_dir, anchor) &&
+           (!site->arrival || text_equal(anchor, arrival_id(site, "start")) ||
+            text_equal(anchor, arrival_id(site, "staged")));
+}
+
+static bool turn_to(struct site *site, const char *top, const char *repository)
+{
+    struct space *space = site->space;
+    bool locks = space->lock < 0;
+    if (space_lock(space) < 0)
+        return false;
+    json_t *project = json_object_get(space->record, "project");
+    json_object_set_new(project, "path", path_to_json(top));
+    if (repository)
+        json_object_set_new(project, "repository", path_to_json(repository));
+    bool saved = space_save(space) == 0;
+    if (locks)
+        space_unlock(space);
+    if (!text_equal(site->top, top))
+        site_warn(site, "the project has moved from %s to %s", site->top, top);
+    site_locate(site);
+    return saved;
+}
+
+static bool find_plain_folder(struct site *site)
+{
+    bool present = access(site->top, F_OK) == 0;
+    if (present && is_same_folder(site, site->top))
+        return true;
+    scoped_free char *folder = getcwd(NULL, 0);
+    for (; folder && folder_length(folder) > 0; folder[folder_length(folder) - 1] = '\0')
+        if (is_same_folder(site, folder))
+            return turn_to(site, folder, NULL);
+    return present;
+}
+
+static bool is_main_checkout(const char *top, const char *git_dir)
+{
+    return text_equal(text_after(git_dir, top), "/.git");
+}
+
+/* All work trees of a repository share its refs, so those alone do not say which one went in. */
+static bool find_work_tree(struct site *site)
+{
+    scoped_free char *top = git_text(&(struct repo){0}, ARGS("rev-parse", "--show-toplevel"));
+    scoped_free char *repository = top ? git_common_dir(top) : NULL;
+    return has_our_start(site, repository) &&
+           (text_equal(top, site->top) || is_same_folder(site, top) ||
+            (is_main_checkout(site->top, site->git_dir) && is_main_checkout(top, repository))) &&
+           turn_to(site, top, repository);
+}
+
+bool moved_find_project(struct site *site)
+{
+    if (site->plain)
+        return find_plain_folder(site);
+    if (access(site->top, F_OK) == 0 && has_our_start(site, site->git_dir))
+        return true;
+    return site->arrival && find_work_tree(site);
+}

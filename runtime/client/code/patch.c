@@ -1,0 +1,23 @@
+#include "runtime/client/code/patch.h"
+
+int patch_build(const struct site *site, const struct work *work, const char *from, const char *to,
+                bool exact)
+{
+    scoped_fd patch = scratch_file(site, "patch");
+    struct program build = {
+        .argv = ARGS("-c", exact ? "core.quotePath=true" : "core.quotePath=false", "diff-tree",
+                     "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color",
+                     "--ignore-submodules=none", exact ? "--binary" : "--patch",
+                     exact ? "--full-index" : "--abbrev", from, to, "--"),
+        .spool_fd = patch,
+        /* A line of one byte doubles, and each path stands in its header four times. */
+        .output_limit = 2 * site->caps.apply + 4 * site->caps.listing,
+        .timeout_ms = site->caps.timeout_ms,
+        .progress = "building the patch",
+    };
+    if (patch < 0 || git_do(&work->objects, build) < 0)
+        return fail_as("patch_not_possible");
+    if (lseek(patch, 0, SEEK_SET) < 0)
+        return fail_errno("patch_not_possible", "cannot read the patch");
+    return fd_take(&patch);
+}

@@ -1,0 +1,106 @@
+#include "runtime/client/code/paths.h"
+
+#include "runtime/base/text.h"
+#include "runtime/cli/output.h"
+
+#define NAMES_IN_PHRASE 5
+#define SHOWN_LENGTH 200
+
+void paths_add(struct paths *paths, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    if (paths->length + size > paths->capacity) {
+        paths->capacity = 2 * (paths->length + size);
+        paths->text = reallocate(paths->text, paths->capacity, 1);
+    }
+    memcpy(paths->text + paths->length, path, size);
+    paths->length += size;
+    paths->count++;
+}
+
+void paths_add_joined(struct paths *paths, const char *folder, const char *path)
+{
+    scoped_free char *joined = text_format("%s%s%s", folder, *folder ? "/" : "", path);
+    paths_add(paths, joined);
+}
+
+void paths_add_listing(struct paths *paths, const char *listing, size_t length)
+{
+    for (const char *end; (end = memchr(listing, '\0', length)); listing = end + 1) {
+        length -= (size_t)(end + 1 - listing);
+        if (*listing)
+            paths_add(paths, listing);
+    }
+}
+
+void paths_free(struct paths *paths)
+{
+    free(paths->text);
+    *paths = (struct paths){0};
+}
+
+char *path_shown(const char *path)
+{
+    size_t length = strlen(path);
+    if (length <= SHOWN_LENGTH)
+        return text_escape(path, length, "");
+    scoped_free char *ends =
+        text_format("%.*s...%s", SHOWN_LENGTH / 2, path, path + length - SHOWN_LENGTH / 2);
+    return text_escape(ends, strlen(ends), "");
+}
+
+char *paths_phrase(const struct paths *paths)
+{
+    scoped_free char *phrase = text_copy("");
+    size_t named = 0;
+    for_each_path (path, paths) {
+        scoped_free char *shown = path_shown(path);
+        scoped_free char *before = phrase;
+        phrase = text_format("%s%s%s", before, named > 0 ? ", " : "", shown);
+        if (++named == NAMES_IN_PHRASE && named < paths->count)
+            return text_format("%s and %zu more", phrase, paths->count - named);
+    }
+    return pointer_take(&phrase);
+}
+
+json_t *paths_json(const struct paths *paths)
+{
+    json_t *names = json_array();
+    for_each_path (path, paths)
+        if (json_array_size(names) < NAMES_IN_JSON)
+            json_array_append_new(names, json_text(path));
+    return json_pack("{sI so}", "count", (json_int_t)paths->count, "paths", names);
+}
+
+char *path_quoted_line(const char *path)
+{
+    char *line = allocate(strlen(path) + 2, 2);
+    char *out = stpcpy(line, "\"");
+    for (; *path; path++) {
+        if (strchr("\"\\\n", *path))
+            *out++ = '\\';
+        *out++ = (char)(*path == '\n' ? 'n' : *path);
+    }
+    memcpy(out, "\"\n", 3);
+    return line;
+}
+
+json_t *path_to_json(const char *path)
+{
+    if (utf8_valid(path, strlen(path)))
+        return json_string(path);
+    json_t *bytes = json_array();
+    for (; *path; path++)
+        json_array_append_new(bytes, json_integer((unsigned char)*path));
+    return bytes;
+}
+
+char *path_from_json(const json_t *value)
+{
+    if (json_is_string(value))
+        return text_copy(json_string_value(value));
+    char *path = allocate(json_array_size(value) + 1, 1);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        path[i] = (char)json_integer_value(json_array_get(value, i));
+    return path;
+}

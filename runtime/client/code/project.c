@@ -1,0 +1,187 @@
+/* What kind of folder the user named, and what the record says about it. */
+#include <sha2.h>
+#include <sys/stat.h>
+
+#include "runtime/cli/remote/ssh_server.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/code/git.h"
+#include "runtime/client/code/paths.h"
+
+#define PROJECT_LABEL "openchamber.space.project"
+
+struct project {
+    char *given; /* absolute, with no links */
+    char *top, *repository, *format;
+    const char *subfolder; /* points into `given` */
+};
+
+static void project_free(struct project *project)
+{
+    free(project->given);
+    free(project->top);
+    free(project->repository);
+    free(project->format);
+}
+
+/* What lies between a folder and a path beneath it; "" for the folder itself, else NULL. */
+static const char *beneath(const char *folder, const char *path)
+{
+    const char *rest = text_after(path, text_equal(folder, "/") ? "" : folder);
+    return !rest || !*rest ? rest : *rest == '/' ? rest + 1 : NULL;
+}
+
+/* 1 in a work tree, 0 outside any repository. */
+static int find_repository(struct project *project)
+{
+    struct repo here = {.work_tree = project->given};
+    project->top = git_text(&here, ARGS("rev-parse", "--show-toplevel"));
+    if (!project->top && strstr(last_error()->message, "not a git repository (or any"))
+        return 0;
+    if (!project->top || !(project->subfolder = beneath(project->top, project->given))) {
+        if (project->top)
+            error_set("", "its work tree is %s", project->top);
+        fail_as("not_a_git_work_tree");
+        error_add_context("git cannot use %s", project->given);
+        return fail_hint(
+            "Name a folder in which `git status` works, or one outside any repository.");
+    }
+
+    here.work_tree = project->top;
+    project->format = git_text(&here, ARGS("rev-parse", "--show-object-format"));
+    project->repository = project->format ? git_common_dir(project->top) : NULL;
+    return project->repository ? 1 : fail_as("git_command_failed");
+}
+
+static char *home_folder(void)
+{
+    const char *named = getenv("HOME");
+    return named ? realpath(named, NULL) : NULL;
+}
+
+static int check_plain_folder(const struct project *project, const struct store *store, bool clean)
+{
+    if (clean) {
+        error_set("not_a_git_work_tree", "%s is in no repository, so --clean would leave nothing",
+                  project->given);
+        return fail_hint("Leave out --clean.");
+    }
+    /* With no ignore rules to hold them back, the user's keys would travel. */
+    scoped_free char *home = home_folder();
+    if ((home && beneath(project->given, home)) || beneath(store->path, project->given)) {
+        error_set("project_folder_does_not_travel", "%s holds your home folder or spacerun's state",
+                  project->given);
+        return fail_hint("Name the project's own folder.");
+    }
+    return 0;
+}
+
+/* Under a repository of dotfiles, any folder would bring the user's keys as untracked files. */
+static int check_home_stays(const struct project *project, const struct store *store)
+{
+    scoped_free char *home = home_folder();
+    if (!home || !beneath(project->top, home))
+        return 0;
+    scoped_process git = {0};
+    struct program list = {
+        .argv = ARGS("ls-files", "-z", "--others", "--exclude-standard", "--", ".*"),
+        .output_limit = MEBIBYTES(1024),
+    };
+    struct repo repo = {.work_tree = home};
+    if (git_run(&repo, list, &git) < 0)
+        return -1;
+    for_each_path (path, &LISTING(&git)) {
+        scoped_free char *absolute = text_format("%s/%s", home, path);
+        if (beneath(store->path, absolute))
+            continue;
+        scoped_free char *shown = path_shown(absolute);
+        error_set("project_folder_does_not_travel",
+                  "the repository at %s holds your home folder, so untracked files such as %s "
+                  "would go in",
+                  project->top, shown);
+        return fail_hint("Run `git init` in the project's own folder, ignore those files, or pass "
+                         "--clean.");
+    }
+    return 0;
+}
+
+static int check_repository(const struct project *project, bool clean)
+{
+    struct repo repo = {.work_tree = project->top};
+    object_id id;
+    if (clean && !git_resolve(&repo, "HEAD", id)) {
+        error_set("repository_has_no_commit", "%s has no commit, so --clean would leave nothing",
+                  project->top);
+        return fail_hint("Leave out --clean, or commit first.");
+    }
+    if (!*project->subfolder)
+        return 0;
+    scoped_free char *committed = text_format("HEAD:%s", project->subfolder);
+    scoped_free char *relative = text_format("./%s", project->subfolder);
+    if (clean ? git_resolve(&repo, committed, id)
+              : git_do(&repo, (struct program){.argv = ARGS("check-ignore", "-q", relative)}) < 0)
+        return 0;
+    error_set("project_folder_does_not_travel", "%s is %s in the repository %s", project->given,
+              clean ? "not committed" : "ignored", project->top);
+    return fail_hint(clean ? "Leave out --clean, or commit the folder."
+                           : "Stop ignoring it, or run `git init` in it.");
+}
+
+static int examine(const char *directory, struct project *project)
+{
+    struct stat status;
+    if (!directory[strspn(directory, " \t")])
+        return fail("invalid_project_directory", "the project's path is blank");
+    project->given = realpath(directory, NULL);
+    if (project->given && stat(project->given, &status) == 0 && !S_ISDIR(status.st_mode))
+        errno = ENOTDIR;
+    else if (project->given && access(project->given, R_OK | X_OK) == 0)
+        return git_check_version() < 0 ? -1 : find_repository(project);
+    return fail_errno("project_folder_missing", "cannot use %s as a project", directory);
+}
+
+static void fill_record(json_t *record, const struct project *project, bool clean)
+{
+    json_t *labels = json_object_get(record, "labels");
+    const char *id = json_string_value(json_object_get(labels, "openchamber.space.id"));
+    char folder[FOLDER_NAME_SIZE], digest[SHA256_DIGEST_STRING_LENGTH];
+    project_folder_name(project->top, folder);
+    SHA256Data((const uint8_t *)project->given, strlen(project->given), digest);
+    if (!json_object_get(labels, PROJECT_LABEL))
+        json_object_set_new(labels, PROJECT_LABEL, json_stringn(digest, 16));
+
+    const char *subfolder = project->subfolder;
+    if (!utf8_valid(subfolder, strlen(subfolder)))
+        subfolder = "";
+    json_object_set_new(
+        record, "workdir",
+        json_sprintf("/spaces/%s/%s%s%s", id, folder, *subfolder ? "/" : "", subfolder));
+    json_object_set_new(record, "project",
+                        json_pack("{so ss ss ss so* sb sb}", "path", path_to_json(project->top),
+                                  "subfolder", subfolder, "folder", folder, "format",
+                                  project->format, "repository",
+                                  project->repository ? path_to_json(project->repository) : NULL,
+                                  "plain", !project->repository, "clean", clean));
+    json_object_del(record, "throwaway");
+}
+
+int transfer_plan(const struct store *store, json_t *record, const char *directory, bool clean)
+{
+    if (!directory)
+        return clean ? fail("invalid_option", "--clean needs --project") : 0;
+    if (far_serving())
+        return far_plan(record);
+    scoped(project_free) struct project project = {0};
+    int found = examine(directory, &project);
+    if (found == 0) {
+        project.top = text_copy(project.given);
+        project.format = text_copy("sha1");
+        project.subfolder = "";
+    }
+    if (found < 0 || (found ? check_repository(&project, clean)
+                            : check_plain_folder(&project, store, clean)) < 0)
+        return -1;
+    if (found && !clean && check_home_stays(&project, store) < 0)
+        return -1;
+    fill_record(record, &project, clean);
+    return 0;
+}

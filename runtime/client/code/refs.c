@@ -1,0 +1,106 @@
+#include "runtime/client/code/refs.h"
+
+static const char *const names[REF_COUNT] = {
+    [REF_START] = "start",
+    [REF_RESULT] = "result",
+    [REF_BRANCHED] = "branched",
+    [REF_APPLIES] = "applies",
+    [REF_CLOSED] = "changes-closed",
+    [REF_APPLIED] = "applied",
+    [REF_APPLIED_FROM] = "applied-from",
+    [REF_APPLIED_HEAD] = "applied-head",
+    [REF_APPLYING] = "applying",
+    [REF_APPLYING_FROM] = "applying-from",
+    [REF_APPLYING_HEAD] = "applying-head",
+    [REF_SAVED] = "saved",
+};
+
+static char *prefix_of(const struct site *site)
+{
+    return text_format("refs/spacerun/spaces/%s/", site->space->id);
+}
+
+static int read_in(const struct site *site, const char *git_dir, struct refs *refs)
+{
+    *refs = (struct refs){0};
+    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *listing =
+        git_text(&(struct repo){.git_dir = git_dir},
+                 ARGS("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", prefix));
+    if (!listing)
+        return -1;
+    for (char *rest = listing, *line; (line = strsep(&rest, "\n"));) {
+        const char *name = strsep(&line, " ");
+        for (size_t i = 0; i < REF_COUNT; i++)
+            if (text_equal(name, names[i]) && object_id_valid(line))
+                object_id_copy(refs->id[i], line);
+    }
+    return 0;
+}
+
+static int write_in(const struct site *site, const char *git_dir, struct refs *refs,
+                    const struct refs *next)
+{
+    scoped_free char *prefix = prefix_of(site);
+    char orders[REF_COUNT * 256]; /* one write to a pipe, so git gets all of them or none */
+    size_t length = 0;
+    for (size_t i = 0; i < REF_COUNT; i++) {
+        const char *old = refs->id[i], *new = next->id[i];
+        if (text_equal(old, new))
+            continue;
+        const char *order = !*new ? "delete" : !*old ? "create" : "update";
+        text_put(orders + length, sizeof orders - length, "%s %s%s %s%s%s\n", order, prefix,
+                 names[i], new, *old && *new ? " " : "", old);
+        length += strlen(orders + length);
+    }
+    struct program update = {
+        .argv = ARGS("update-ref", "--stdin"),
+        .input = orders,
+        .input_length = length,
+        .outlives_us = true,
+        .keep_fd = site->lock < 0 ? 0 : site->lock,
+    };
+    if (length > 0 && git_do(&(struct repo){.git_dir = git_dir}, update) < 0)
+        return -1;
+    *refs = *next;
+    return 0;
+}
+
+int refs_read(const struct site *site, struct refs *refs)
+{
+    return read_in(site, site->refs_dir, refs);
+}
+
+int refs_write(const struct site *site, struct refs *refs, const struct refs *next)
+{
+    return write_in(site, site->refs_dir, refs, next);
+}
+
+int refs_set(const struct site *site, struct refs *refs, enum ref ref, const char *id)
+{
+    struct refs next = *refs;
+    object_id_copy(next.id[ref], id);
+    return refs_write(site, refs, &next);
+}
+
+bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id)
+{
+    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *name = text_format("%s%s", prefix, names[REF_START]);
+    return git_resolve(&(struct repo){.git_dir = git_dir}, name, id);
+}
+
+int refs_set_anchor(const struct site *site, const char *id)
+{
+    struct refs next = {0};
+    object_id_copy(next.id[REF_START], id);
+    return write_in(site, site->git_dir, &(struct refs){0}, &next);
+}
+
+int refs_forget(const struct site *site)
+{
+    struct refs refs;
+    if (read_in(site, site->git_dir, &refs) < 0)
+        return -1;
+    return write_in(site, site->git_dir, &refs, &(struct refs){0});
+}

@@ -1,0 +1,42 @@
+/* What the host knows of a space's work: refs under refs/spacerun/spaces/<id>/. */
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+enum ref {
+    REF_START,    /* what went in */
+    REF_RESULT,   /* what last came out */
+    REF_BRANCHED, /* the last result that became a branch */
+    REF_APPLIES,  /* see applies.h */
+    /* Only earlier versions wrote the rest. */
+    REF_SAVED, /* a tree of the user's edited files, from before an apply that did not end well */
+    REF_APPLIED,
+    REF_FIRST_OLD = REF_APPLIED,
+    REF_APPLIED_FROM,
+    REF_APPLIED_HEAD,
+    REF_APPLYING,
+    REF_APPLYING_FROM,
+    REF_APPLYING_HEAD,
+    REF_CLOSED,
+    REF_COUNT,
+};
+
+struct refs {
+    object_id id[REF_COUNT];
+};
+
+int refs_read(const struct site *site, struct refs *refs);
+
+/* Turns `refs` into `next` in one transaction, which ends even if we are killed. */
+int refs_write(const struct site *site, struct refs *refs, const struct refs *next);
+int refs_set(const struct site *site, struct refs *refs, enum ref ref, const char *id);
+
+/*
+ * The user's repository always has the ref `start`. Where the other refs are apart from it, that
+ * one names what was staged, and keeps from `git gc` the objects that they borrow.
+ */
+bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id);
+int refs_set_anchor(const struct site *site, const char *id);
+
+/* Deletes all that the user's repository has of this space. */
+int refs_forget(const struct site *site);

@@ -1,0 +1,153 @@
+#include "runtime/client/code/risks.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "policy/risk.h"
+#include "runtime/client/code/obstacles.h"
+
+static bool is_readable_link(const struct change *change)
+{
+    return change->new.mode == MODE_LINK && change->new.size < PATH_MAX;
+}
+
+static int mark_links(const struct site *site, const struct work *work, struct changes *changes)
+{
+    scoped_free char *ids = allocate(changes->count + 1, sizeof(object_id));
+    char *end = ids;
+    for_each_change (change, changes)
+        if (is_readable_link(change))
+            end = stpcpy(stpcpy(end, change->new.id), "\n");
+    scoped_process git = {0};
+    struct program targets = {
+        .argv = ARGS("cat-file", "--buffer", "--batch="),
+        .input = ids,
+        .input_length = (size_t)(end - ids),
+        .output_limit = site->caps.changes * (PATH_MAX + 2),
+    };
+    if (end == ids)
+        return 0;
+    if (git_run(&work->objects, targets, &git) < 0)
+        return -1;
+    size_t at = 0; /* each is a newline, the target and a newline */
+    for_each_change (change, changes) {
+        if (!is_readable_link(change) || at + change->new.size + 2 > git.out.length)
+            continue;
+        git.out.text[at + 1 + change->new.size] = '\0';
+        if (link_leaves_tree(change->path, git.out.text + at + 1))
+            change->risk = "link that leaves the project";
+        at += change->new.size + 2;
+    }
+    return 0;
+}
+
+/* Our own -c comes last among the values, and matches nothing. */
+static void mark_hooks(const struct site *site, struct changes *changes)
+{
+    scoped_free char *folders =
+        git_text(&site->repo, ARGS("config", "--path", "--get-all", "core.hooksPath"));
+    scoped_free char *top = text_format("%s/", site->top);
+    for (char *rest = folders, *line; (line = strsep(&rest, "\n"));) {
+        const char *folder = text_after(line, *line == '/' ? top : "./");
+        folder = folder ? folder : line;
+        size_t length = strlen(folder);
+        length -= length > 0 && folder[length - 1] == '/';
+        for_each_change (change, changes)
+            if (change->new.mode && strncmp(change->path, folder, length) == 0 &&
+                change->path[length] == '/')
+                change->risk = "git hook";
+    }
+}
+
+static int mark_listed_as_ignored(const struct site *site, const struct repo *repo,
+                                  struct changes *changes)
+{
+    scoped_process git = {0};
+    struct program list = {
+        .argv = ARGS("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"),
+        .output_limit = site->caps.listing,
+    };
+    if (git_run(repo, list, &git) < 0)
+        return -1;
+    for_each_path (path, &LISTING(&git)) {
+        struct change *change = changes_find(changes, path);
+        if (change && change->old.mode == 0)
+            change->risk = "ignored here: git status will not show it";
+    }
+    return 0;
+}
+
+/*
+ * An index of the new paths is held against the user's ignore rules, and then against those that
+ * the changes bring. Git reads a .gitignore from the index if it is marked skip-worktree and
+ * absent.
+ */
+static int mark_ignored(const struct site *site, struct changes *changes)
+{
+    scoped_paths entries = {0};
+    scoped_paths rules = {0};
+    for_each_change (change, changes) {
+        bool is_rule = is_blob(&change->new) && text_equal(basename(change->path), ".gitignore");
+        if (is_rule)
+            paths_add(&rules, change->path);
+        if (is_rule || change->old.mode == 0)
+            side_entry(&entries, change->path, &change->new);
+    }
+    scoped_free char *index = scratch_path(site, "new-paths");
+    scoped_free char *empty = scratch_path(site, "empty");
+    struct repo present = {site->top, site->repo.git_dir, index, site->refs_dir};
+    struct repo future = {empty, site->git_dir, index, site->refs_dir};
+    if (entries.count == 0)
+        return 0;
+    if (git_feed(&present, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
+        mark_listed_as_ignored(site, &present, changes) < 0)
+        return -1;
+    if (rules.count == 0)
+        return 0;
+    if (mkdir(empty, 0700) < 0)
+        return fail_errno("store_write_failed", "cannot make %s", empty);
+    if (git_feed(&future, ARGS("update-index", "-z", "--skip-worktree", "--stdin"), &rules) < 0)
+        return -1;
+    return mark_listed_as_ignored(site, &future, changes);
+}
+
+/* After the agent's `git stash` or `git clean`, an apply takes away the user's only copy. */
+static int warn_of_undone(struct site *site, const struct work *work, const struct changes *changes)
+{
+    const char *base = arrival_id(site, "base"), *start = work->refs.id[REF_START];
+    scoped(changes_free) struct changes sent = {0};
+    if (!*base || text_equal(base, start))
+        return 0;
+    if (changes_list(site, &work->objects, base, start, &sent) < 0)
+        return error_is("result_too_many_changes") ? 0 : -1;
+    scoped_paths undone = {0};
+    for_each_change (mine, &sent) {
+        const struct change *change = changes_find(changes, mine->path);
+        if (change && is_blob(&mine->new) && text_equal(change->old.id, mine->new.id) &&
+            (!change->new.mode || text_equal(change->new.id, mine->old.id)))
+            paths_add(&undone, mine->path);
+    }
+    bool apart = !text_equal(site->refs_dir, site->git_dir);
+    scoped_free char *text = text_format(
+        "the work deletes or undoes what you had not committed (commit %.12s%s%s has your version)",
+        start, apart ? " of " : "", apart ? site->refs_dir : "");
+    site_warn_of(site, &undone, text);
+    return 0;
+}
+
+int changes_mark_risks(struct site *site, const struct work *work, struct changes *changes)
+{
+    for_each_change (change, changes) {
+        change->risk = change->new.mode ? path_risk(change->path) : NULL;
+        if (!change->risk && change->new.mode == MODE_EXECUTABLE)
+            change->risk = change->old.mode == MODE_EXECUTABLE ? "executable" : "new executable";
+    }
+    mark_hooks(site, changes);
+    if (warn_of_undone(site, work, changes) < 0)
+        return -1;
+    if (changes_check_depth(site, changes) < 0)
+        site_warn(site, "the changes lie too deep to check which of them are ignored here");
+    else if (mark_ignored(site, changes) < 0)
+        return -1;
+    return mark_links(site, work, changes);
+}

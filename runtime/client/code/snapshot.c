@@ -1,0 +1,149 @@
+#include "runtime/client/code/snapshot.h"
+
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "runtime/base/io.h"
+#include "runtime/client/code/changes.h"
+
+#define RAW_NAMES_LENGTH 4096 /* their rules travel in one argument */
+
+/* A file large enough to be streamed goes into a pack. Compressing it is most of the cost. */
+#define TAKE_IN FLAT_MEMORY, "-c", "pack.compression=0", "-c", "core.safecrlf=false"
+
+/* Git trusts an entry only if it is older than the index file, so the copy keeps that time. */
+static int copy_index(const struct repo *repo, const char *copy)
+{
+    scoped_free char *name = git_text(repo, ARGS("rev-parse", "--git-path", "index"));
+    if (!name)
+        return -1;
+    unlink(copy);
+    scoped_fd top = open_dir_at(AT_FDCWD, repo->work_tree);
+    scoped_fd from = openat(top, name, O_RDONLY | O_CLOEXEC);
+    if (from < 0 && errno == ENOENT)
+        return 0;
+    scoped_fd to = from < 0 ? -1 : open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct stat status;
+    ssize_t sent = to < 0 || fstat(from, &status) < 0 ? -1 : 1;
+    while (sent > 0)
+        sent = sendfile(to, from, NULL, MEBIBYTES(64));
+    if (sent < 0 || futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
+        return fail_errno("store_write_failed", "cannot copy the index of %s", repo->work_tree);
+    return 0;
+}
+
+static int write_staged(const struct repo *repo, object_id tree)
+{
+    if (git_id(repo, ARGS("write-tree"), tree) == 0)
+        return 0;
+    if (!strstr(last_error()->message, ": unmerged ("))
+        return -1;
+    error_set("repository_has_unmerged_changes", "%s has unresolved conflicts", repo->work_tree);
+    return fail_hint("Resolve them, or pass --clean to send the last commit alone.");
+}
+
+static int find_untracked(const struct site *site, const struct repo *repo,
+                          struct snapshot *snapshot)
+{
+    scoped_process git = {0};
+    struct program list = {
+        .argv = ARGS("ls-files", "-z", "--others", "--exclude-standard"),
+        .timeout_ms = site->caps.timeout_ms,
+        .output_limit = MEBIBYTES(1024),
+    };
+    if (git_run(repo, list, &git) < 0)
+        return -1;
+    /* SPACERUN_HOME may lie in the project, and holds other spaces' files. */
+    for_each_path (path, &LISTING(&git)) {
+        if (site_in_store(site, repo->work_tree, path))
+            continue;
+        paths_add(path[strlen(path) - 1] == '/' ? &snapshot->nested : &snapshot->untracked, path);
+    }
+    return 0;
+}
+
+/*
+ * Git holds a whole file in memory to look at its line endings, so a large one goes in as it is. 1
+ * if this one did. A filter is the user's rule for what may leave the disk, and still runs.
+ */
+static int add_raw(const struct site *site, const struct repo *repo, int top, const char *path)
+{
+    struct stat status;
+    if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (uint64_t)status.st_size < LARGE_BYTES)
+        return 0;
+    int filtered = git_has_filter(repo, path);
+    if (filtered != 0)
+        return filtered < 0 ? -1 : 0;
+    object_id blob;
+    struct program store = {
+        .argv = ARGS(TAKE_IN, "hash-object", "-w", "--no-filters", "--", path),
+        .timeout_ms = site->caps.timeout_ms,
+        .progress = "reading a large untracked file",
+    };
+    if (git_id_of(repo, store, blob) < 0)
+        return -1;
+    scoped_paths entry = {0};
+    side_entry(
+        &entry, path,
+        &(struct side){.mode = status.st_mode & S_IXUSR ? MODE_EXECUTABLE : MODE_FILE, .id = blob});
+    return git_feed(repo, ARGS("update-index", "-z", "--index-info"), &entry) < 0 ? -1 : 1;
+}
+
+char *snapshot_raw_rules(const struct snapshot *snapshot)
+{
+    char *rules = text_copy("");
+    for_each_path (path, &snapshot->raw) {
+        scoped_free char *pattern = allocate(strlen(path) + 1, 2);
+        char *end = stpcpy(pattern, "/");
+        for (const char *at = path; *at; *end++ = *at++)
+            if (strchr("*?[\\", *at))
+                *end++ = '\\';
+        scoped_free char *quoted = path_quoted_line(pattern);
+        scoped_free char *before = rules;
+        rules = text_format("%s%.*s -text -ident !working-tree-encoding\n", before,
+                            (int)strlen(quoted) - 1, quoted);
+    }
+    return rules;
+}
+
+int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot)
+{
+    scoped_free char *index = scratch_path(site, "index");
+    struct repo copy = *repo;
+    copy.index = index;
+    struct program tracked = {
+        .argv = ARGS(TAKE_IN, "add", "--update"),
+        .timeout_ms = site->caps.timeout_ms,
+        .progress = "reading the project",
+    };
+    if (copy_index(repo, index) < 0 || write_staged(&copy, snapshot->staged) < 0 ||
+        git_do(&copy, tracked) < 0 || find_untracked(site, &copy, snapshot) < 0)
+        return -1;
+
+    scoped_fd top = open_dir_at(AT_FDCWD, repo->work_tree);
+    scoped_paths rest = {0};
+    for_each_path (path, &snapshot->untracked) {
+        int raw = snapshot->keeps_raw && snapshot->raw.length < RAW_NAMES_LENGTH
+                      ? add_raw(site, &copy, top, path)
+                      : 0;
+        if (raw < 0)
+            return -1;
+        paths_add(raw ? &snapshot->raw : &rest, path);
+    }
+    struct program untracked = tracked;
+    untracked.argv =
+        ARGS(TAKE_IN, "update-index", "--add", "--remove", "--replace", "-z", "--stdin");
+    untracked.input = rest.text;
+    untracked.input_length = rest.length;
+    if (rest.count > 0 && git_do(&copy, untracked) < 0)
+        return -1;
+    return git_id(&copy, ARGS("write-tree"), snapshot->files);
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    paths_free(&snapshot->untracked);
+    paths_free(&snapshot->raw);
+    paths_free(&snapshot->nested);
+}

@@ -1,0 +1,10 @@
+/* A submodule's files go in as plain files. Git inside passes them by, so we watch them apart. */
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+/* Sends those of the commit `start` that are checked out, at any depth. Gives arrival's list. */
+json_t *submodules_send(struct site *site, const char *start, bool clean);
+
+/* Adds the files in submodules that differ from what went in. */
+int submodules_changed(const struct site *site, struct paths *changed);

@@ -1,0 +1,104 @@
+/* Finds a path of a space on the host. Only the space's own writable folders can be reached. */
+#include <sys/fsuid.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/client/copy/stream.h"
+#include "runtime/host/rpc/request.h"
+
+/* Absolute, with no ".", ".." or doubled slash. Since no link is followed, ".." is a matter of
+ * text.
+ */
+static char *clean_path(const char *workdir, const char *path)
+{
+    scoped_free char *joined = text_format("%s/%s", path[0] == '/' ? "" : workdir, path);
+    char *clean = allocate(strlen(joined) + 2, 1), *end = clean;
+    for (char *rest = joined, *part; (part = strsep(&rest, "/"));) {
+        if (text_equal(part, ".."))
+            *(end = strrchr(clean, '/') ?: clean) = '\0';
+        else if (*part && !text_equal(part, "."))
+            end = stpcpy(stpcpy(end, "/"), part);
+    }
+    return clean;
+}
+
+static const char *path_under(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+    if (!rest || (*rest && *rest != '/'))
+        return NULL;
+    return *rest ? rest + 1 : ".";
+}
+
+static json_int_t init_pid(const struct space *space)
+{
+    json_auto_t *status = supervisor_ask(space, json_pack("{ss}", "op", "status"));
+    return status ? json_integer_value(json_object_get(json_object_get(status, "pids"), "init"))
+                  : -1;
+}
+
+/* /tmp exists only in the space's mount namespace. Asking twice rules out a recycled pid. */
+static int open_tmp(const struct space *space)
+{
+    json_int_t pid = init_pid(space);
+    if (pid < 0)
+        return error_is("space_not_running") ? fail_hint("/tmp exists only while the space runs.")
+                                             : -1;
+    scoped_free char *path = text_format("/proc/%" JSON_INTEGER_FORMAT "/root/tmp", pid);
+    scoped_fd tmp = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (tmp < 0)
+        return copy_fail("open", "the space's /tmp");
+    return init_pid(space) == pid ? fd_take(&tmp) : fail("space_not_running", "the space stopped");
+}
+
+static int open_root(const struct space *space, const char *path, bool writing, const char **rest)
+{
+    if ((*rest = path_under(path, "/tmp")))
+        return open_tmp(space);
+    scoped_free char *work = text_format("/spaces/%s", space->id);
+    const char *folder = (*rest = path_under(path, work))         ? "work"
+                         : (*rest = path_under(path, SPACE_HOME)) ? "home"
+                                                                  : NULL;
+    if (!folder) {
+        error_set("invalid_space_path", "%s is not in a folder of the space's own", path);
+        return fail_hint("cp reaches %s, " SPACE_HOME " and /tmp. The rest is read-only; read it "
+                         "with `spacerun exec`.",
+                         work);
+    }
+    if (writing && json_is_true(json_object_get(space->record, "readOnly")))
+        return fail("invalid_space_path", "%s is read-only in this space", path);
+    int root = open_dir_at(space->dir, folder);
+    return root < 0 ? copy_fail("open the space's folder", folder) : root;
+}
+
+/*
+ * A root caller touches the space's files as the space's user: what it makes is the agent's, and it
+ * has no more rights there than the agent. The file system id belongs to the calling thread alone.
+ */
+static int act_as(uid_t user, gid_t group)
+{
+    setfsgid(group);
+    setfsuid(user);
+    if ((uid_t)setfsuid((uid_t)-1) != user || (gid_t)setfsgid((gid_t)-1) != group)
+        return fail("copy_failed", "cannot act as the space's user, %u", user);
+    return 0;
+}
+
+int copy_space_end(const struct copy_plan *plan, const struct space *space, int stream,
+                   struct copy_totals *totals)
+{
+    const char *workdir = json_string_value(json_object_get(space->record, "workdir"));
+    scoped_free char *path = clean_path(workdir ?: "", plan->space_path);
+    scoped_free char *shown = text_format("%s:%s", plan->space, plan->space_path);
+    struct copy_side side = {.shown = shown, .totals = totals};
+    scoped_fd held = stream;
+    scoped_fd root = side.root = open_root(space, *path ? path : "/", plan->inward, &side.path);
+    if (root < 0)
+        return -1;
+    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    int result = host_id ? act_as(host_id, host_id) : 0;
+    if (result == 0)
+        result = copy_side_run(&side, fd_take(&held), plan->inward ? plan->name : NULL);
+    return host_id && act_as(geteuid(), getegid()) < 0 ? -1 : result;
+}

@@ -1,0 +1,210 @@
+/*
+ * Joins a command to the caller's streams, signals and terminal.
+ *
+ * With a terminal, the caller's goes raw and every key travels to the space's own, where the line
+ * discipline turns it into a signal. When the command stops there, this process stops too, so the
+ * user's shell gets its job control.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <termios.h>
+
+#include "policy/units.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "runtime/base/scope.h"
+#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/pump.h"
+#include "runtime/client/space/ro_mounts.h"
+#include "runtime/client/space/session.h"
+
+#define QUICK_MS 20
+#define SUSPEND_WINDOW_MS 5000
+
+static const int handled[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
+                              SIGUSR2, SIGWINCH, SIGCONT, SIGALRM};
+
+static const struct session *attached;
+static struct termios usual_modes;
+static volatile sig_atomic_t is_raw;
+static _Atomic int64_t suspend_asked_until;
+
+static void set_modes(bool raw)
+{
+    struct termios modes = usual_modes;
+    if (raw)
+        cfmakeraw(&modes);
+    is_raw = raw;
+    tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+}
+
+static void copy_size(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 || ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+        ioctl(attached->out, TIOCSWINSZ, &size);
+}
+
+static void on_signal(int number)
+{
+    int saved = errno;
+    static volatile sig_atomic_t is_ending;
+    /* Whoever ends `run`, or closes its terminal, means the space to end, whatever the agent traps.
+     */
+    if (attached->is_main && !is_ending &&
+        (number == SIGTERM || (number == SIGHUP && attached->terminal))) {
+        is_ending = true;
+        alarm(DEFAULT_GRACE_MS / 1000);
+    }
+    if (number == SIGALRM)
+        shutdown(attached->channel, SHUT_RDWR);
+    else if (number != SIGWINCH && number != SIGCONT)
+        session_signal(attached, number);
+    else if (attached->terminal)
+        copy_size();
+    if (number == SIGCONT && is_raw)
+        set_modes(true);
+    errno = saved;
+}
+
+static void take_signals(struct sigaction before[COUNT(handled)])
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < COUNT(handled); i++)
+        if (sigaction(handled[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
+            sigaction(handled[i], &action, NULL);
+}
+
+/* Ctrl-Z as it is typed, and as the kitty and xterm keyboard protocols spell it. */
+static void note_suspend_key(const char *typed, size_t length)
+{
+    if (memchr(typed, usual_modes.c_cc[VSUSP], length) || memmem(typed, length, "[122;5", 6) ||
+        memmem(typed, length, "[27;5;122~", 10))
+        suspend_asked_until = monotonic_ms() + SUSPEND_WINDOW_MS;
+}
+
+static int follow(struct session *session, bool has_modes)
+{
+    for (;;) {
+        if (has_modes)
+            set_modes(true);
+        int status = session_next(session);
+        if (status != SESSION_SUSPENDED)
+            return status;
+        /* Only the user may stop us. Else the agent would choose when keys go to the host's shell.
+         */
+        if (has_modes && monotonic_ms() < atomic_exchange(&suspend_asked_until, 0)) {
+            tcflush(STDIN_FILENO, TCIFLUSH);
+            set_modes(false);
+            /* With no shell to bring us back, the kernel discards this, and the command goes on. */
+            raise(SIGTSTP);
+        }
+        copy_size();
+        session_signal(session, SIGCONT);
+    }
+}
+
+int session_attach(struct session *session)
+{
+    int in = STDIN_FILENO, out = STDOUT_FILENO, err = STDERR_FILENO;
+    /* Its own descriptor, since the other pump closes the master when the caller's output breaks.
+     */
+    if (session->terminal && session->out >= 0)
+        session->in = fcntl(session->out, F_DUPFD_CLOEXEC, 3);
+    struct pump pumps[] = {
+        {.from = &in,
+         .to = &session->in,
+         .at_end = session->terminal ? END_TYPE_EOF : END_CLOSE,
+         .observe = session->terminal ? note_suspend_key : NULL},
+        {.from = &session->out, .to = &out, .drains = true},
+        {.from = &session->err, .to = &err, .drains = true},
+    };
+    bool has_modes = session->terminal && tcgetattr(STDIN_FILENO, &usual_modes) == 0;
+    if (has_modes)
+        set_modes(true);
+    struct sigaction before[COUNT(handled)];
+    attached = session;
+    take_signals(before);
+    if (session->terminal)
+        copy_size();
+
+    int status = pump_start(&pumps[0]);
+    /* A quick and silent command needs no threads for its output. */
+    struct pollfd first[] = {
+        {session->channel, POLLIN, 0}, {session->out, POLLIN, 0}, {session->err, POLLIN, 0}};
+    poll(first, COUNT(first), QUICK_MS);
+    for (size_t i = 1; status == 0 && i < COUNT(pumps); i++)
+        if (first[i].revents != POLLHUP || session->terminal)
+            status = pump_start(&pumps[i]);
+    if (status == 0)
+        status = follow(session, has_modes);
+
+    alarm(0);
+    for (size_t i = 0; i < COUNT(handled); i++)
+        sigaction(handled[i], &before[i], NULL);
+    for (size_t i = 0; i < COUNT(pumps); i++)
+        pump_wind_down(&pumps[i]);
+    for (size_t i = 0; i < COUNT(pumps); i++)
+        pump_finish(&pumps[i]);
+    if (has_modes)
+        set_modes(false);
+    errno = pumps[1].error ? pumps[1].error : pumps[2].error;
+    return errno ? fail_errno("output_failed", "some of the command's output is lost") : status;
+}
+
+static bool same_file(int first, int second)
+{
+    struct stat a, b;
+    return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+int command_from_options(const struct args *args, struct command *command)
+{
+    if (args_has(args, "tty") && args_has(args, "no-tty"))
+        return fail("usage", "-t and -T exclude each other");
+    command->no_input = args_has(args, "no-stdin");
+    if (command->no_input && args_has(args, "interactive"))
+        return fail("usage", "-n and -i exclude each other");
+    if (args_has(args, "timeout") &&
+        parse_duration(args_value(args, "timeout"), &command->timeout_ms) < 0)
+        return fail_context("--timeout");
+    /* A job in the background would be stopped for changing its terminal's modes. */
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    bool at_terminal = !command->no_input && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+                       (foreground <= 0 || foreground == getpgrp());
+    command->terminal = args_has(args, "tty") || (at_terminal && !args_has(args, "no-tty"));
+    /* Two pipes into one file would lose the order of the lines. */
+    command->one_output = same_file(STDOUT_FILENO, STDERR_FILENO);
+    command->workdir = args_value(args, "workdir");
+    return 0;
+}
+
+int session_run_attached(const struct space *space, const struct command *command)
+{
+    scoped(session_close) struct session session = SESSION_INIT;
+    scoped_fd nothing = command->no_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    if (command->no_input && dup2(nothing, STDIN_FILENO) < 0)
+        return fail_errno("command_spawn_failed", "cannot open /dev/null for -n");
+    if (session_start(space, command, &session) < 0) {
+        if (error_is("command_not_found") && !json_object_get(space->record, "image"))
+            given_suggest(command->argv[0]);
+        return -1;
+    }
+    int status = session_attach(&session);
+    if (!session.timed_out)
+        return status;
+    if (session.overdue && !command->is_main) {
+        error_set("command_timeout",
+                  "the command has passed its --timeout, and may still be running");
+        return fail_hint("To be sure that it ends: spacerun restart %s", space->id);
+    }
+    return fail("command_timeout", "the command was ended after its --timeout of %g s",
+                (double)command->timeout_ms / 1000);
+}

@@ -1,0 +1,81 @@
+#include "runtime/client/space/describe.h"
+
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/client/space/lifecycle.h"
+#include "runtime/host/rpc/request.h"
+#include "runtime/supervisor/egress/egress.h"
+
+static json_t *part_name(const struct space *space, const char *part)
+{
+    return json_sprintf("openchamber-space-%s-%s", space->id, part);
+}
+
+json_t *space_summary(const struct space *space)
+{
+    static const char *const volumes[][2] = {{"work", "volume-work"}, {"home", "volume-home"}};
+    bool running = space_is_running(space),
+         gatekeeper = running && space_lock_is_held(space, LOCK_GATEKEEPER);
+    bool lost = !space->record && !running;
+    json_t *missing = json_array(), *orphans = json_array();
+    if (!space->record)
+        json_array_append_new(missing, part_name(space, "space"));
+    if (running && !gatekeeper)
+        json_array_append_new(missing, part_name(space, "gatekeeper"));
+    for (size_t i = 0; i < COUNT(volumes); i++) {
+        if (faccessat(space->dir, volumes[i][0], F_OK, 0) < 0)
+            json_array_append_new(missing, part_name(space, volumes[i][1]));
+        else if (lost)
+            json_array_append_new(orphans, json_pack("{s:s, s:o}", "kind", "volume", "name",
+                                                     part_name(space, volumes[i][1])));
+    }
+    json_auto_t *exit = running ? NULL : space_last_exit(space);
+    return json_pack("{s:s, s:s?, s:s?, s:s?, s:s, s:b, s:b, s:o, s:b, s:o}", "id", space->id,
+                     "name", space_label(space, "name"), "project", space_label(space, "project"),
+                     "created", space_label(space, "created"), "state",
+                     running ? "running"
+                     : lost  ? "missing"
+                             : "exited",
+                     "stoppedIdle", json_is_true(json_object_get(exit, "stoppedIdle")),
+                     "gatekeeperRunning", gatekeeper, "orphans", orphans, "damaged",
+                     json_array_size(missing) > 0, "missing", missing);
+}
+
+static void copy_or_null(json_t *to, const char *key, const json_t *from, const char *from_key)
+{
+    json_t *value = json_object_get(from, from_key);
+    json_object_set(to, key, value ? value : json_null());
+}
+
+json_t *space_details(const struct space *space)
+{
+    json_auto_t *status = supervisor_ask(space, json_pack("{s:s}", "op", "status"));
+    if (!status && !error_is("space_not_running"))
+        return NULL;
+    json_auto_t *exit = status ? NULL : space_last_exit(space);
+    json_auto_t *network =
+        status ? json_incref(status) : network_describe(json_object_get(space->record, "network"));
+    json_t *details = space_summary(space);
+    json_object_set_new(details, "owner", json_string(space_label(space, "owner")));
+    static const char *const recorded[] = {"labels",  "workdir", "command", "ro",
+                                           "publish", "image",   "tools"};
+    for (size_t i = 0; i < COUNT(recorded); i++)
+        copy_or_null(details, recorded[i], space->record, recorded[i]);
+    copy_or_null(details, "grade", status ? status : exit, "grade");
+    copy_or_null(details, "exitCode", exit, "exitCode");
+    copy_or_null(details, "stopReason", exit, "reason");
+    copy_or_null(details, "network", network, "network");
+    copy_or_null(details, "grants", network, "grants");
+
+    /* A default that nothing enforces is not claimed. */
+    json_t *limits = json_deep_copy(json_object_get(space->record, "limits"));
+    json_object_del(limits, "asked");
+    if (text_equal(json_string_value(json_object_get(details, "grade")), "basic"))
+        json_object_set_new(limits, "memoryBytes", json_null());
+    json_object_set_new(details, "limits", limits);
+    json_object_set_new(
+        details, "pids",
+        status ? json_incref(json_object_get(status, "pids"))
+               : json_pack("{s:n, s:n, s:n, s:n}", "supervisor", "gatekeeper", "init", "window"));
+    return details;
+}

@@ -1,0 +1,184 @@
+#include "runtime/client/space/lifecycle.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/space/ro_mounts.h"
+#include "runtime/client/space/session.h"
+#include "runtime/host/rpc/request.h"
+#include "runtime/host/store/content.h"
+#include "runtime/sandbox/cgroup/cgroups.h"
+#include "runtime/supervisor/egress/egress.h"
+#include "runtime/supervisor/launch.h"
+
+/* After the grace, how long a supervisor gets before it is killed itself. */
+#define SUPERVISOR_PATIENCE_MS 15000
+
+int space_create(const struct store *store, json_t *record, struct space *space)
+{
+    scoped_fd hold = -1;
+    *space = (struct space)SPACE_INIT;
+    return content_hold(store, record, &hold) < 0 ? -1 : store_add_space(store, record, space);
+}
+
+static int open_journal(const char *path)
+{
+    int journal = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
+    if (journal >= 0)
+        return journal;
+    error_set_errno("invalid_option", "--journal %s", path);
+    return fail_hint("Name a file in a folder that exists and that you can write to.");
+}
+
+static int launch(const struct space *space, const struct start_options *options, json_t *secrets)
+{
+    scoped_fd journal = options->journal ? open_journal(options->journal) : -1;
+    if (options->journal && journal < 0)
+        return -1;
+    /* Taken before the fork, so that no moment finds a supervisor without its lock. */
+    scoped_fd locks = space_open_locks(space);
+    if (locks < 0 || lock_byte(locks, LOCK_SUPERVISOR, F_WRLCK) < 0)
+        return -1;
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return fail_errno("sandbox_failed", "cannot make a channel");
+    scoped_fd ours = ends[0];
+    fflush(NULL);
+    pid_t pid = fork();
+    if (pid == 0)
+        supervisor_main(&(struct launch){space, secrets, ends[1], locks, journal,
+                                         options->tether != NULL, options->errand});
+    close(ends[1]);
+    fd_close(&locks);
+    if (pid < 0)
+        return fail_errno("sandbox_failed", "cannot start a supervisor");
+    json_auto_t *started = supervisor_answer(ours);
+    if (!started) {
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+        return error_is("space_not_running")
+                   ? fail("sandbox_failed", "the supervisor died while it built the space")
+                   : -1;
+    }
+    if (options->tether)
+        *options->tether = fd_take(&ours);
+    return 0;
+}
+
+int space_take_over(struct space *space)
+{
+    bool was_throwaway = json_object_del(space->record, "throwaway") == 0;
+    return json_object_del(space->record, "heldByRun") == 0 || was_throwaway ? space_save(space)
+                                                                             : 0;
+}
+
+int space_start(struct space *space, const struct start_options *options)
+{
+    if (space_is_running(space)) {
+        json_auto_t *revived = supervisor_ask(space, json_pack("{s:s}", "op", "revive"));
+        /* If it was on its way down, launch() waits for it to end. */
+        if (revived || !error_is("space_not_running"))
+            return revived ? 0 : -1;
+    }
+    if (!options->tether && space_take_over(space) < 0)
+        return -1;
+    const json_t *network = json_object_get(space->record, "network");
+    json_auto_t *secrets = options->errand    ? json_object()
+                           : options->secrets ? json_incref(options->secrets)
+                                              : network_read_secrets(network, false);
+    return secrets ? launch(space, options, secrets) : -1;
+}
+
+int space_start_main(const struct space *space)
+{
+    const json_t *words = json_object_get(space->record, "command");
+    if (json_array_size(words) == 0)
+        return 0;
+    scoped_free char **argv = allocate(json_array_size(words) + 1, sizeof *argv);
+    for (size_t i = 0; i < json_array_size(words); i++)
+        argv[i] = (char *)json_string_value(json_array_get(words, i));
+    scoped(session_close) struct session session = SESSION_INIT;
+    if (session_start(space, &(struct command){.argv = argv, .is_main = true, .logged = true},
+                      &session) == 0)
+        return 0;
+    if (error_is("command_not_found") && !json_object_get(space->record, "image"))
+        given_suggest(argv[0]);
+    return error_is("main_already_started") ? 0 : -1;
+}
+
+static int supervisor_process(int connection)
+{
+    struct ucred peer;
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return -1;
+    scoped_fd process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    /* While the connection stands, that pid cannot have gone to another process. */
+    return wait_for_fd(connection, 0, 0) == 0 ? fd_take(&process) : -1;
+}
+
+static json_t *stop_report(const char *stage)
+{
+    if (!stage)
+        return json_pack("{s:s, s:[]}", "stage", "not-running", "evidence");
+    return json_pack("{s:s, s:[s]}", "stage", stage, "evidence", stage);
+}
+
+json_t *space_stop(const struct space *space, int64_t grace_ms)
+{
+    scoped_fd connection = supervisor_connect(space);
+    if (connection < 0)
+        return error_is("space_not_running") ? stop_report(NULL) : NULL;
+    return space_stop_through(space, connection, grace_ms);
+}
+
+json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms)
+{
+    scoped_fd process = supervisor_process(connection);
+    json_auto_t *request = json_pack("{s:s, s:I}", "op", "stop", "graceMs", (json_int_t)grace_ms);
+    value_send(connection, request, NULL, 0);
+    bool answered =
+        wait_for_fd(connection, POLLIN, grace_ms < 0 ? -1 : grace_ms + SUPERVISOR_PATIENCE_MS) > 0;
+    if (!answered && syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0) < 0) {
+        error_set("stop_failed", "the supervisor of %s does not answer", space->id);
+        return NULL;
+    }
+    json_t *report = answered ? supervisor_answer(connection) : stop_report("process-tree-kill");
+
+    /* Unless the space is locked, the supervisor's lock may be the next supervisor's already. */
+    scoped_fd locks = space->lock >= 0 ? space_open_locks(space) : -1;
+    if (locks >= 0)
+        lock_byte(locks, LOCK_SUPERVISOR, F_RDLCK);
+    if (process >= 0 && wait_for_fd(process, POLLIN, -1) > 0)
+        TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
+    return report ? report : stop_report(NULL);
+}
+
+int space_remove(struct space *space)
+{
+    json_auto_t *stopped = space_stop(space, 0);
+    if (!stopped || cgroups_remove_leftovers(space->dir) < 0)
+        return -1;
+    transfer_forget(space);
+    return store_delete_space(space);
+}
+
+void space_roll_back(struct space *space)
+{
+    struct error cause = *last_error();
+    space_remove(space);
+    *last_error() = cause;
+}
+
+json_t *space_last_exit(const struct space *space)
+{
+    scoped_free char *text = read_file_at(space->dir, EXIT_FILE, 4096, NULL);
+    json_t *exit = text ? json_loads(text, 0, NULL) : NULL;
+    return exit ? exit : json_object();
+}

@@ -1,0 +1,59 @@
+/* One command in a running space. init starts it; all that comes back is untrusted. */
+#pragma once
+
+#include <stdint.h>
+
+#include "runtime/cli/options/verb.h"
+#include "runtime/host/store/store.h"
+
+struct command {
+    char *const *argv;
+    const json_t *env;   /* {NAME: value} on top of the space's, or NULL */
+    const char *workdir; /* NULL: the record's */
+    int64_t timeout_ms;  /* 0: none */
+    bool terminal;
+    bool no_input;   /* for session_run_attached() */
+    bool one_output; /* stderr shares stdout's pipe */
+    bool is_main;    /* its status is the space's exitCode, and its time-out stops the space */
+    bool in_gatekeeper;
+    bool logged; /* it has no input, its output goes to the log, and it outlives the session */
+};
+
+struct session {
+    int connection;   /* to the supervisor; the space counts as busy while it is open */
+    int channel;      /* to init; readable once the command has ended */
+    int in, out, err; /* our ends of its pipes; or `out` alone, the master of its terminal */
+    bool timed_out;
+    bool overdue; /* and nobody has reported the end of the command */
+    bool terminal, is_main, has_ended;
+    int64_t deadline; /* when we stop waiting for a report of the time-out; 0: never */
+};
+#define SESSION_INIT                                                    \
+    {                                                                   \
+        .connection = -1, .channel = -1, .in = -1, .out = -1, .err = -1 \
+    }
+
+/* A command that cannot be executed fails here: "command_not_found", "command_not_executable". */
+int session_start(const struct space *space, const struct command *command,
+                  struct session *session);
+
+/* To the command's process group. */
+void session_signal(const struct session *session, int number);
+
+/* Waits. Gives its exit status, 128+N for signal N, or 137 when the space died under it. */
+int session_wait(struct session *session);
+
+#define SESSION_SUSPENDED 256
+/* As that, but a command on a terminal that stops gives SESSION_SUSPENDED. */
+int session_next(struct session *session);
+
+void session_close(struct session *session);
+
+/* Joins the session to this process's standard streams and signals until it ends; then as above. */
+int session_attach(struct session *session);
+
+/* Fills in what command_flags say, and what the caller's own streams suggest. */
+int command_from_options(const struct args *args, struct command *command);
+
+/* Starts, attaches and closes. A time-out is the error "command_timeout". */
+int session_run_attached(const struct space *space, const struct command *command);

@@ -1,0 +1,170 @@
+/* From the spec to the result: every way out of worker_run() sends that frame, and sends it last.
+ */
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/options/text_file.h"
+#include "runtime/cli/output.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/ports/service.h"
+#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/worker/worker.h"
+#include "runtime/host/rpc/request.h"
+
+static json_t *read_spec(const char *path)
+{
+    if (!path) {
+        error_set("usage", "a worker needs --spec FILE");
+        return NULL;
+    }
+    json_t *json = userfile_read_json(path, USERFILE_LIMIT);
+    if (!json)
+        fail_as("invalid_worker_spec");
+    return json;
+}
+
+static int shape_record(const struct worker_spec *spec, json_t *record)
+{
+    if (worker_spec_check_record(spec, record) < 0)
+        return -1;
+    json_object_set_new(record, "throwaway", json_true());
+    if (spec->inspection) {
+        json_object_set_new(record, "readOnly", json_true());
+        json_object_set_new(record, "workdir", json_string("/tmp"));
+    }
+    /* The kernel's backstop counts whole seconds, and lies behind worker_check_cpu(). */
+    json_object_set_new(json_object_get(record, "limits"), "cpuSeconds",
+                        json_integer((json_int_t)(spec->cpu_ms + 999) / 1000 + 1));
+    return worker_spec_add_environment(spec, json_object_get(record, "network"),
+                                       json_object_get(record, "env"));
+}
+
+static int watch_refusals(struct worker *worker)
+{
+    worker->refusals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (worker->refusals < 0)
+        return fail_errno("internal_error", "cannot make an eventfd");
+    scoped_fd connection = supervisor_connect(&worker->space);
+    if (connection < 0)
+        return -1;
+    json_auto_t *answer = supervisor_call(connection, json_pack("{ss}", "op", "watch-refusals"),
+                                          &worker->refusals, 1);
+    return answer ? 0 : -1;
+}
+
+/* The space runs and has been verified, and none of the worker's code has run in it. */
+static int check_space(struct worker *worker)
+{
+    json_auto_t *status = supervisor_ask(&worker->space, json_pack("{ss}", "op", "status"));
+    const char *grade = json_string_value(json_object_get(status, "grade"));
+    if (!status || worker_spec_check_grade(&worker->spec, grade) < 0)
+        return -1;
+    worker->strong = text_equal(grade, "strong");
+    worker->init =
+        (int)json_integer_value(json_object_get(json_object_get(status, "pids"), "init"));
+    worker->cpu_before_ms = worker_cpu_ms(worker);
+    if (worker->spec.component_path &&
+        component_check(&worker->spec, worker->init, worker->digest) < 0)
+        return -1;
+    return worker->spec.inspection ? watch_refusals(worker) : 0;
+}
+
+static int launch(struct worker *worker, struct store *store, struct args *args, int *tether)
+{
+    json_auto_t *secrets = NULL;
+    json_auto_t *record = record_and_store_from_options(store, args, NULL, &secrets);
+    if (!record || shape_record(&worker->spec, record) < 0 ||
+        space_create(store, record, &worker->space) < 0)
+        return -1;
+    const struct start_options options = {
+        .secrets = secrets, .journal = args_value(args, "journal"), .tether = tether};
+    if (space_start(&worker->space, &options) < 0 || transfer_bring_in(&worker->space) < 0 ||
+        check_space(worker) < 0)
+        return -1;
+    space_unlock(&worker->space);
+    struct session *session = &worker->session;
+    if (session_start(&worker->space, &(struct command){.argv = args->words, .is_main = true},
+                      session) < 0)
+        return -1;
+    set_nonblocking(session->in);
+    set_nonblocking(session->out);
+    set_nonblocking(session->err);
+    return 0;
+}
+
+static void remove_space(struct worker *worker)
+{
+    if (worker->space.dir < 0)
+        return;
+    bool locked = worker->space.lock >= 0 || space_lock(&worker->space) == 0;
+    if ((!locked || space_remove(&worker->space) < 0) && !error_is("space_not_found") &&
+        !worker_has_fault(worker))
+        worker->fault = *last_error();
+}
+
+static void serve(struct worker *worker, struct args *args)
+{
+    scoped(store_close) struct store store = STORE_INIT;
+    scoped_fd tether = -1;
+    worker_protocol_init(&worker->protocol, &worker->spec);
+    inbox_init(&worker->inbox, &worker->protocol);
+    if (launch(worker, &store, args, &tether) < 0)
+        worker->fault = *last_error();
+    else
+        worker_relay(worker);
+    remove_space(worker);
+    space_close(&worker->space);
+    inbox_free(&worker->inbox);
+    worker_protocol_free(&worker->protocol);
+    frame_reader_free(&worker->reader);
+}
+
+/* The space is gone by now, so a controller that is slow to read keeps nothing running. */
+static int report(struct worker *worker)
+{
+    service_release_signals();
+    if (outbox_finish(&worker->outbox, worker_promotes(worker), worker_result(worker)) < 0 &&
+        !worker_has_fault(worker))
+        worker->fault = *last_error();
+    bool heard =
+        remarks_finish(&worker->remarks, worker->output_overflowed ? -1 : worker->session.err);
+    if (heard && worker->inbox.never_sent > 0)
+        notice("cancelled requests that the worker never saw: %ju",
+               (uintmax_t)worker->inbox.never_sent);
+    if (!worker_has_fault(worker))
+        return 0;
+    *last_error() = worker->fault;
+    return heard ? -1 : 1;
+}
+
+int worker_run(struct args *args)
+{
+    struct worker worker = {.spec.workspace_id = "",
+                            .space = SPACE_INIT,
+                            .session = SESSION_INIT,
+                            .refusals = -1,
+                            .evidence = json_array(),
+                            .exit_code = -1};
+    const char *path = args_value(args, "spec");
+    signal(SIGPIPE, SIG_IGN);
+    outbox_init(&worker.outbox, &worker.spec);
+    json_auto_t *spec = read_spec(path);
+    if (spec && worker_spec_read(spec, &worker.spec) < 0) {
+        error_add_context("%s", path);
+        worker.fault = *last_error();
+    } else if (!spec || (worker.signals = service_catch_signals()) < 0) {
+        worker.fault = *last_error();
+    } else {
+        serve(&worker, args);
+        fd_close(&worker.signals);
+    }
+    int status = report(&worker);
+    session_close(&worker.session);
+    fd_close(&worker.refusals);
+    outbox_free(&worker.outbox);
+    json_decref(worker.evidence);
+    return status;
+}

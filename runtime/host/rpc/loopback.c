@@ -1,0 +1,99 @@
+#include "runtime/host/rpc/loopback.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/io.h"
+#include "runtime/base/message.h"
+#include "runtime/base/scope.h"
+#include "runtime/wire/init.h"
+
+#define ANSWER_MS 10000
+#define HANDSHAKE_MS 10
+
+static bool has_option(int fd, int name, int wanted)
+{
+    int value;
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) == 0 &&
+           value == wanted;
+}
+
+static int ask_for_socket(struct loopback_dial *dial, int family)
+{
+    int ends[2];
+    fd_close(&dial->fd);
+    if (channel_pair(ends) < 0)
+        return fail_errno("connect_failed", "cannot make a channel");
+    scoped_fd theirs = ends[1];
+    dial->family = family;
+    dial->fd = ends[0];
+    dial->timeout_ms = ANSWER_MS;
+    int asked = dial->ask(dial->context, family, theirs);
+    dial->events = POLLIN;
+    return asked;
+}
+
+int loopback_begin(struct loopback_dial *dial, socket_asker *ask, void *context, int port)
+{
+    *dial = (struct loopback_dial){.ask = ask, .context = context, .port = port, .fd = -1};
+    return ask_for_socket(dial, AF_INET);
+}
+
+/* IPv6 is tried only after a refusal, which then stays the cause. */
+static int give_up(const struct loopback_dial *dial, int cause)
+{
+    errno = dial->family == AF_INET6 ? ECONNREFUSED : cause;
+    error_set_errno("connect_failed", "cannot connect to port %d in the space", dial->port);
+    return fail_hint("Start the server inside first, listening on 127.0.0.1:%d.", dial->port);
+}
+
+static int after_failure(struct loopback_dial *dial, int cause)
+{
+    bool goes_on =
+        cause == ECONNREFUSED && dial->family == AF_INET && ask_for_socket(dial, AF_INET6) == 0;
+    return goes_on ? 0 : give_up(dial, cause);
+}
+
+static int start_connecting(struct loopback_dial *dial)
+{
+    struct sockaddr_in four = {.sin_family = AF_INET,
+                               .sin_port = htons((uint16_t)dial->port),
+                               .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 six = {
+        .sin6_family = AF_INET6, .sin6_port = four.sin_port, .sin6_addr = in6addr_loopback};
+    dial->events = POLLOUT;
+    dial->timeout_ms = HANDSHAKE_MS;
+    setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int result = dial->family == AF_INET ? connect(dial->fd, (struct sockaddr *)&four, sizeof four)
+                                         : connect(dial->fd, (struct sockaddr *)&six, sizeof six);
+    return result == 0 || errno == EINPROGRESS ? 0 : after_failure(dial, errno);
+}
+
+static int take_socket(struct loopback_dial *dial, bool ready)
+{
+    scoped(message_close) struct message answer = {0};
+    struct job_failure failure;
+    if (!ready || message_receive(dial->fd, &answer, &failure, sizeof failure) <= 0 ||
+        answer.fd_count != 1 || !has_option(answer.fds[0], SO_DOMAIN, dial->family) ||
+        !has_option(answer.fds[0], SO_PROTOCOL, IPPROTO_TCP) || set_nonblocking(answer.fds[0]) < 0)
+        return dial->family == AF_INET ? fail("connect_failed", "the space gave no socket")
+                                       : give_up(dial, 0);
+    close(dial->fd);
+    dial->fd = fd_take(&answer.fds[0]);
+    return start_connecting(dial);
+}
+
+int loopback_step(struct loopback_dial *dial, bool ready)
+{
+    if (dial->events == POLLIN)
+        return take_socket(dial, ready);
+    /*
+     * On the loopback, a refusal or a handshake comes at once. Only a full backlog takes longer,
+     * for as long as the agent likes, so such a socket is given back while it is still connecting.
+     */
+    int cause = 0;
+    getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    return cause ? after_failure(dial, cause) : 1;
+}

@@ -1,0 +1,261 @@
+/* No error here holds any part of a value, nor of what a command wrote to its standard output. */
+#include "runtime/host/secrets/secrets.h"
+
+#include <sys/stat.h>
+
+#include "policy/encoding.h"
+#include "policy/grant.h"
+#include "policy/grant_spec.h"
+#include "policy/parent_proxy.h"
+#include "policy/rules.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/output.h"
+#include "runtime/supervisor/egress/egress.h"
+
+#define SOURCE_LIMIT 65536
+#define PROMPT_TIMEOUT_MS 300000 /* time to unlock a password manager */
+#define UNAVAILABLE "secret_unavailable"
+
+/* Takes the value out of what an editor or `echo` put around it. */
+static char *tidy(const char *text, size_t length, const char *source)
+{
+    const char *end = text + length;
+    if (text_after(text, "\xef\xbb\xbf"))
+        text += 3;
+    text += strspn(text, " \t\r\n");
+    while (end > text && end[-1] && strchr(" \t\r\n", end[-1]))
+        end--;
+    if (end > text && grant_secret_valid(text, (size_t)(end - text)))
+        return text_format("%.*s", (int)(end - text), text);
+    if (end == text)
+        error_set(UNAVAILABLE, "%s is empty", source);
+    else
+        error_set(UNAVAILABLE, "%s is not one line of up to %d plain characters", source,
+                  GRANT_MAX_SECRET);
+    error_set_hint("It must be the key and nothing else.");
+    return NULL;
+}
+
+/* After env=$KEY, the "name" is the key, which must not go into a log. */
+static bool is_a_value(const char *text)
+{
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strchr(*entry, '=') && text_equal(strchr(*entry, '=') + 1, text))
+            return true;
+    return false;
+}
+
+static char *from_variable(const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        const char *value = name ? getenv(name) : NULL;
+        if (value && *value)
+            return tidy(value, strlen(value), name);
+    }
+    const char *first = json_string_value(json_array_get(names, 0));
+    if (first && is_a_value(first)) {
+        error_set(UNAVAILABLE, "env= has the value of a variable, and not its name");
+        error_set_hint("Write env=MODEL_KEY, with no $.");
+        return NULL;
+    }
+    error_set(UNAVAILABLE, "the variable %s is not set, or is empty", first ? first : "");
+    error_set_hint("Export it, or name another source with env=VAR, file=PATH or command=PROGRAM.");
+    return NULL;
+}
+
+static int open_regular(const char *path)
+{
+    scoped_fd fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -1;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+    return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
+}
+
+static char *from_file(const char *path)
+{
+    scoped_fd fd = open_regular(path);
+    size_t length;
+    scoped_free char *text = fd < 0 ? NULL : read_all(fd, SOURCE_LIMIT, &length);
+    if (!text) {
+        if (errno == ESPIPE)
+            error_set(UNAVAILABLE, "%s is not a regular file", path);
+        else
+            error_set_errno(UNAVAILABLE, "cannot read %s", path);
+        error_set_hint("file= names a file that holds the key. For a program, use command=.");
+        return NULL;
+    }
+    char *secret = tidy(text, length, path);
+    explicit_bzero(text, length);
+    return secret;
+}
+
+static int command_start(const json_t *spec, struct program program, struct secret_command *command)
+{
+    const char *directory = grant_spec_text(spec, "directory");
+    command->argv[0] = "/bin/sh";
+    command->argv[1] = "-c";
+    command->argv[2] = grant_spec_text(spec, "command");
+    program.argv = command->argv;
+    program.directory = directory && access(directory, X_OK) == 0 ? directory : "/";
+    program.output_limit = SOURCE_LIMIT;
+    return process_start(&program, &command->process);
+}
+
+int secret_command_start(const json_t *spec, const json_t *environment,
+                         struct secret_command *command)
+{
+    scoped_free char **env = allocate(json_array_size(environment) + 1, sizeof *env);
+    for (size_t i = 0; i < json_array_size(environment); i++)
+        env[i] = (char *)json_string_value(json_array_get(environment, i));
+    /* Nobody reads its complaints, and a full pipe would stop it. */
+    scoped_fd nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    return command_start(spec, (struct program){.env = env, .error_fd = nowhere}, command);
+}
+
+char *secret_command_finish(struct secret_command *command)
+{
+    int status = process_finish(&command->process);
+    const struct process_stream *out = &command->process.out;
+    if (status == 0)
+        return tidy(out->text, out->length, "the output of its command");
+    if (status > 0)
+        error_set(UNAVAILABLE, "its command ended with status %d", status);
+    fail_as(UNAVAILABLE);
+    error_set_hint("The command runs with sh -c, and must print the key and exit with 0.");
+    return NULL;
+}
+
+static char *from_command(const json_t *spec)
+{
+    struct program program = {
+        .error_fd = STDERR_FILENO, .timeout_ms = PROMPT_TIMEOUT_MS, .may_prompt = true};
+    struct secret_command command = {0};
+    char *secret =
+        command_start(spec, program, &command) < 0 ? NULL : secret_command_finish(&command);
+    process_clear(&command.process);
+    return secret;
+}
+
+char *grant_read_secret(const json_t *spec)
+{
+    char *secret;
+    if (grant_spec_text(spec, "command"))
+        secret = from_command(spec);
+    else if (grant_spec_text(spec, "file"))
+        secret = from_file(grant_spec_text(spec, "file"));
+    else
+        secret = from_variable(json_object_get(spec, "env"));
+    if (!secret)
+        error_add_context("no secret for the grant \"%s\"", grant_spec_text(spec, "id"));
+    return secret;
+}
+
+int certificates_open(const char *path)
+{
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, NixOS */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+        "/etc/ssl/ca-bundle.pem",             /* openSUSE */
+        "/etc/ssl/cert.pem",                  /* Alpine */
+    };
+    int fd = path ? open_regular(path) : -1;
+    for (size_t i = 0; !path && fd < 0 && i < COUNT(bundles); i++)
+        fd = open_regular(bundles[i]);
+    return fd;
+}
+
+static int check_certificates(const char *path, const char *origin)
+{
+    scoped_fd fd = certificates_open(path);
+    scoped_free char *text = fd < 0 ? NULL : read_all(fd, 16U << 20, NULL);
+    if (!text)
+        error_set_errno("invalid_grant", "cannot read the certificates in %s (%s)", path, origin);
+    else if (!strstr(text, "CERTIFICATE-----"))
+        error_set("invalid_grant", "%s (%s) holds no certificate", path, origin);
+    else
+        return 0;
+    return fail_hint("Name a file of certificates in PEM form.");
+}
+
+static int read_grant(const json_t *spec, json_t *secrets)
+{
+    const char *ca = grant_spec_text(spec, "ca"), *upstream = grant_spec_text(spec, "upstream");
+    const char *host_ca = grant_spec_text(secrets, "caFile");
+    if (ca && check_certificates(ca, "the grant's ca=") < 0)
+        return -1;
+    if (!ca && host_ca && upstream && strncasecmp(upstream, "https:", 6) == 0 &&
+        check_certificates(host_ca, "SSL_CERT_FILE") < 0)
+        return -1;
+    if (!grant_spec_text(spec, "header"))
+        return 0;
+    char *secret = grant_read_secret(spec);
+    if (!secret)
+        return -1;
+    json_object_set_new(json_object_get(secrets, "grants"), grant_spec_text(spec, "id"),
+                        json_string(secret));
+    secret_free(secret);
+    return 0;
+}
+
+/* The lower-case name wins, as it does for curl. */
+static json_t *host_setting(const char *lower, const char *upper)
+{
+    const char *value = getenv(lower);
+    value = value && *value ? value : getenv(upper);
+    return value && *value ? json_text(value) : NULL;
+}
+
+static json_t *host_ca_file(void)
+{
+    const char *path = getenv("SSL_CERT_FILE");
+    if (!path || !*path)
+        return NULL;
+    scoped_free char *directory = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    return directory ? json_sprintf("%s/%s", directory, path) : json_text(path);
+}
+
+static json_t *whole_environment(void)
+{
+    json_t *environment = json_array();
+    for (char **entry = environ; entry && *entry; entry++)
+        json_array_append_new(environment, json_string(*entry));
+    return environment;
+}
+
+static int check_parent_proxy(const json_t *network, const json_t *secrets)
+{
+    const char *proxy = grant_spec_text(secrets, "proxy");
+    bool goes_out =
+        !rules_are_closed(network) || json_array_size(json_object_get(network, "grants")) > 0;
+    return proxy && goes_out ? parent_proxy_parse(proxy, &(struct url){0}, NULL) : 0;
+}
+
+/* {grants: {id: secret}, environment?, proxy?, noProxy?, caFile?} */
+json_t *network_read_secrets(const json_t *network, bool strict)
+{
+    json_auto_t *secrets = json_pack(
+        "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy", host_setting("https_proxy", "HTTPS_PROXY"),
+        "noProxy", host_setting("no_proxy", "NO_PROXY"), "caFile", host_ca_file());
+    if (check_parent_proxy(network, secrets) < 0) {
+        if (strict)
+            return NULL;
+        notice("%s, so connections will fail", last_error()->message);
+    }
+    size_t index;
+    const json_t *spec;
+    json_array_foreach (json_object_get(network, "grants"), index, spec) {
+        if (grant_spec_text(spec, "command") && !json_object_get(secrets, "environment"))
+            json_object_set_new(secrets, "environment", whole_environment());
+        if (read_grant(spec, secrets) == 0)
+            continue;
+        if (strict)
+            return NULL;
+        notice("%s; that grant needs access, and the window refuses it", last_error()->message);
+    }
+    return json_incref(secrets);
+}

@@ -1,0 +1,124 @@
+/*
+ * A space's folder is built in trash/ and deleted in trash/, and one rename moves it in or out of
+ * spaces/. So whenever a process is killed, a folder in spaces/ is whole. Whoever works in trash/
+ * holds a shared lock on it, and the lock is taken alone to empty it.
+ */
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "policy/labels.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/base/tree.h"
+#include "runtime/host/store/store.h"
+
+#define MOST_SWEEPS 100
+
+static int open_trash(const struct store *store, int how)
+{
+    scoped_fd trash = store_folder(store, "trash");
+    if (trash >= 0 && TEMP_FAILURE_RETRY(flock(trash, how)) < 0)
+        return fail_errno("store_unusable", "cannot lock %s/trash", store->path);
+    return fd_take(&trash);
+}
+
+static void unused_name(const char *id, char name[32])
+{
+    uint32_t random = 0;
+    TEMP_FAILURE_RETRY(getrandom(&random, sizeof random, 0));
+    text_put(name, 32, "%s.%08x", id, random);
+}
+
+static int make_writable_folder(const struct space *space, const char *name)
+{
+    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    if (mkdirat(space->dir, name, 0755) < 0)
+        return -1;
+    return host_id ? fchownat(space->dir, name, host_id, host_id, 0) : 0;
+}
+
+static int fill(int trash, const char *draft, struct space *space)
+{
+    const char *owner = space->store->owner;
+    if (mkdirat(trash, draft, 0700) < 0 || (space->dir = open_dir_at(trash, draft)) < 0 ||
+        make_writable_folder(space, "work") < 0 || make_writable_folder(space, "home") < 0 ||
+        (space->lock = space_open_locks(space)) < 0 ||
+        write_all(space->lock, owner, strlen(owner)) < 0)
+        return fail_errno("store_write_failed", "cannot make a space in %s", space->store->path);
+    return lock_byte(space->lock, LOCK_VERB, F_WRLCK) < 0 ? -1 : space_save(space);
+}
+
+static int publish(int trash, const char *draft, const struct space *space)
+{
+    scoped_fd spaces = store_folder(space->store, "spaces");
+    if (spaces < 0)
+        return -1;
+    /* A folder that holds anything is never replaced by a rename. */
+    if (renameat(trash, draft, spaces, space->id) == 0) {
+        if (!json_is_true(json_object_get(space->record, "throwaway")))
+            fsync(spaces);
+        return 0;
+    }
+    if (errno != EEXIST && errno != ENOTEMPTY)
+        return fail_errno("store_write_failed", "cannot make a space in %s", space->store->path);
+    error_set("space_name_taken", "the id %s is in use", space->id);
+    return fail_hint("Choose another --id, or leave it out.");
+}
+
+int store_add_space(const struct store *store, json_t *record, struct space *space)
+{
+    char draft[32];
+    *space = (struct space){.store = store, .dir = -1, .lock = -1, .record = json_incref(record)};
+    text_put(space->id, sizeof space->id, "%s", space_label(space, "id"));
+    unused_name(space->id, draft);
+    scoped_fd trash = open_trash(store, LOCK_SH);
+    if (trash >= 0 && fill(trash, draft, space) == 0 && publish(trash, draft, space) == 0)
+        return 0;
+    struct error cause = *last_error();
+    space_close(space);
+    if (trash >= 0)
+        tree_remove(trash, draft);
+    *last_error() = cause;
+    return -1;
+}
+
+int store_delete_space(const struct space *space)
+{
+    char path[32], grave[32];
+    text_put(path, sizeof path, "spaces/%s", space->id);
+    unused_name(space->id, grave);
+    scoped_fd trash = open_trash(space->store, LOCK_SH);
+    if (trash < 0)
+        return -1;
+    if (renameat(space->store->dir, path, trash, grave) < 0)
+        return errno == ENOENT ? 0
+                               : fail_errno("remove_failed", "cannot remove space %s", space->id);
+    /* A verb that opened the folder before the rename can still add a file, such as the lock. */
+    for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
+        if (tree_remove(trash, grave) == 0)
+            return 0;
+        if (errno != ENOTEMPTY)
+            break;
+    }
+    error_add_context("space %s is gone, but some of its files are left in %s/trash", space->id,
+                      space->store->path);
+    return fail_hint("Run `spacerun prune` once the cause is mended.");
+}
+
+int store_empty_trash(const struct store *store)
+{
+    scoped_fd trash = open_trash(store, LOCK_EX);
+    scoped(dir_close) DIR *list = trash < 0 ? NULL : opendir(FD_PATH(trash));
+    int count = 0;
+    bool failed = !list;
+    for (const struct dirent *entry; list && (entry = readdir(list));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        failed |= tree_remove(trash, entry->d_name) < 0;
+        count++;
+    }
+    return failed ? -1 : count;
+}

@@ -1,0 +1,255 @@
+/* Finding a space, reading and writing its record, and its locks. */
+#include <sys/stat.h>
+
+#include "policy/labels.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/host/store/fields.h"
+#include "runtime/host/store/store.h"
+
+#define RECORD "record.json"
+#define RECORD_LIMIT (16 << 20)
+
+const char *space_label(const struct space *space, const char *name)
+{
+    return label_get(json_object_get(space->record ?: space->refused, "labels"), name);
+}
+
+int space_give(const struct space *space, int fd)
+{
+    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    return host_id ? fchown(fd, host_id, host_id) : 0;
+}
+
+static int damaged(const struct space *space, const char *cause)
+{
+    error_set("space_record_damaged", "the record of space %s is damaged: %s", space->id, cause);
+    return fail_hint("Nothing was deleted. Its files are in %s/spaces/%s; repair " RECORD
+                     " there, or save what you need and delete that folder.",
+                     space->store->path, space->id);
+}
+
+static int not_found(const char *reference)
+{
+    error_set("space_not_found", "there is no space '%s'", reference);
+    return fail_hint("`spacerun list` shows your spaces.");
+}
+
+static bool still_named(const struct space *space)
+{
+    char path[32];
+    struct stat named, held;
+    text_put(path, sizeof path, "spaces/%s", space->id);
+    return fstatat(space->store->dir, path, &named, 0) == 0 && fstat(space->dir, &held) == 0 &&
+           named.st_ino == held.st_ino;
+}
+
+static int load(struct space *space)
+{
+    size_t length;
+    json_error_t fault;
+    json_decref(pointer_take(&space->record));
+    json_decref(pointer_take(&space->refused));
+    scoped_free char *text = read_file_at(space->dir, RECORD, RECORD_LIMIT, &length);
+    if (!text) {
+        const char *cause = strerror(errno);
+        return still_named(space) ? damaged(space, cause) : not_found(space->id);
+    }
+    json_auto_t *record = json_loadb(text, length, 0, &fault);
+    json_int_t format = json_integer_value(json_object_get(record, "format"));
+    if (format > STORE_FORMAT) {
+        error_set("store_format_newer", "space %s was made by a newer spacerun (format %lld)",
+                  space->id, format);
+        return fail_hint("Upgrade spacerun. Nothing was changed.");
+    }
+    if (!record)
+        return damaged(space, fault.text);
+    if (record_check_fields(record) < 0) {
+        scoped_free char *cause = text_copy(last_error()->message);
+        if (labels_check(json_object_get(record, "labels"), space->id) == 0)
+            space->refused = json_incref(record);
+        return damaged(space, cause);
+    }
+    if (labels_check(json_object_get(record, "labels"), space->id) < 0) {
+        error_add_context("the folder of %s holds no space of ours", space->id);
+        return fail_as("space_not_ours");
+    }
+    space->record = json_incref(record);
+    return 0;
+}
+
+/* With no readable record, the lock file tells. When that cannot either, everyone gets to see it.
+ */
+static bool is_callers(const struct space *space)
+{
+    if (space->record)
+        return text_equal(space_label(space, "owner"), space->store->owner);
+    scoped_free char *owner = read_file_at(space->dir, "lock", 64, NULL);
+    return !owner || !*owner || text_equal(owner, space->store->owner);
+}
+
+static int open_by_id(const struct store *store, const char *id, bool any_owner,
+                      struct space *space)
+{
+    char path[32];
+    *space = (struct space){.store = store, .dir = -1, .lock = -1};
+    text_put(space->id, sizeof space->id, "%s", id);
+    text_put(path, sizeof path, "spaces/%s", id);
+    space->dir = openat(store->dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (space->dir < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return not_found(id);
+    if (space->dir < 0)
+        return fail_errno("store_unusable", "cannot open %s/%s", store->path, path);
+    int result = load(space);
+    if (result < 0 && (error_is("space_not_found") || error_is("space_not_ours"))) {
+        space_close(space);
+    } else if (!any_owner && !is_callers(space)) {
+        space_close(space);
+        error_set("space_not_ours", "space %s belongs to another owner", id);
+        return fail_hint("Give its owner with --owner or SPACERUN_OWNER.");
+    }
+    return result;
+}
+
+static bool is_id(const char *text)
+{
+    return text_made_of(text, LOWER_HEX, SPACE_ID_LENGTH, SPACE_ID_LENGTH);
+}
+
+int store_each_space(const struct store *store, bool any_owner,
+                     int (*visit)(struct space *space, void *context), void *context)
+{
+    int folder = open_dir_at(store->dir, "spaces");
+    if (folder < 0 && errno == ENOENT)
+        return 0;
+    scoped(dir_close) DIR *list = folder < 0 ? NULL : fdopendir(folder);
+    for (const struct dirent *entry; list && (errno = 0, entry = readdir(list));) {
+        scoped(space_close) struct space space = SPACE_INIT;
+        if (!is_id(entry->d_name))
+            continue;
+        if (open_by_id(store, entry->d_name, any_owner, &space) < 0 && error_is("store_unusable"))
+            return -1;
+        if (space.dir >= 0 && visit(&space, context) < 0)
+            return -1;
+    }
+    return errno ? fail_errno("store_unusable", "cannot list %s/spaces", store->path) : 0;
+}
+
+struct search {
+    const char *reference;
+    json_t *by_name, *by_prefix;
+};
+
+static int consider(struct space *space, void *context)
+{
+    const struct search *search = context;
+    if (text_equal(space_label(space, "name"), search->reference))
+        json_array_append_new(search->by_name, json_string(space->id));
+    if (*search->reference && text_after(space->id, search->reference))
+        json_array_append_new(search->by_prefix, json_string(space->id));
+    return 0;
+}
+
+static int ambiguous(const char *reference, const json_t *ids)
+{
+    char list[640] = "";
+    json_auto_t *some = json_array();
+    for (size_t i = 0; i < json_array_size(ids) && i < 40; i++) {
+        size_t used = strlen(list);
+        text_put(list + used, sizeof list - used, " %s", json_string_value(json_array_get(ids, i)));
+        json_array_append(some, json_array_get(ids, i));
+    }
+    error_set("space_ambiguous", "'%s' fits %zu spaces:%s", reference, json_array_size(ids), list);
+    scoped_free char *candidates = json_dumps(some, JSON_COMPACT);
+    text_put(last_error()->details, sizeof last_error()->details, "{\"candidates\":%s}",
+             candidates);
+    return fail_hint("Give one of those ids.");
+}
+
+int space_open(const struct store *store, const char *reference, struct space *space)
+{
+    *space = (struct space)SPACE_INIT;
+    /* A whole id never falls back to a name: `rm ID`, repeated, must not reach another space. */
+    if (is_id(reference))
+        return open_by_id(store, reference, false, space);
+    json_auto_t *by_name = json_array(), *by_prefix = json_array();
+    if (store_each_space(store, false, consider, &(struct search){reference, by_name, by_prefix}) <
+        0)
+        return -1;
+    const json_t *ids = json_array_size(by_name) ? by_name : by_prefix;
+    if (json_array_size(ids) == 1)
+        return open_by_id(store, json_string_value(json_array_get(ids, 0)), false, space);
+    return json_array_size(ids) ? ambiguous(reference, ids) : not_found(reference);
+}
+
+void space_close(struct space *space)
+{
+    fd_close(&space->lock);
+    fd_close(&space->dir);
+    json_decref(pointer_take(&space->record));
+    json_decref(pointer_take(&space->refused));
+}
+
+int space_save(const struct space *space)
+{
+    scoped_free char *text = json_dumps(space->record, JSON_INDENT(1));
+    if (!text || strlen(text) > RECORD_LIMIT)
+        return fail("invalid_option", "the options of a space must be UTF-8, and within 16 MiB");
+    bool durable = !json_is_true(json_object_get(space->record, "throwaway"));
+    if (replace_file_at(space->dir, RECORD, text, strlen(text), durable) < 0)
+        return fail_context("space %s, in %s", space->id, space->store->path);
+    return 0;
+}
+
+int space_open_locks(const struct space *space)
+{
+    int locks = openat(space->dir, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (locks >= 0)
+        return locks;
+    return errno == ENOENT ? not_found(space->id)
+                           : fail_errno("store_write_failed", "cannot lock space %s", space->id);
+}
+
+int lock_byte(int locks, enum space_lock_byte byte, short type)
+{
+    struct flock range = {.l_type = type, .l_start = byte, .l_len = 1};
+    if (TEMP_FAILURE_RETRY(fcntl(locks, F_OFD_SETLKW, &range)) < 0)
+        return fail_errno("store_unusable", "cannot take a lock in the state folder");
+    return 0;
+}
+
+bool space_lock_is_held(const struct space *space, enum space_lock_byte byte)
+{
+    struct flock range = {.l_type = F_RDLCK, .l_start = byte, .l_len = 1};
+    scoped_fd locks = openat(space->dir, "lock", O_RDONLY | O_CLOEXEC);
+    return locks >= 0 && fcntl(locks, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+bool space_is_running(const struct space *space)
+{
+    return space_lock_is_held(space, LOCK_SUPERVISOR);
+}
+
+int space_lock(struct space *space)
+{
+    if (space->lock >= 0)
+        return 0;
+    scoped_fd locks = space_open_locks(space);
+    if (locks < 0 || lock_byte(locks, LOCK_VERB, F_WRLCK) < 0)
+        return -1;
+    if (!still_named(space))
+        return not_found(space->id);
+    if (load(space) < 0)
+        return -1;
+    space->lock = fd_take(&locks);
+    return 0;
+}
+
+void space_unlock(struct space *space)
+{
+    /* Closing would not do: a child that was just forked may still hold a copy. */
+    if (space->lock >= 0)
+        lock_byte(space->lock, LOCK_VERB, F_UNLCK);
+    fd_close(&space->lock);
+}

@@ -1,0 +1,220 @@
+/*
+ * G1 and G14: the root of a space.
+ *
+ * A scratch tmpfs, the stage, holds the skeleton: every generated file and mount point. The root is
+ * the skeleton itself, or the skeleton laid over an image. Sources and targets are held by
+ * descriptor, and a target is reached through no link, so no path can be swapped under us.
+ */
+#include "runtime/sandbox/rootfs/mounts.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+
+/* Any folder would do for the stage. This one exists in every store, and no source lies in it. */
+#define STAGE "trash"
+
+/* <sys/mount.h> and <linux/mount.h> clash in some C libraries, and older ones lack the newer calls.
+ */
+static int mount_on(const char *type, const char *target, unsigned long flags, const char *options)
+{
+    return (int)syscall(SYS_mount, type, target, type, flags, options);
+}
+
+static int bind_on(int source, int target, const struct planned_mount *mount)
+{
+    struct mount_attr attributes = {
+        .attr_set = MOUNT_ATTR_NOSUID | (mount->writable ? 0 : MOUNT_ATTR_RDONLY) |
+                    (mount->kind == MOUNT_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
+                    (mount->no_exec ? MOUNT_ATTR_NOEXEC : 0),
+    };
+    unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+    scoped_fd copy = (int)syscall(SYS_open_tree, source, "", OPEN_TREE_CLONE | O_CLOEXEC | whole);
+    if (copy < 0 || syscall(SYS_mount_setattr, copy, "", whole, &attributes, sizeof attributes) < 0)
+        return -1;
+    return (int)syscall(SYS_move_mount, copy, "", target, "",
+                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+/* Layers go by descriptor: a path would show in `mount`, and commas and colons in it would parse.
+ */
+static int overlay_on(int top, int source, int target)
+{
+    char options[96];
+    text_put(options, sizeof options, "lowerdir=%s:%s", FD_PATH(top), FD_PATH(source));
+    return mount_on("overlay", FD_PATH(target), MS_RDONLY | MS_NOSUID | MS_NODEV, options);
+}
+
+static int open_source(const struct planned_mount *mount)
+{
+    struct stat found;
+    scoped_fd source = open(mount->source, O_PATH | O_CLOEXEC);
+    if (source < 0 || fstat(source, &found) < 0)
+        return -1;
+    errno = ESTALE;
+    return found.st_dev == mount->device && found.st_ino == mount->inode ? fd_take(&source) : -1;
+}
+
+/* Opens the folder that the first `length` bytes of a path name, and makes what is missing. */
+static int open_folder(int root, const char *path, size_t length)
+{
+    char relative[PATH_MAX];
+    text_put(relative, sizeof relative, ".%.*s", (int)length, path);
+    int folder = open_beneath(root, relative, O_PATH | O_DIRECTORY, 0);
+    char *name = strrchr(relative, '/');
+    if (folder >= 0 || errno != ENOENT || !name)
+        return folder;
+    scoped_fd above = open_folder(root, path, (size_t)(name - relative) - 1);
+    if (above < 0 || mkdirat(above, name + 1, 0755) < 0)
+        return -1;
+    return open_beneath(above, name + 1, O_PATH | O_DIRECTORY, 0);
+}
+
+static int make_entry(int root, enum entry_kind kind, const char *path, const char *content)
+{
+    const char *name = strrchr(path, '/') + 1;
+    scoped_fd above = open_folder(root, path, (size_t)(name - path) - 1);
+    if (above < 0)
+        return -1;
+    if (kind == ENTRY_FOLDER)
+        return mkdirat(above, name, 0755) < 0 && errno != EEXIST ? -1 : 0;
+    if (kind == ENTRY_LINK)
+        return symlinkat(content, above, name);
+    scoped_fd file = openat(above, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return file < 0 ? -1 : write_all(file, content, strlen(content));
+}
+
+static int make_mount_point(int root, const struct planned_mount *mount)
+{
+    return make_entry(root, mount->is_file ? ENTRY_FILE : ENTRY_FOLDER, mount->target, "");
+}
+
+static int build_skeleton(const struct plan *plan, int skeleton)
+{
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct planned_entry *entry = &plan->entries[i];
+        if (make_entry(skeleton, entry->kind, entry->path, entry->content) < 0)
+            return fail_errno("sandbox_failed", "cannot make %s", entry->path);
+    }
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct planned_mount *mount = &plan->mounts[i];
+        const struct planned_mount *above = plan_enclosing(plan, mount->target);
+        bool needed = !above || above->kind == MOUNT_OVERLAY || mount->kind == MOUNT_OVERLAY;
+        if (needed && mount->kind != MOUNT_INHERITED && make_mount_point(skeleton, mount) < 0)
+            return fail_errno("sandbox_failed", "cannot make a place for %s", mount->target);
+    }
+    return 0;
+}
+
+static int attach(const struct planned_mount *mount, int skeleton, int target)
+{
+    unsigned long flags =
+        MS_NOSUID | (mount->writable ? 0 : MS_RDONLY) | (mount->no_exec ? MS_NOEXEC : 0);
+    char options[96];
+    scoped_fd source = mount->source ? open_source(mount) : -1;
+    if (mount->source && source < 0)
+        return -1;
+    switch (mount->kind) {
+    case MOUNT_OVERLAY: {
+        scoped_fd top = open_beneath(skeleton, mount->target + 1, O_PATH, 0);
+        return overlay_on(top, source, target);
+    }
+    case MOUNT_TMPFS:
+        /* Empty files cost kernel memory too. */
+        text_put(options, sizeof options, "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
+                 mount->size, mount->size / 2048 + 1024);
+        return mount_on("tmpfs", FD_PATH(target), flags | MS_NODEV, options);
+    case MOUNT_PROC:
+        return mount_on("proc", FD_PATH(target), flags | MS_NODEV, NULL);
+    case MOUNT_DEVPTS:
+        return mount_on("devpts", FD_PATH(target), flags,
+                        "newinstance,ptmxmode=666,mode=600,max=256");
+    case MOUNT_SEALED:
+        return bind_on(target, target, mount);
+    case MOUNT_HIDDEN:
+        source = open(mount->is_file ? STAGE "/empty-file" : STAGE "/empty", O_PATH | O_CLOEXEC);
+        return bind_on(source, target, mount);
+    default:
+        return bind_on(source, target, mount);
+    }
+}
+
+static int explain(const struct planned_mount *mount)
+{
+    if (mount->kind == MOUNT_PROC && errno == EPERM) {
+        error_set_errno(
+            "proc_unavailable",
+            "cannot mount a fresh /proc, because a part of this system's /proc is covered");
+        return fail_hint("That is usual in a container. Run spacerun on the host, or unmask /proc: "
+                         "--security-opt systempaths=unconfined (Docker), unmask=ALL (Podman).");
+    }
+    error_set_errno("sandbox_failed", "cannot mount %s", mount->target);
+    if (errno == ELOOP || errno == ENOTDIR)
+        return fail_hint(
+            "A link or a file is in the way of this --ro. In a space that exists, delete it from "
+            "home/ or work/ in the space's folder, under spaces/ in the state folder.");
+    if (mount->kind == MOUNT_OVERLAY && errno != EPERM)
+        return fail_hint(
+            "overlayfs must be able to read %s, and nothing may be mounted beneath it.",
+            mount->source);
+    return -1;
+}
+
+static int place(const struct planned_mount *mount, int skeleton, int root)
+{
+    scoped_fd target = open_beneath(root, mount->target + 1, O_PATH, 0);
+    if (target < 0 && errno == ENOENT && make_mount_point(root, mount) == 0)
+        target = open_beneath(root, mount->target + 1, O_PATH, 0);
+    return target < 0 || attach(mount, skeleton, target) < 0 ? explain(mount) : 0;
+}
+
+static int build_stage(void)
+{
+    if (mount_on(NULL, "/", MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount_on("tmpfs", STAGE, MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 ||
+        mkdir(STAGE "/skeleton", 0755) < 0 || mkdir(STAGE "/root", 0755) < 0 ||
+        mkdir(STAGE "/empty", 0555) < 0 || mknod(STAGE "/empty-file", S_IFREG | 0444, 0) < 0 ||
+        mknod(STAGE "/init", S_IFREG, 0) < 0)
+        return fail_errno("sandbox_failed", "cannot prepare the space's mounts");
+    return 0;
+}
+
+static int mount_root(const struct plan *plan, int skeleton)
+{
+    scoped_fd point = open(STAGE "/root", O_PATH | O_CLOEXEC);
+    scoped_fd image = plan->image.source ? open_source(&plan->image) : -1;
+    if (plan->image.source ? overlay_on(skeleton, image, point) < 0
+                           : bind_on(skeleton, point, &(struct planned_mount){0}) < 0)
+        return fail_errno("sandbox_failed", "cannot mount the space's root");
+    return open(STAGE "/root", O_PATH | O_CLOEXEC);
+}
+
+/* The agent may share its owner with init's file, and could overwrite it by way of /proc. */
+static int seal_program(const char *path)
+{
+    scoped_fd source = open(path, O_PATH | O_CLOEXEC);
+    scoped_fd point = open(STAGE "/init", O_PATH | O_CLOEXEC);
+    if (source < 0 || bind_on(source, point, &(struct planned_mount){0}) < 0)
+        return fail_errno("sandbox_failed", "cannot mount %s", path);
+    return open(STAGE "/init", O_PATH | O_CLOEXEC);
+}
+
+int mounts_build(const struct plan *plan, const char *init_path, int *root, int *program)
+{
+    if (build_stage() < 0)
+        return -1;
+    scoped_fd skeleton = open(STAGE "/skeleton", O_PATH | O_CLOEXEC);
+    if (build_skeleton(plan, skeleton) < 0 || (*root = mount_root(plan, skeleton)) < 0 ||
+        (*program = seal_program(init_path)) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (plan->mounts[i].kind != MOUNT_INHERITED && place(&plan->mounts[i], skeleton, *root) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,233 @@
+/*
+ * Every socket that leaves a space is made here. The name is looked up once, every address of the
+ * answer is checked, the journal has the destination, and only then are those same addresses
+ * dialled. The supervisor keeps a copy of the socket, through which it can always cut it.
+ */
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/supervisor/egress/state.h"
+
+static bool is_window(const struct connection *connection)
+{
+    return connection->gate->listener == LISTENER_WINDOW;
+}
+
+struct connection *connection_find(const struct gate *gate, uint32_t id)
+{
+    struct connection *connection = LIST_FIRST(&gate->connections);
+    while (connection && connection->id != id)
+        connection = LIST_NEXT(connection, link);
+    return connection;
+}
+
+void connection_end(struct connection *connection)
+{
+    struct gate *gate = connection->gate;
+    lookup_cancel(&connection->lookup);
+    dial_free(connection->dial);
+    handshake_free(connection->handshake);
+    if (connection->socket >= 0) {
+        peer_recall_socket(&gate->peer, connection->id);
+        /* Else a gate process could say that it is done, and keep a socket that nobody can cut. */
+        shutdown(connection->socket, SHUT_RDWR);
+        /* The gate process shares this option, and a linger time would hold close() for as long. */
+        struct linger linger = {.l_onoff = connection->drops_unsent};
+        setsockopt(connection->socket, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+        close(connection->socket);
+    }
+    LIST_REMOVE(connection, link);
+    gate->connection_count--;
+    gate->broker->last_use = monotonic_ms();
+    free(connection->via_parent);
+    free(connection);
+}
+
+static struct event_record record_of(const struct connection *connection, const char *decision)
+{
+    return (struct event_record){.listener = connection->gate->listener,
+                                 .host = connection->target.host,
+                                 .port = connection->target.port,
+                                 .decision = decision};
+}
+
+void connection_record(const struct connection *connection, const char *decision)
+{
+    struct event_record record = record_of(connection, decision);
+    broker_record(connection->gate->broker, &record);
+}
+
+static void send_verdict(const struct connection *connection, enum gate_verdict verdict)
+{
+    struct gate_refused refused = {.id = connection->id, .verdict = verdict};
+    peer_send(&connection->gate->peer, GATE_REFUSED, &refused, sizeof refused, NULL, 0);
+}
+
+void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
+                       enum gate_verdict verdict)
+{
+    struct event_record record = record_of(request, decision);
+    record.remedy = remedy;
+    broker_record(request->gate->broker, &record);
+    send_verdict(request, verdict);
+}
+
+static void give_up(struct connection *connection, const char *kind, const char *reason,
+                    enum remedy remedy, enum gate_verdict verdict)
+{
+    char decision[65];
+    text_put(decision, sizeof decision, "%s:%s", kind, reason);
+    connection_refuse(connection, decision, remedy, verdict);
+    connection_end(connection);
+}
+
+static void on_connected(void *context, int socket, const char *failure)
+{
+    struct connection *connection = context;
+    struct broker *broker = connection->gate->broker;
+    if (socket < 0) {
+        give_up(connection, "failed", failure, REMEDY_NONE, VERDICT_UNREACHABLE);
+        return;
+    }
+    dial_free(pointer_take(&connection->dial));
+    handshake_free(pointer_take(&connection->handshake));
+    if (connection->via_parent) {
+        scoped_free char *authority = pointer_take(&connection->via_parent);
+        connection->handshake = handshake_start(broker->setup.base, broker->parent, socket,
+                                                authority, on_connected, connection);
+        return;
+    }
+    connection->socket = socket;
+    struct gate_socket given = {
+        .id = connection->id,
+        .check_server_name = !is_window(connection) && connection->target.port == HTTPS_PORT &&
+                             !rules_are_open(broker->rules),
+    };
+    peer_send(&connection->gate->peer, GATE_SOCKET, &given, sizeof given, &socket, 1);
+}
+
+static void on_parent_resolved(void *context, const struct answer *answer)
+{
+    struct connection *connection = context;
+    const struct broker *broker = connection->gate->broker;
+    if (answer->failure)
+        on_connected(connection, -1, "EPROXY_UNRESOLVED");
+    else
+        connection->dial = dial_start(broker->setup.base, answer, broker->parent->url.port, true,
+                                      on_connected, connection);
+}
+
+static const struct address *preferred_address(const struct answer *answer)
+{
+    for (size_t i = 0; i < answer->count; i++)
+        if (address_is_ipv4(&answer->addresses[i]))
+            return &answer->addresses[i];
+    return answer->count > 0 ? answer->addresses : NULL;
+}
+
+/*
+ * A parent that gets a name looks it up again, and may get another answer. So it gets only names
+ * that the user gave. For one that the agent chose, it gets the address that was checked.
+ */
+static void go_through_parent(struct connection *connection, const struct answer *answer,
+                              bool users_choice)
+{
+    struct broker *broker = connection->gate->broker;
+    const struct target *target = &connection->target;
+    char address[ADDRESS_TEXT_SIZE];
+    if (!broker->parent->usable) {
+        on_connected(connection, -1, "EPROXY_UNSUPPORTED");
+        return;
+    }
+    if (!users_choice)
+        address_format(preferred_address(answer), address);
+    connection->via_parent = text_format(strchr(target->host, ':') ? "[%s]:%u" : "%s:%u",
+                                         users_choice ? target->host : address, target->port);
+    connection->lookup.done = on_parent_resolved;
+    lookup_start(&broker->resolver, broker->parent->url.host, &connection->lookup);
+}
+
+static void on_resolved(void *context, const struct answer *answer)
+{
+    struct connection *connection = context;
+    struct broker *broker = connection->gate->broker;
+    bool window = is_window(connection);
+    struct ruling ruling = {.listed_exactly = true}; /* a grant's upstream is the user's choice */
+    if (!window)
+        ruling = rules_judge(broker->rules, &connection->target, connection->plain_http);
+    bool through_parent =
+        broker->parent && !parent_proxy_bypassed(broker->parent->no_proxy, &connection->target,
+                                                 preferred_address(answer));
+
+    if (answer->failure && !(through_parent && ruling.listed_exactly)) {
+        give_up(connection, "deny:unresolved", answer->failure, REMEDY_NONE,
+                window ? VERDICT_UNRESOLVED : VERDICT_REFUSED);
+        return;
+    }
+    enum address_class class =
+        window ? ADDRESS_PUBLIC
+               : interfaces_classify(&broker->interfaces, answer->addresses, answer->count);
+    if (class > (ruling.may_be_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC)) {
+        give_up(connection, "deny", "blocked-address",
+                class == ADDRESS_PRIVATE ? REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED);
+        return;
+    }
+    connection->is_private = class == ADDRESS_PRIVATE;
+    struct event_record allowed = record_of(connection, "allow");
+    if (journal_write(broker->journal, &allowed) < 0)
+        give_up(connection, "deny", "journal-full", REMEDY_NONE, VERDICT_REFUSED);
+    else if (through_parent)
+        go_through_parent(connection, answer, ruling.listed_exactly);
+    else
+        connection->dial = dial_start(broker->setup.base, answer, connection->target.port, window,
+                                      on_connected, connection);
+}
+
+void connection_start(const struct connection *request)
+{
+    struct gate *gate = request->gate;
+    if (gate->broker->sealed) {
+        connection_refuse(request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
+        return;
+    }
+    if (gate->broker->leaving)
+        return;
+    if (gate->connection_count >= gate->max_connections) {
+        connection_refuse(request, "deny:too-many-tunnels", REMEDY_NONE, VERDICT_BUSY);
+        return;
+    }
+    struct connection *connection = allocate(1, sizeof *connection);
+    *connection = *request;
+    connection->socket = -1;
+    connection->lookup = (struct lookup){.done = on_resolved, .context = connection};
+    LIST_INSERT_HEAD(&gate->connections, connection, link);
+    gate->connection_count++;
+
+    const char *host = connection->target.host;
+    if (is_window(connection) && text_equal(host, "host.docker.internal"))
+        host = "localhost";
+    lookup_start(&gate->broker->resolver, host, &connection->lookup);
+}
+
+static void cut(struct connection *connection)
+{
+    if (connection->socket < 0) {
+        send_verdict(connection, VERDICT_REFUSED);
+    } else {
+        /* What the kernel has not sent yet is dropped at the last close. */
+        connection->drops_unsent = true;
+        if (!is_window(connection))
+            peer_send(&connection->gate->peer, CORRIDOR_CUT, &(struct gate_id){connection->id},
+                      sizeof(struct gate_id), NULL, 0);
+    }
+    connection_end(connection);
+}
+
+void connections_cut(struct gate *gate, bool (*is_doomed)(const struct connection *, const void *),
+                     const void *context)
+{
+    for (struct connection *each = LIST_FIRST(&gate->connections), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!is_doomed || is_doomed(each, context))
+            cut(each);
+    }
+}

@@ -1,0 +1,92 @@
+/*
+ * The supervisor's side of the gatekeeper: policy, lookups, dialling, secrets, the journal and the
+ * control routes. It serves the corridor and the window, and trusts neither.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+
+#include "netns/netns.h"
+#include "runtime/cli/options/verb.h"
+
+/* In the CLI. */
+
+/*
+ * The record's "network", which holds sources of secrets and never their values:
+ *
+ *   mode, allow, allowPrivate, deny        see policy/rules.h
+ *   grants                                 an array; see policy/grant_spec.h
+ *   proxyOnly
+ *   maxTunnels?, maxCorridor?, maxWindow?
+ */
+json_t *network_from_options(const struct args *args);
+/* One element of `grants`, from the text of --grant. */
+json_t *grant_from_option(const char *text);
+/* What only the caller can read: grants' secrets and host settings. `strict` fails on a gap. */
+json_t *network_read_secrets(const json_t *network, bool strict);
+/* Adds what the grants put into a space's environment, without replacing what is there. */
+void network_add_environment(const json_t *network, json_t *env);
+/* The host paths that hold secrets, as an array. No --ro may contain one. */
+json_t *network_secret_paths(const json_t *network);
+/* {network: {mode, domains}, grants: [{id, upstream, state}]} for a space that is not running. */
+json_t *network_describe(const json_t *network);
+/*
+ * The summary of refused destinations, on stderr; nothing when there are none. Each comes with the
+ * `spacerun allow` that would let it through, or, when `id` is NULL, with the option for a new run.
+ */
+void network_print_refusals(int space_dir, const char *id);
+
+/* In the supervisor, whose environment has been wiped. */
+
+struct broker_setup {
+    struct event_base *base;
+    const char *id;
+    int space_dir;
+    json_t *network;
+    json_t *secrets;
+    int journal_copy; /* --journal FILE, or -1; the broker takes it over */
+    bool throwaway;
+    bool errand; /* G15: no policy and no grant, and none is taken later */
+    const struct gate_listeners *listeners; /* the supervisor's, and open until broker_free() */
+    /* Spawns a window, and waits for nothing. Gives a descriptor that is readable once it is built.
+     */
+    int (*spawn_window)(void *context);
+    /* Verifies that window, or else a new one, and waits for it. Gives its channel, or -1. */
+    int (*start_window)(void *context);
+    /* Kills the corridor and the window, after one of them has broken the protocol. */
+    void (*kill_gatekeeper)(void *context);
+    void *context;
+};
+
+/* The listeners must be bound. Keeps no pointer into `network` or `secrets`. */
+struct broker *broker_new(const struct broker_setup *setup);
+void broker_free(struct broker *broker);
+
+/* Takes over the channel of a verified corridor: the first one, or one that revives the gatekeeper.
+ */
+int broker_attach_corridor(struct broker *broker, int channel);
+/* The corridor or the window has died, and the supervisor has ended the other. */
+void broker_detach(struct broker *broker);
+
+/*
+ * Serves a request whose "op" starts with "network.". NULL with an error recorded on failure.
+ * On an errand, a change fails with "space_not_running", and so is only recorded by its verb.
+ *
+ *   network.change   a change for rules_change(); cuts the tunnels that are refused from then on
+ *   network.grant    {spec, secrets}, the latter from network_read_secrets()
+ *   network.revoke   {id}. These three give what broker_describe() does, and `changed`.
+ *   network.catch-up journals the notes that the gatekeeper has sent so far
+ *   network.seal     revokes all and closes the network until the space stops. Nothing more can
+ *                    get out once it has answered {refused}: the count of refusals before it.
+ */
+json_t *broker_request(struct broker *broker, const json_t *request);
+
+/* Takes over a non-blocking eventfd, and adds 1 to it for each refusal, past ones included. */
+void broker_watch_refusals(struct broker *broker, int fd);
+
+/* As network_describe(), from live state. */
+json_t *broker_describe(const struct broker *broker);
+
+/* monotonic_ms() of the last use of the network; the present time while a connection is open. */
+int64_t broker_last_use(const struct broker *broker);

@@ -1,0 +1,261 @@
+/* The grants of a running space, and the window, which is started once something needs it. */
+#include <sys/mman.h>
+
+#include "policy/encoding.h"
+#include "policy/grant_spec.h"
+#include "policy/presets.h"
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/supervisor/egress/state.h"
+
+#define WINDOW_RETRY_MS 1000
+
+struct live_grant *grant_by_serial(const struct broker *broker, uint32_t serial)
+{
+    struct live_grant *grant = TAILQ_FIRST(&broker->grants);
+    while (grant && grant->serial != serial && (!serial || grant->earlier_serial != serial))
+        grant = TAILQ_NEXT(grant, link);
+    return grant;
+}
+
+static struct live_grant *grant_by_id(const struct broker *broker, const char *id)
+{
+    struct live_grant *grant = TAILQ_FIRST(&broker->grants);
+    while (grant && !text_equal(grant->id, id))
+        grant = TAILQ_NEXT(grant, link);
+    return grant;
+}
+
+/* The JSON of policy/grant.h. */
+static json_t *describe(const json_t *spec, const char *secret)
+{
+    static const char *const fields[] = {"id",      "upstream", "header", "headers",
+                                         "methods", "path",     "user"};
+    json_t *description =
+        json_pack("{s:s*, s:b}", "secret", secret, "rotates", grant_spec_rotates(spec));
+    for (size_t i = 0; i < COUNT(fields); i++)
+        json_object_set(description, fields[i], json_object_get(spec, fields[i]));
+    return description;
+}
+
+static int send_grant(const struct live_grant *grant)
+{
+    struct peer *peer = &grant->broker->window.peer;
+    if (peer->fd < 0 || !grant->has_access)
+        return 0;
+    json_auto_t *description = describe(grant->spec, grant->secret);
+    char *text = json_dumps(description, JSON_COMPACT);
+    scoped_fd memory = memfd_create("grant", MFD_CLOEXEC);
+    bool written = text && memory >= 0 && write_all(memory, text, strlen(text)) == 0 &&
+                   lseek(memory, 0, SEEK_SET) == 0;
+    secret_free(text);
+    if (!written)
+        return fail_errno("gatekeeper_failed", "cannot pass the grant %s to the window", grant->id);
+
+    /* Without its own authority, a grant's connections fail their certificate check. */
+    const char *ca_file = grant_spec_text(grant->spec, "ca");
+    scoped_fd ca = ca_file ? certificates_open(ca_file) : -1;
+    peer_send(peer, WINDOW_GRANT, &(struct gate_id){grant->serial}, sizeof(struct gate_id),
+              (int[]){memory, ca}, ca < 0 ? 1 : 2);
+    return 0;
+}
+
+void grant_update_secret(struct live_grant *grant, const char *secret)
+{
+    bool changed = secret && !text_equal(secret, grant->secret);
+    if (changed) {
+        secret_free(grant->secret);
+        grant->secret = text_copy(secret);
+    }
+    if (changed && !grant->has_access) {
+        grant->has_access = true;
+        send_grant(grant);
+    } else if (changed || grant->window_waits) {
+        scoped_free struct window_secret *message = allocate(1, sizeof *message);
+        message->serial = grant->serial;
+        text_put(message->value, sizeof message->value, "%s", changed ? secret : "");
+        peer_send(&grant->broker->window.peer, WINDOW_SECRET, message,
+                  offsetof(struct window_secret, value) + strlen(message->value) + 1, NULL, 0);
+        explicit_bzero(message, sizeof *message);
+    }
+    grant->window_waits = false;
+}
+
+void window_forget(struct broker *broker)
+{
+    event_del(&broker->window_wanted);
+    event_del(&broker->window_retry);
+    if (broker->window_build >= 0)
+        event_del(&broker->window_built);
+    fd_close(&broker->window_build);
+}
+
+static int window_start(struct broker *broker)
+{
+    struct peer *peer = &broker->window.peer;
+    if (peer->fd >= 0 || broker->corridor.peer.fd < 0)
+        return 0; /* with the gatekeeper down, the grants wait for its revival */
+    int fd = broker->setup.start_window(broker->setup.context);
+    if (fd < 0)
+        return -1;
+    window_forget(broker);
+    peer_open(peer, broker->setup.base, fd);
+
+    int status = 0;
+    const struct live_grant *grant;
+    TAILQ_FOREACH (grant, &broker->grants, link)
+        status |= send_grant(grant);
+    struct gate_setup setup = {.max_connections = (uint32_t)broker->window.max_connections};
+    scoped_fd ca = certificates_open(broker->ca_file);
+    peer_send(peer, WINDOW_SETUP, &setup, sizeof setup,
+              (int[]){broker->setup.listeners->window, ca}, ca < 0 ? 1 : 2);
+    return status;
+}
+
+/* One client is dropped, and the pause keeps the rest from occupying the supervisor. */
+static void window_failed(struct broker *broker)
+{
+    window_forget(broker);
+    fd_close(&(int){accept4(broker->setup.listeners->window, NULL, NULL, SOCK_CLOEXEC)});
+    broker_record(broker, &(struct event_record){.listener = LISTENER_WINDOW,
+                                                 .decision = "failed:window-start"});
+    struct timeval pause = timeval_from_ms(WINDOW_RETRY_MS);
+    evtimer_add(&broker->window_retry, &pause);
+}
+
+static void on_window_built(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct broker *broker = context;
+    if (window_start(broker) < 0 && broker->window.peer.fd < 0)
+        window_failed(broker);
+}
+
+/* The agent picks this moment, and competes with the new process, so the loop does not wait. */
+static void on_window_wanted(evutil_socket_t listener, short what, void *context)
+{
+    (void)listener, (void)what;
+    struct broker *broker = context;
+    if ((broker->window_build = broker->setup.spawn_window(broker->setup.context)) < 0) {
+        window_failed(broker);
+        return;
+    }
+    event_assign(&broker->window_built, broker->setup.base, broker->window_build, EV_READ,
+                 on_window_built, broker);
+    event_add(&broker->window_built, NULL);
+}
+
+static void on_window_retry(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    event_add(&((struct broker *)context)->window_wanted, NULL);
+}
+
+void window_init(struct broker *broker)
+{
+    const struct broker_setup *setup = &broker->setup;
+    event_assign(&broker->window_wanted, setup->base, setup->listeners->window, EV_READ,
+                 on_window_wanted, broker);
+    broker->window_build = -1;
+    evtimer_assign(&broker->window_retry, setup->base, on_window_retry, broker);
+}
+
+int window_provide(struct broker *broker)
+{
+    if (!TAILQ_EMPTY(&broker->grants))
+        return window_start(broker);
+    event_add(&broker->window_wanted, NULL);
+    return 0;
+}
+
+static void grant_free(struct live_grant *grant)
+{
+    if (grant->window_waits)
+        grant_update_secret(grant, NULL);
+    TAILQ_REMOVE(&grant->broker->grants, grant, link);
+    rotation_end(grant);
+    secret_free(grant->secret);
+    json_decref(grant->spec);
+    json_decref(grant->environment);
+    free(grant);
+}
+
+static size_t grant_count(const struct broker *broker)
+{
+    size_t count = 0;
+    const struct live_grant *grant;
+    TAILQ_FOREACH (grant, &broker->grants, link)
+        count++;
+    return count;
+}
+
+int grants_put(struct broker *broker, const json_t *spec, const char *secret, json_t *environment)
+{
+    bool has_access = secret || !grant_spec_text(spec, "header");
+    json_auto_t *description = describe(spec, has_access ? secret : PLACEHOLDER_KEY);
+    scoped(grant_clear) struct grant checked = {0};
+    if (grant_from_json(description, &checked) < 0)
+        return -1;
+    struct live_grant *earlier = grant_by_id(broker, checked.id);
+    if (!earlier && grant_count(broker) >= MAX_GRANTS)
+        return fail("invalid_grant", "a space has at most %d grants", MAX_GRANTS);
+    if (window_start(broker) < 0)
+        return -1;
+
+    struct live_grant *grant = allocate(1, sizeof *grant);
+    *grant = (struct live_grant){.broker = broker,
+                                 .upstream.port = checked.upstream.port,
+                                 .spec = json_deep_copy(spec),
+                                 .secret = secret ? text_copy(secret) : NULL,
+                                 .has_access = has_access,
+                                 .serial = ++broker->last_serial,
+                                 .environment = json_incref(environment)};
+    text_put(grant->id, sizeof grant->id, "%s", checked.id);
+    text_put(grant->upstream.host, HOST_SIZE, "%s", checked.upstream.host);
+    TAILQ_INSERT_TAIL(&broker->grants, grant, link);
+    rotation_begin(grant);
+    if (send_grant(grant) < 0) {
+        grant_free(grant);
+        return -1;
+    }
+    /* A request that set out just before the change may still dial, since the place is the same. */
+    if (earlier && memcmp(&earlier->upstream, &grant->upstream, sizeof grant->upstream) == 0)
+        grant->earlier_serial = earlier->serial;
+    if (earlier)
+        grant_free(earlier);
+    return 0;
+}
+
+static bool is_of_grant(const struct connection *connection, const void *id)
+{
+    return text_equal(connection->grant, id);
+}
+
+static void revoke_grant(struct live_grant *grant)
+{
+    struct gate *window = &grant->broker->window;
+    struct window_revoke message = {0};
+    text_put(message.id, sizeof message.id, "%s", grant->id);
+    peer_send(&window->peer, WINDOW_REVOKE, &message, sizeof message, NULL, 0);
+    connections_cut(window, is_of_grant, grant->id);
+    grant_free(grant);
+}
+
+bool grants_revoke(struct broker *broker, const char *id)
+{
+    peer_drain(&broker->window.peer); /* its notes still need the grant's upstream */
+    struct live_grant *grant = grant_by_id(broker, id);
+    if (!grant)
+        return false;
+    revoke_grant(grant);
+    return true;
+}
+
+void grants_revoke_all(struct broker *broker)
+{
+    for (struct live_grant *each = TAILQ_FIRST(&broker->grants), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        revoke_grant(each);
+    }
+}

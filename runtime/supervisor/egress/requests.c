@@ -1,0 +1,161 @@
+/*
+ * What the corridor and the window may ask of the supervisor. gate_request_valid() has checked the
+ * form of each message and its sender. Its content is still the agent's.
+ */
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/supervisor/egress/state.h"
+
+static enum remedy remedy_for(const json_t *rules, const struct connection *request)
+{
+    const struct target *target = &request->target;
+    json_auto_t *trial =
+        json_pack("{s:[o], s:O*}", "allow", json_sprintf("%s:%u", target->host, target->port),
+                  "deny", json_object_get(rules, "deny"));
+    if (rules_judge(trial, target, request->plain_http).refusal)
+        return REMEDY_NONE;
+    const struct live_grant *grant;
+    TAILQ_FOREACH (grant, &request->gate->broker->grants, link)
+        if (text_equal(grant->upstream.host, target->host))
+            return REMEDY_ALLOW_BESIDE_GRANT;
+    return REMEDY_ALLOW;
+}
+
+static void open_tunnel(struct gate *gate, const union gate_request *body)
+{
+    const struct corridor_open *open = &body->open;
+    struct connection request = {.gate = gate,
+                                 .id = open->id,
+                                 .target.port = open->port,
+                                 .plain_http = open->kind == TUNNEL_HTTP};
+    /* Not normalised again: the corridor did that, and whatever else it sends is no valid name. */
+    text_put(request.target.host, HOST_SIZE, "%s", open->host);
+
+    const json_t *rules = gate->broker->rules;
+    const char *refusal = rules_judge(rules, &request.target, request.plain_http).refusal;
+    if (connection_find(gate, request.id))
+        peer_break(&gate->peer);
+    else if (refusal && gate->broker->setup.errand) /* no `allow` would have helped */
+        connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
+    else if (refusal)
+        connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
+    else
+        connection_start(&request);
+}
+
+static void end_tunnel(struct gate *gate, const union gate_request *body)
+{
+    struct connection *connection = connection_find(gate, body->end.id);
+    if (!connection)
+        return;
+    char failure[48];
+    text_put(failure, sizeof failure, "failed:%s", errno_name(body->end.error));
+    if (body->end.ending != ENDING_CLOSED)
+        connection_record(connection,
+                          body->end.ending == ENDING_FAILED ? failure : "deny:sni-mismatch");
+    connection_end(connection);
+}
+
+static const char *upstream_refusal(const struct target *upstream)
+{
+    if (name_always_refused(upstream->host))
+        return "deny:always-refused";
+    return text_equal(upstream->host, "gatekeeper") ? "deny:own-listener" : NULL;
+}
+
+static void dial_upstream(struct gate *gate, const union gate_request *body)
+{
+    const struct live_grant *grant = grant_by_serial(gate->broker, body->dial.serial);
+    struct connection request = {.gate = gate, .id = body->dial.id, .target = {"unknown-grant", 0}};
+    const char *refusal = "deny:no-grant";
+    if (grant && grant->has_access) {
+        request.target = grant->upstream;
+        memcpy(request.grant, grant->id, sizeof request.grant);
+        refusal = upstream_refusal(&grant->upstream);
+    }
+    if (connection_find(gate, request.id))
+        peer_break(&gate->peer);
+    else if (refusal)
+        connection_refuse(&request, refusal, REMEDY_NONE, VERDICT_REFUSED);
+    else
+        connection_start(&request);
+}
+
+static void end_upstream(struct gate *gate, const union gate_request *body)
+{
+    struct connection *connection = connection_find(gate, body->id.id);
+    if (connection)
+        connection_end(connection);
+}
+
+static void renew_secret(struct gate *gate, const union gate_request *body)
+{
+    struct live_grant *grant = grant_by_serial(gate->broker, body->id.id);
+    if (grant && grant->serial == body->id.id)
+        rotation_hurry(grant);
+    else /* the serial and an empty secret */
+        peer_send(&gate->peer, WINDOW_SECRET, (uint32_t[]){body->id.id, 0},
+                  offsetof(struct window_secret, value) + 1, NULL, 0);
+}
+
+/* A note chooses among these, and so cannot put a destination of its own down as reached. */
+static const struct {
+    const char *decision;
+    const char *host; /* NULL: the note's text */
+    bool of_grant;    /* the destination is the upstream of the note's serial */
+} notes[NOTE_KIND_COUNT] = {
+    [NOTE_MALFORMED] = {"deny:malformed", "", false},
+    [NOTE_NOT_CONNECT] = {"deny:not-connect", NULL, false},
+    [NOTE_NOT_A_NAME] = {"deny:not-a-name", NULL, false},
+    [NOTE_NO_GRANT] = {"deny:no-grant", "unknown-grant", false},
+    [NOTE_PATH_WALKS_OUT] = {"deny:path-walks-out", "grant-path", false},
+    [NOTE_OUTSIDE_GRANT] = {"deny:outside-grant", "unknown-grant", true},
+    [NOTE_REUSED] = {"allow", NULL, true},
+    [NOTE_FAILED] = {"failed", "unknown-grant", true},
+};
+
+static void take_note(struct gate *gate, const union gate_request *body)
+{
+    const struct gate_note *note = &body->note;
+    if (!notes[note->kind].decision) {
+        broker_record_rarely(gate->broker, gate->listener, note->kind);
+        return;
+    }
+    const struct live_grant *grant =
+        notes[note->kind].of_grant ? grant_by_serial(gate->broker, note->serial) : NULL;
+    if (note->kind == NOTE_REUSED && !grant)
+        return;
+
+    char failure[48];
+    text_put(failure, sizeof failure, "failed:%s", note->text);
+    struct event_record record = {
+        .listener = gate->listener,
+        .host = notes[note->kind].host ? notes[note->kind].host : note->text,
+        .port = note->kind == NOTE_NOT_A_NAME ? note->port : 0,
+        .decision = note->kind == NOTE_FAILED ? failure : notes[note->kind].decision,
+        .count = note->kind == NOTE_REUSED ? note->count : 1,
+    };
+    if (grant) {
+        record.host = grant->upstream.host;
+        record.port = grant->upstream.port;
+    }
+    broker_record(gate->broker, &record);
+}
+
+static const struct {
+    enum gate_type type;
+    void (*serve)(struct gate *gate, const union gate_request *body);
+} handlers[] = {
+    {CORRIDOR_OPEN, open_tunnel}, {CORRIDOR_END, end_tunnel}, {CORRIDOR_NOTE, take_note},
+    {WINDOW_DIAL, dial_upstream}, {WINDOW_END, end_upstream}, {WINDOW_NOTE, take_note},
+    {WINDOW_STALE, renew_secret},
+};
+
+void gate_serve(void *context, uint32_t type, const union gate_request *body)
+{
+    struct gate *gate = context;
+    gate->broker->last_use = monotonic_ms();
+    for (size_t i = 0; i < COUNT(handlers); i++)
+        if (handlers[i].type == type)
+            handlers[i].serve(gate, body);
+}

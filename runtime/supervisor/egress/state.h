@@ -1,0 +1,143 @@
+/*
+ * What the files of the broker share.
+ *
+ *   requests.c    what a gate process may ask, and the decisions that need no lookup
+ *   connection.c  lookup, address check, journal, dial, hand-over: the only source of sockets
+ *   grants.c      the live grants, and the window that serves them
+ *   rotation.c    reading their secrets again
+ *   routes.c      the control routes, which control.c serves
+ */
+#pragma once
+
+#include "policy/grant.h"
+#include "policy/rules.h"
+#include "runtime/host/secrets/secrets.h"
+#include "runtime/supervisor/egress/egress.h"
+#include "runtime/supervisor/egress/gate_channel.h"
+#include "runtime/supervisor/egress/interfaces.h"
+#include "runtime/supervisor/egress/journal.h"
+#include "runtime/supervisor/egress/parent.h"
+
+#define DECISION_CLOSED "deny:network-closed"
+
+/* The corridor or the window. */
+struct gate {
+    struct broker *broker;
+    enum listener listener;
+    struct peer peer;
+    LIST_HEAD(, connection) connections;
+    size_t connection_count, max_connections;
+};
+
+struct connection {
+    struct gate *gate;
+    uint32_t id;
+    struct target target;
+    bool plain_http;           /* the corridor's */
+    char grant[GRANT_ID_SIZE]; /* the window's */
+
+    /* It is at one of these steps. */
+    struct lookup lookup;
+    struct dial *dial;
+    struct handshake *handshake;
+    int socket;
+
+    bool is_private, drops_unsent;
+    char *via_parent; /* what to ask the parent proxy for, or NULL */
+    LIST_ENTRY(connection) link;
+};
+
+struct live_grant {
+    struct broker *broker;
+    char id[GRANT_ID_SIZE];
+    struct target upstream;
+    json_t *spec;    /* of policy/grant_spec.h, or a control route's fields; without the secret */
+    char *secret;    /* or NULL */
+    bool has_access; /* else its source could not be read, and the window does not know it */
+    uint32_t serial;
+    uint32_t earlier_serial; /* of a replaced version with the same upstream, or 0 */
+
+    json_t *environment; /* for command= */
+    struct secret_command command;
+    struct event rotation, command_ended;
+    bool window_waits;
+    int64_t last_read;
+    TAILQ_ENTRY(live_grant) link;
+};
+
+struct broker {
+    struct broker_setup setup;
+    json_t *rules;
+    struct gate corridor, window;
+    struct event window_wanted, window_built, window_retry;
+    int window_build; /* from spawn_window(), or -1 */
+    TAILQ_HEAD(, live_grant) grants;
+    uint32_t last_serial;
+
+    struct resolver resolver;
+    struct interfaces interfaces;
+    struct parent *parent;
+    char *ca_file;
+    struct journal *journal;
+    struct control *control;
+
+    bool sealed;  /* for good: nothing more gets out */
+    bool leaving; /* the gatekeeper's last messages are being read */
+    uint64_t refusals, refusals_at_seal;
+    int refusal_watcher;
+    int64_t last_use;
+    int64_t next_notice[LISTENER_COUNT][2];
+};
+
+/* broker.c */
+void broker_record(struct broker *broker, const struct event_record *record);
+/* Before any change of the policy or the grants. */
+int broker_check_changeable(const struct broker *broker);
+/* NOTE_TOO_MANY_CONNECTIONS or NOTE_UNREADABLE_REQUEST, at most once a minute. */
+void broker_record_rarely(struct broker *broker, enum listener listener, enum note_kind kind);
+
+/* options.c: the parts of network_describe(). */
+json_t *grant_summary(const json_t *spec, bool has_access);
+json_t *network_summary(const json_t *rules, json_t *grants); /* takes over `grants` */
+
+/* requests.c */
+void gate_serve(void *context, uint32_t type, const union gate_request *body);
+
+/* connection.c */
+struct connection *connection_find(const struct gate *gate, uint32_t id);
+/* `request` has the fields up to `grant`. */
+void connection_start(const struct connection *request);
+/* Records the decision and answers. */
+void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
+                       enum gate_verdict verdict);
+void connection_record(const struct connection *connection, const char *decision);
+void connection_end(struct connection *connection);
+/* Ends those for which `is_doomed` is true, or all for NULL, whatever the gate process does. */
+void connections_cut(struct gate *gate, bool (*is_doomed)(const struct connection *, const void *),
+                     const void *context);
+
+/* grants.c */
+/* Adds or replaces. Without the `secret` that its header needs, it waits for access. */
+int grants_put(struct broker *broker, const json_t *spec, const char *secret, json_t *environment);
+bool grants_revoke(struct broker *broker, const char *id);
+void grants_revoke_all(struct broker *broker);
+struct live_grant *grant_by_serial(const struct broker *broker, uint32_t serial);
+/* NULL tells a window that waits that nothing has changed. */
+void grant_update_secret(struct live_grant *grant, const char *secret);
+void window_init(struct broker *broker);
+/* Starts it if a grant needs it, else at its first connection. */
+int window_provide(struct broker *broker);
+void window_forget(struct broker *broker);
+
+/* rotation.c */
+void rotation_begin(struct live_grant *grant);
+void rotation_hurry(struct live_grant *grant);
+void rotation_end(struct live_grant *grant);
+
+/* control.c */
+struct control *control_new(struct broker *broker);
+void control_free(struct control *control);
+
+/* routes.c. Gives the status. `body` is NULL when it was too long. */
+int route_request(struct broker *broker, const char *method, const char *path, const char *body,
+                  size_t length, json_t **answer);

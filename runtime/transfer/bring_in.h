@@ -1,9 +1,0 @@
-#pragma once
-
-#include "runtime/transfer/site.h"
-
-/* Input for `git pack-objects --revs`: the project as it went in, without its history. */
-char *start_revisions(const struct site *site);
-
-/* The base when it has parents, else "". */
-const char *shallow_edge(const struct site *site);

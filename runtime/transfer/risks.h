@@ -1,7 +1,0 @@
-/* Marks the changes that the host may later run, or that `git status` would not show. */
-#pragma once
-
-#include "runtime/transfer/bring_out.h"
-
-/* The changes must be measured. */
-int changes_mark_risks(struct site *site, const struct work *work, struct changes *changes);

@@ -1,0 +1,332 @@
+#!/bin/sh
+# The space's end of code transfer, compiled into spacerun:
+#
+#     code.sh PROJECT OBJECT-FORMAT running|stopped RAW-RULES STEP ARGUMENT...
+#
+# It runs with the agent's rights, so the host believes none of its output. It needs only a POSIX
+# shell and git. The exit statuses 17 to 19 are named in inside.h.
+set -eu
+project=$1
+export GIT_DEFAULT_HASH="$2" GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
+state=$3 raw_rules=$4
+shift 4
+unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE
+# With no protocol, no config can make git fetch a missing object through a program.
+export GIT_DIR="$project/.git" GIT_WORK_TREE="$project" GIT_ALLOW_PROTOCOL=none
+# Stands in for a .git that the agent has broken.
+spare=${project%/*}/.spacerun-spare.git
+# The project, until it is whole. leftovers.c knows this name too.
+arriving=${project%/*}/.spacerun-arriving
+system_path=/usr/local/bin:/usr/bin:/bin
+
+# G15: nothing that the agent could have written runs in a space that the user has stopped.
+if [ "$state" = stopped ]; then
+    unset GIT_EXEC_PATH
+    rest=$PATH: kept=
+    while [ -n "$rest" ]; do
+        case $(cd -P "${rest%%:*}/" 2>/dev/null && pwd -P)/ in
+        /home/space/* | /spaces/* | /tmp/* | /dev/* | /) ;;
+        *) case $rest in /*) kept=$kept${rest%%:*}: ;; esac ;;
+        esac
+        rest=${rest#*:}
+    done
+    PATH=$kept$system_path
+else
+    PATH=$PATH:$system_path
+fi
+command -v git >/dev/null || exit 19
+
+git() {
+    command git -c core.hooksPath=/dev/null -c core.fsmonitor= -c core.splitIndex=false \
+        -c core.safecrlf=false -c checkout.workers=4 -c pack.threads=4 \
+        -c core.bigFileThreshold=4m -c core.packedGitWindowSize=4m -c core.packedGitLimit=48m \
+        -c pack.compression="${compression:-1}" "$@"
+}
+
+# Beside the project, because /tmp is small and may be full.
+make_temporary() {
+    temporary=$(mktemp -d "${project%/*}/.spacerun-XXXXXX" 2>/dev/null || mktemp -d)
+    trap 'rm -rf "$temporary"' EXIT
+}
+
+enter() {
+    cd "$1" || exit 18
+}
+
+ignore_global_config() {
+    export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
+    unset GIT_CONFIG_SYSTEM
+}
+
+# From here on, nothing that the agent can write decides which git runs or how it is set up.
+distrust() {
+    PATH=$system_path:$PATH
+    ignore_global_config
+}
+
+# A new repository. It converts none of the large files that came in as they were.
+init() {
+    git init --quiet --template=
+    mkdir "$GIT_DIR/info"
+    [ -z "$raw_rules" ] || printf %s "$raw_rules" >"$GIT_DIR/info/attributes"
+}
+
+# receive BASE-IF-SHALLOW: a new repository with the pack on stdin.
+receive() {
+    init
+    [ -z "$1" ] || echo "$1" >"$GIT_DIR/shallow"
+    git index-pack --stdin >/dev/null
+}
+
+# arrive BASE-IF-SHALLOW BASE STAGED START BRANCH SUBFOLDER NAME EMAIL
+arrive() {
+    [ ! -e "$project" ] || rmdir "$project" || exit 17
+    rm -rf "$arriving"
+    mkdir "$arriving"
+    trap 'rm -rf "$arriving"' EXIT
+    cd "$arriving"
+    GIT_DIR=$arriving/.git GIT_WORK_TREE=$arriving
+    receive "$1"
+    [ -z "$5" ] || git symbolic-ref HEAD "$5"
+    {
+        echo "create refs/spacerun/start-index $3"
+        echo "create refs/spacerun/start $4"
+        [ -z "$2" ] || echo "create refs/spacerun/base $2"
+        [ -n "$5" ] || echo "option no-deref"
+        [ -z "$2" ] || echo "update HEAD $2"
+    } | git update-ref --stdin
+    git read-tree --reset -u "$4"
+    [ "$3" = "$4" ] || git read-tree --reset "$3"
+    [ -z "$7" ] || git config user.name "$7"
+    [ -z "$8" ] || git config user.email "$8"
+    mkdir -p .git/hooks "./$6"
+    trap - EXIT
+}
+
+# submodule PATH TREE NUMBER: its files, with no repository of their own.
+submodule() {
+    make_temporary
+    mkdir -p "$arriving/$1"
+    cd "$arriving/$1"
+    export GIT_DIR="$arriving/.git" GIT_WORK_TREE="$arriving/$1" GIT_INDEX_FILE="$temporary/index"
+    git index-pack --stdin >/dev/null
+    git update-ref "refs/spacerun/submodules/$3" "$2"
+    git read-tree --reset -u "$2"
+}
+
+settle() {
+    [ ! -e "$project" ] || exit 17
+    mv "$arriving" "$project"
+}
+
+# history BASE: what lies behind the base, which then stops being the edge.
+history() {
+    git index-pack --stdin >/dev/null
+    [ -e "$GIT_DIR/shallow" ] || return 0
+    rest=$(grep -v "$1" "$GIT_DIR/shallow" || true)
+    if [ -n "$rest" ]; then echo "$rest" >"$GIT_DIR/shallow"; else rm "$GIT_DIR/shallow"; fi
+}
+
+# make_spare BASE-IF-SHALLOW BASE
+make_spare() {
+    distrust
+    rm -rf "$spare"
+    GIT_DIR=$spare
+    receive "$1"
+    [ -z "$2" ] || git update-ref HEAD "$2"
+}
+
+choose_repository() {
+    [ "$1" = own ] || { distrust && GIT_DIR=$spare; }
+}
+
+# snapshot own|spare START: commits the work tree on top of HEAD, and moves neither HEAD nor the
+# index. Stdin has index entries for the new files that were applied. Prints the commit, the
+# unmerged paths, and the paths that git would not take, each entry ended by a NUL and each list by
+# one more.
+snapshot() {
+    enter "$project"
+    choose_repository "$1"
+    make_temporary
+    tree=$(write_files "$2")
+
+    head=$(git rev-parse --quiet --verify 'HEAD^{commit}' || true)
+    result=$head
+    if [ -z "$head" ] || [ "$(git rev-parse "$head^{tree}")" != "$tree" ]; then
+        commit_rest
+    fi
+    git update-ref refs/spacerun/result "$result"
+
+    printf '%s\0' "$result"
+    head -c 262144 "$temporary/unmerged"
+    printf '\0\0'
+    [ ! -e "$temporary/left-out" ] || head -c 262144 "$temporary/left-out"
+}
+
+# G15: goes on with the repository's objects and ignore rules, and none of its filters.
+leave_config_behind() {
+    objects=$(git rev-parse --git-path objects)
+    rules=$(git rev-parse --git-path info/exclude)
+    more_rules=$(git config --path core.excludesFile ||
+        echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
+    endings=$(git config core.autocrlf || echo false)
+    cp -p "$GIT_DIR"/sharedindex.* "$temporary" 2>/dev/null || true
+    ignore_global_config
+    export GIT_DIR="$temporary"
+    init
+    export GIT_OBJECT_DIRECTORY="$objects"
+    git config core.excludesFile "$more_rules"
+    git config core.autocrlf "$endings"
+    [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
+}
+
+# write_files START: prints the tree.
+write_files() {
+    set -e
+    compression=0
+    cp -p "$GIT_DIR/index" "$temporary/index" 2>/dev/null || true
+    leave_config_behind
+    export GIT_INDEX_FILE="$temporary/start"
+    git read-tree "$1"
+    [ -e "$temporary/index" ] || cp "$temporary/start" "$temporary/index"
+    # A file that the host has, and that is ignored now, would otherwise look deleted.
+    git update-index -z --index-info
+    git ls-files -z --stage --cached --ignored --exclude-standard >"$temporary/ignored"
+
+    GIT_INDEX_FILE=$temporary/index
+    git diff-files -z --name-only --diff-filter=U --ignore-submodules >"$temporary/unmerged"
+    unhide_skipped
+    # This finds changes to files that are marked assume-unchanged.
+    git update-index -q --unmerged --ignore-submodules --really-refresh >/dev/null || true
+    [ ! -s "$temporary/ignored" ] || git update-index -z --index-info <"$temporary/ignored"
+    # `git add` would run `git status` in each nested repository, under that one's config.
+    if [ -n "$(list_gitlinks)" ]; then
+        list_gitlinks | git update-index --remove --stdin
+        list_gitlinks | git update-index --assume-unchanged --stdin
+    fi
+    status=0
+    git add --all --ignore-errors >/dev/null 2>"$temporary/errors" || status=$?
+    [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
+    [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
+    git write-tree
+}
+
+list_gitlinks() {
+    git ls-files --stage | sed -n 's/^160000 [0-9a-f]* 0.//p'
+}
+
+# A file marked skip-worktree counts if it is there. One that is not has been left out, not deleted.
+unhide_skipped() {
+    git ls-files -t | sed -n 's/^S //p' >"$temporary/skipped"
+    [ -s "$temporary/skipped" ] || return 0
+    git update-index --no-skip-worktree --stdin <"$temporary/skipped"
+    git ls-files --deleted | grep -Fxf "$temporary/skipped" | git update-index --skip-worktree --stdin
+}
+
+# The same files on the same HEAD keep their commit, so that it comes out only once.
+commit_rest() {
+    result=$(git rev-parse --quiet --verify 'refs/spacerun/result^{commit}' || true)
+    if [ -z "$result" ] || [ "$(git rev-parse "$result^{tree}" "$result^@")" != \
+        "$(printf '%s\n' "$tree" ${head:+"$head"})" ]; then
+        name=$(git config user.name || echo spacerun)
+        email=$(git config user.email || echo spacerun@localhost)
+        result=$(git -c "user.name=$name" -c "user.email=$email" commit-tree --no-gpg-sign \
+            -m 'Uncommitted changes' ${head:+-p "$head"} "$tree")
+    fi
+}
+
+list_differences() {
+    git diff-files -z --name-only --ignore-submodules=dirty &&
+        git ls-files -z --others --exclude-standard
+}
+
+# pack own|spare RESULT KNOWN...: the objects that the host lacks.
+pack() {
+    choose_repository "$1"
+    result=$2
+    shift 2
+    {
+        echo "$result"
+        for known; do
+            if git cat-file -e "$known" 2>/dev/null; then printf '^%s\n' "$known" "$known^{tree}"; fi
+        done
+    } | git pack-objects --revs --stdout --quiet --delta-base-offset
+}
+
+# largest own|spare RESULT START: "SIZE PATH" for the largest new files.
+largest() {
+    choose_repository "$1"
+    git rev-list --objects "$2" --not "$3" "$3^{tree}" -- |
+        git cat-file --batch-check='%(objecttype) %(objectsize) %(rest)' |
+        sed -n 's/^blob //p' | sort -nr | head -n 5 | tr '\n' '\0'
+}
+
+# compare FOLDER: prints the paths that differ from the listing on stdin. It reads every file, in a
+# new repository, so no config, flag or time stamp of the agent's can hide a change.
+compare() {
+    enter "$project/$1"
+    distrust
+    make_temporary
+    compression=0
+    [ "$1" = . ] || raw_rules=
+    # An ignored file that the agent has added by force is work. Its index can only add to the list.
+    [ "$1" != . ] || git ls-files -z --cached --ignored --exclude-standard >"$temporary/forced" || true
+    objects=$GIT_DIR/objects
+    export GIT_DIR="$temporary/git" GIT_WORK_TREE="$project/$1"
+    init
+    printf '%s\n' "$objects" "$spare/objects" >"$GIT_DIR/objects/info/alternates"
+    git update-index -z --index-info
+    git update-index -q --refresh >/dev/null || true
+    list_differences >"$temporary/paths" 2>"$temporary/errors" ||
+        { cat "$temporary/errors" >&2 && exit 1; }
+    # Git only warns of a folder that it cannot read.
+    sed -n "s/^warning: could not open directory '\(.*\)': .*/\1/p" "$temporary/errors" |
+        tr '\n' '\0' >>"$temporary/paths"
+    [ ! -s "$temporary/forced" ] ||
+        xargs -0 env git --literal-pathspecs ls-files -z --others -- \
+            <"$temporary/forced" >>"$temporary/paths"
+    head -c 262144 "$temporary/paths"
+}
+
+# strays START KNOWN...: names the branches, stash and other work trees that have what the known
+# commits lack.
+strays() {
+    distrust
+    git cat-file -e "$1"
+    for tree in "$GIT_DIR"/worktrees/*; do
+        [ ! -e "$tree" ] || printf 'work tree %s\0' "${tree##*/}"
+    done
+    commits=$(git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" --)
+    [ -n "$commits" ] || return 0
+    make_temporary
+    echo "$commits" >"$temporary/commits"
+    git for-each-ref --format='%(objectname) %(*objectname) %(refname)' |
+        grep -v ' refs/spacerun/' | grep -Ff "$temporary/commits" |
+        sed 's|.* ||; s|^refs/heads/|branch |; s|^refs/stash$|the stash|' >"$temporary/names"
+    [ -s "$temporary/names" ] || echo 'a detached HEAD' >"$temporary/names"
+    head -n 1000 "$temporary/names" | tr '\n' '\0'
+}
+
+# staged START KNOWN...: prints the paths whose staged content is in none of these commits.
+staged() {
+    distrust
+    make_temporary
+    staged_since "$1" >"$temporary/paths"
+    shift
+    for known; do
+        [ -s "$temporary/paths" ] || return 0
+        git cat-file -e "$known" 2>/dev/null || continue
+        staged_since "$known" >"$temporary/other"
+        grep -Fxf "$temporary/other" "$temporary/paths" >"$temporary/both" || [ $? = 1 ]
+        mv "$temporary/both" "$temporary/paths"
+    done
+    head -c 262144 "$temporary/paths" | tr '\n' '\0'
+}
+
+# A deletion and an intent to add hold no content.
+staged_since() {
+    git diff-index --cached --name-only --diff-filter=d --ita-invisible-in-index \
+        --ignore-submodules "$1" --
+}
+
+"$@"

@@ -1,0 +1,44 @@
+/* A job is one command that init, or a keeper, has started and reports on. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "runtime/base/message.h"
+#include "runtime/wire/init.h"
+
+struct job {
+    int channel; /* -1 once the asker has left */
+    pid_t pid;   /* also its process group */
+    /* The agent can stop a child before its exec, so nobody waits for that. Until then: */
+    int report; /* a pipe that the exec closes, or that carries a struct job_failure */
+    int master; /* of its terminal, for the answer */
+    bool is_detached;
+};
+#define JOB_INIT                                  \
+    {                                             \
+        .channel = -1, .report = -1, .master = -1 \
+    }
+
+/* Takes the channel from an INIT_RUN message. False when nothing was started, and it has said so.
+ */
+bool job_start(struct job *job, const struct run_request *request, struct message *message);
+
+/* What to watch for input, or -1. */
+int job_descriptor(const struct job *job);
+
+/* When that is readable. Answers the asker; later, an asker that leaves hangs the command up. */
+void job_serve(struct job *job);
+
+void job_report(struct job *job, enum init_message type, int32_t status);
+void report_failure(int channel, enum job_step step, int error);
+
+/* A wait status, as a shell gives it. */
+int32_t shell_status(int wait_status);
+
+/* A descriptor that is readable when a child has changed, and the call that empties it. */
+int children_open(void);
+void children_acknowledge(int children);
+
+/* Runs the job from a process of its own, and ends with its status. */
+_Noreturn void keeper_run(const struct run_request *request, struct message *message);

@@ -1,0 +1,172 @@
+/*
+ * PID 1 of a space. It is executed inside the finished sandbox, and has no more rights than the
+ * agent. It starts every command, so nothing from the host ever enters, and it reaps.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "runtime/base/io.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/untrusted/init/job.h"
+#include "runtime/wire/startup.h"
+
+/* An entry with pid 0 is a pipe whose output is being discarded. */
+static struct job *jobs;
+static size_t job_count;
+static pid_t main_pid;
+static bool watch_empty;
+
+static void remember(struct job job)
+{
+    jobs = reallocate(jobs, job_count + 1, sizeof *jobs);
+    jobs[job_count++] = job;
+}
+
+static void forget(size_t index)
+{
+    fd_close(&jobs[index].channel);
+    jobs[index] = jobs[--job_count];
+}
+
+static void report_main(int32_t status)
+{
+    main_pid = 0;
+    message_send(INIT_CHANNEL, INIT_MAIN_EXITED, &status, sizeof status, NULL, 0);
+}
+
+static void run(const struct run_request *request, struct message *message)
+{
+    struct job job = JOB_INIT;
+    if (request->terminal || request->timeout_ms) {
+        job.pid = fork();
+        if (job.pid == 0)
+            keeper_run(request, message);
+        if (job.pid < 0)
+            report_failure(message->fds[0], STEP_PREPARE, errno);
+    } else if (job_start(&job, request, message)) {
+        remember(job);
+    }
+    if (request->is_main && (main_pid = job.pid) <= 0)
+        report_main(127);
+}
+
+static void hand_out_socket(int channel, int family)
+{
+    scoped_fd fresh = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fresh < 0)
+        report_failure(channel, STEP_PREPARE, errno);
+    else
+        message_send(channel, JOB_STARTED, NULL, 0, &fresh, 1);
+}
+
+static void discard(int pipe)
+{
+    struct job job = JOB_INIT;
+    job.channel = pipe;
+    remember(job);
+}
+
+static void serve_supervisor(void)
+{
+    scoped(message_close) struct message message;
+    union {
+        struct run_request run;
+        int32_t number;
+    } body;
+    int got = message_receive(INIT_CHANNEL, &message, &body, sizeof body);
+    if (got == 0)
+        _exit(0);
+    if (got < 0)
+        return;
+    if (message.type == INIT_RUN && message.fd_count == (body.run.terminal ? 2U : 5U)) {
+        run(&body.run, &message);
+    } else if (message.type == INIT_SOCKET && message.fd_count == 1) {
+        hand_out_socket(message.fds[0], body.number);
+    } else if (message.type == INIT_DISCARD) {
+        for (size_t i = 0; i < message.fd_count; i++)
+            if (set_nonblocking(message.fds[i]) == 0)
+                discard(fd_take(&message.fds[i]));
+    } else if (message.type == INIT_SIGNAL_ALL) {
+        kill(-1, body.number);
+    } else if (message.type == INIT_WATCH_EMPTY) {
+        watch_empty = true;
+    }
+}
+
+static void reap(void)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        /* A process that asked to be traced by init would stay stopped for good. */
+        if (WIFSTOPPED(status)) {
+            kill(pid, SIGKILL);
+            continue;
+        }
+        if (pid == main_pid)
+            report_main(shell_status(status));
+        for (size_t i = job_count; i-- > 0;) {
+            if (jobs[i].pid == pid) {
+                job_report(&jobs[i], JOB_EXITED, shell_status(status));
+                forget(i);
+            }
+        }
+    }
+    if (pid < 0 && watch_empty) {
+        watch_empty = false;
+        message_send(INIT_CHANNEL, INIT_EMPTY, NULL, 0, NULL, 0);
+    }
+}
+
+static void serve_job(size_t index)
+{
+    static char discarded[16384];
+    if (jobs[index].pid > 0) {
+        job_serve(&jobs[index]);
+        return;
+    }
+    ssize_t got = read(jobs[index].channel, discarded, sizeof discarded);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        forget(index);
+}
+
+static void serve_once(int children)
+{
+    size_t count = job_count;
+    scoped_free struct pollfd *watch = allocate(count + 2, sizeof *watch);
+    for (size_t i = 0; i < count; i++)
+        watch[i] = (struct pollfd){job_descriptor(&jobs[i]), POLLIN, 0};
+    watch[count] = (struct pollfd){INIT_CHANNEL, POLLIN, 0};
+    watch[count + 1] = (struct pollfd){children, POLLIN, 0};
+    poll(watch, count + 2, -1);
+    for (size_t i = count; i-- > 0;)
+        if (watch[i].revents)
+            serve_job(i);
+    if (watch[count].revents)
+        serve_supervisor();
+    children_acknowledge(children);
+    reap();
+}
+
+int main(void)
+{
+    /* Keeps the agent, who has the same uid, out of /proc/1 and away from ptrace. */
+    prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "init");
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    int children = children_open();
+    if (children < 0) {
+        error_set_errno("sandbox_failed", "init cannot watch its children");
+        startup_fail(INIT_CHANNEL);
+    }
+    startup_ready(INIT_CHANNEL);
+    for (;;)
+        serve_once(children);
+}
