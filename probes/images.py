@@ -6,6 +6,7 @@ from pathlib import Path
 
 from probes.lab.archives import (Entry, Image, busybox, entry, file, hard_link, symlink, tar,
                                  tar_of, zstd)
+from probes.lab.attempts import WITHOUT_VERIFIER
 from probes.lab.caller import Result
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from probes.lab.waiting import wait_for
