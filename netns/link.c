@@ -176,14 +176,15 @@ static int batch_run(struct batch *batch, int fd)
         struct nlmsgerr result;
     } answer;
     if (sendmsg(fd, &all, 0) < 0 || recv(fd, &answer, sizeof answer, 0) < 0)
-        return fail_errno("network_setup_failed", "cannot talk to the kernel's routing");
+        return fail_errno(ERR_NETWORK_SETUP_FAILED, "cannot talk to the kernel's routing");
     if (answer.header.nlmsg_type != NLMSG_ERROR || answer.header.nlmsg_seq >= batch->count)
-        return fail("network_setup_failed", "the kernel's routing gave an unknown answer");
+        return fail(ERR_NETWORK_SETUP_FAILED, "the kernel's routing gave an unknown answer");
     if (answer.result.error == 0)
         return 0;
 
     errno = -answer.result.error;
-    error_set_errno("network_setup_failed", "cannot %s", batch->purposes[answer.header.nlmsg_seq]);
+    error_set_errno(ERR_NETWORK_SETUP_FAILED, "cannot %s",
+                    batch->purposes[answer.header.nlmsg_seq]);
     if (errno == EOPNOTSUPP)
         error_set_hint("The kernel needs the module veth. After a kernel upgrade, reboot.");
     return -1;
@@ -247,16 +248,16 @@ static int await_carrier(int fd)
         if (length >= 0 && nlmsg_ok((void *)event, (int)length) && reports_carrier((void *)event))
             return 0;
         if (length < 0 && errno != EAGAIN)
-            return fail_errno("network_setup_failed", "cannot watch the link");
+            return fail_errno(ERR_NETWORK_SETUP_FAILED, "cannot watch the link");
         if (length < 0 && wait_for_fd(fd, POLLIN, CARRIER_DEADLINE_MS) <= 0)
-            return fail("network_setup_failed", "the link to the gatekeeper did not come up");
+            return fail(ERR_NETWORK_SETUP_FAILED, "the link to the gatekeeper did not come up");
     }
 }
 
 static int watch_links(int fd, int change)
 {
     if (setsockopt(fd, SOL_NETLINK, change, &(int){RTNLGRP_LINK}, sizeof(int)) < 0)
-        return fail_errno("network_setup_failed", "cannot watch the link");
+        return fail_errno(ERR_NETWORK_SETUP_FAILED, "cannot watch the link");
     return 0;
 }
 

@@ -297,7 +297,7 @@ int ruleset_build(const struct network *network)
         mnl_cb_run(batch, length, 0, 0, NULL, NULL) == MNL_CB_STOP)
         return 0;
 
-    error_set_errno("network_setup_failed", "cannot load the gatekeeper's nftables ruleset");
+    error_set_errno(ERR_NETWORK_SETUP_FAILED, "cannot load the gatekeeper's nftables ruleset");
     if (errno == ENOENT || errno == EOPNOTSUPP)
         error_set_hint("The kernel needs the modules nf_tables, nft_reject_inet and nft_tproxy; "
                        "--proxy-only does without the last. After a kernel upgrade, reboot.");

@@ -52,7 +52,7 @@ static int open_socket(int family, int type, int protocol)
     int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
     if (fd >= 0)
         return fd;
-    error_set_errno("network_setup_failed", "cannot open a socket in the new network namespace");
+    error_set_errno(ERR_NETWORK_SETUP_FAILED, "cannot open a socket in the new network namespace");
     if (errno == EPROTONOSUPPORT)
         error_set_hint("The kernel needs nftables (the modules nfnetlink and nf_tables).");
     return -1;
@@ -63,7 +63,8 @@ static int set_for_namespace(const char *path, const char *value)
 {
     if (write_existing_at(AT_FDCWD, path, value) == 0)
         return 0;
-    return fail_errno("network_setup_failed", "cannot write %s in the new network namespace", path);
+    return fail_errno(ERR_NETWORK_SETUP_FAILED, "cannot write %s in the new network namespace",
+                      path);
 }
 
 /* Holds for links that are made later, so the loopback keeps ::1. A kernel may have no IPv6. */
@@ -122,7 +123,7 @@ static int expect_count(const int *fds, size_t count, size_t expected)
     if (count == expected)
         return 0;
     close_each(fds, count);
-    return fail("network_setup_failed", "a sandbox sent %zu sockets, not %zu", count, expected);
+    return fail(ERR_NETWORK_SETUP_FAILED, "a sandbox sent %zu sockets, not %zu", count, expected);
 }
 
 int network_build_gate(struct network *network, int namespace, const int *fds, size_t count)
@@ -150,7 +151,7 @@ static int listen_on(int fd, const struct gate_socket *row, const char *id)
          setsockopt(fd, SOL_IP, IP_TRANSPARENT, &(int){1}, sizeof(int)) < 0) ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         (row->type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
-        return fail_errno("network_setup_failed", "cannot listen on the gatekeeper's port %d",
+        return fail_errno(ERR_NETWORK_SETUP_FAILED, "cannot listen on the gatekeeper's port %d",
                           row->port);
     return 0;
 }

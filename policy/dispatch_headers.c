@@ -149,7 +149,7 @@ char *origin_normalise(const char *text)
     const char *host = text_after(text + scheme, "://");
     if (scheme == 0 || strncasecmp(text, "http", strlen("http")) == 0 ||
         !text_made_of(host, LETTERS DIGITS ".:_-", 1, 255)) {
-        error_set("invalid_option", "\"%s\" is not an origin", text);
+        error_set(ERR_INVALID_OPTION, "\"%s\" is not an origin", text);
         error_set_hint("Give a scheme, a host and a port, with no path: http://localhost:3000");
         return NULL;
     }

@@ -41,7 +41,7 @@ bool schema_is_reserved(const char *schema)
 
 static int bad_field(const char *name, const char *form)
 {
-    return fail("envelope_schema_invalid", "an envelope's \"%s\" is missing or is not %s", name,
+    return fail(ERR_ENVELOPE_SCHEMA_INVALID, "an envelope's \"%s\" is missing or is not %s", name,
                 form);
 }
 
@@ -88,7 +88,7 @@ int envelope_parse(const struct frame *frame, struct envelope *envelope)
         return bad_field("payload", "a JSON value");
     /* Some decoders match keys in any letter case, so "PayloadSchema" could forge a result. */
     if (json_object_size(root) != FIELD_COUNT)
-        return fail("envelope_schema_invalid", "an envelope has a field beyond the protocol's %d",
+        return fail(ERR_ENVELOPE_SCHEMA_INVALID, "an envelope has a field beyond the protocol's %d",
                     FIELD_COUNT);
     return 0;
 }

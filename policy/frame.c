@@ -51,9 +51,9 @@ static int parse_length(const char *at, const char *end, size_t max_body, size_t
             value = value * 10 + (uint64_t)(*at - '0');
     }
     if (!plain)
-        return fail("frame_length_invalid", "a frame's length is not a plain decimal number");
+        return fail(ERR_FRAME_LENGTH_INVALID, "a frame's length is not a plain decimal number");
     if (value > max_body)
-        return fail("frame_message_limit", "a frame is longer than %zu bytes", max_body);
+        return fail(ERR_FRAME_MESSAGE_LIMIT, "a frame is longer than %zu bytes", max_body);
     *length = value;
     return 0;
 }
@@ -70,13 +70,13 @@ static int parse_header(const char *header, const char *end, size_t max_body, si
     while (!is_length_line(line, end)) {
         line = memchr(line, '\n', (size_t)(end - line));
         if (!line) {
-            error_set("frame_length_required", "a frame's header has no Content-Length line");
+            error_set(ERR_FRAME_LENGTH_REQUIRED, "a frame's header has no Content-Length line");
             return fail_hint("Write only frames to stdout, and anything else to stderr.");
         }
         line++;
     }
     if (memchr(header, '\n', (size_t)(end - header))) {
-        error_set("frame_header_invalid", "a frame's header has more than one line");
+        error_set(ERR_FRAME_HEADER_INVALID, "a frame's header has more than one line");
         return fail_hint("Send Content-Length alone, and write anything but frames to stderr.");
     }
     return parse_length(line + LENGTH_NAME_SIZE, end, max_body, length);
@@ -91,7 +91,7 @@ int frame_reader_next(struct frame_reader *reader, size_t max_body, struct frame
     const char *end = memmem(
         header, available < FRAME_HEADER_LIMIT ? available : FRAME_HEADER_LIMIT, "\r\n\r\n", 4);
     if (!end && available > FRAME_HEADER_LIMIT)
-        return fail("frame_header_limit", "a frame's header is longer than %d bytes",
+        return fail(ERR_FRAME_HEADER_LIMIT, "a frame's header is longer than %d bytes",
                     FRAME_HEADER_LIMIT);
     if (!end)
         return 0;
@@ -109,7 +109,7 @@ int frame_reader_finish(const struct frame_reader *reader)
 {
     if (reader->start == reader->end)
         return 0;
-    error_set("frame_truncated", "the stream ends inside a frame");
+    error_set(ERR_FRAME_TRUNCATED, "the stream ends inside a frame");
     return fail_hint("Content-Length counts bytes, and \\r\\n\\r\\n ends the header.");
 }
 

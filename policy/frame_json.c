@@ -20,7 +20,7 @@ static json_t *parse(const char *text, size_t length)
     if (!value && json_error_code(&error) == json_error_numeric_overflow)
         value = json_loadb(text, length, flags | JSON_DECODE_INT_AS_REAL, &error);
     if (!value)
-        error_set("frame_json_invalid", "a frame's body is not valid JSON: %s", error.text);
+        error_set(ERR_FRAME_JSON_INVALID, "a frame's body is not valid JSON: %s", error.text);
     return value;
 }
 
@@ -53,17 +53,17 @@ static int check_text(const struct frame *frame)
 {
     /* jansson skips a NUL byte that follows a number or a word; other parsers do not. */
     if (memchr(frame->body, '\0', frame->length))
-        return fail("frame_json_invalid", "a frame's body holds a NUL byte");
+        return fail(ERR_FRAME_JSON_INVALID, "a frame's body holds a NUL byte");
     if (count_byte(frame, '[') + count_byte(frame, '{') <= FRAME_DEPTH_LIMIT)
         return 0;
     const char *end = frame->body + frame->length;
     int depth = 0;
     for (const char *at = frame->body; at < end; at = step(at, end)) {
         if ((*at == '[' || *at == '{') && ++depth > FRAME_DEPTH_LIMIT)
-            return fail("frame_json_invalid", "a frame's body is nested more than %d deep",
+            return fail(ERR_FRAME_JSON_INVALID, "a frame's body is nested more than %d deep",
                         FRAME_DEPTH_LIMIT);
         if ((*at == ']' || *at == '}') && --depth < 0)
-            return fail("frame_json_invalid", "a frame's body closes a bracket that is not open");
+            return fail(ERR_FRAME_JSON_INVALID, "a frame's body closes a bracket that is not open");
     }
     return 0;
 }

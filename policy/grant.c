@@ -5,7 +5,7 @@
 #include "runtime/base/text.h"
 
 #define MAX_METHODS 16
-#define invalid(...) fail("invalid_grant", __VA_ARGS__)
+#define invalid(...) fail(ERR_INVALID_GRANT, __VA_ARGS__)
 
 /* Lists of header names, in lower case. */
 static const char *const framing[] = {

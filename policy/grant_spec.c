@@ -12,7 +12,7 @@
 #define FORM "id=ID,upstream=URL[,header=NAME,env=VAR|file=PATH|command=PROGRAM]"
 
 /* No message here repeats a value: a user may have put the key itself where its source belongs. */
-#define invalid(...) fail("invalid_grant", __VA_ARGS__)
+#define invalid(...) fail(ERR_INVALID_GRANT, __VA_ARGS__)
 
 static const char *const keys[] = {"id",      "upstream", "header",  "env",  "file",
                                    "command", "ca",       "methods", "path", "user"};
@@ -45,9 +45,9 @@ static int read_field(json_t *spec, const char *field, const char *end)
         known++;
     if (known == COUNT(keys)) {
         if (length > 0 && length <= 16)
-            error_set("invalid_grant", "a grant has no field \"%.*s\"", (int)length, field);
+            error_set(ERR_INVALID_GRANT, "a grant has no field \"%.*s\"", (int)length, field);
         else
-            error_set("invalid_grant", "a grant's fields have the form key=value");
+            error_set(ERR_INVALID_GRANT, "a grant's fields have the form key=value");
         return fail_hint("The form is " FORM "[,ca=FILE][,methods=GET+HEAD][,path=/PREFIX]. "
                          "The secret itself is never an argument.");
     }
@@ -95,7 +95,7 @@ static int read_variable(json_t *spec)
     if (!name)
         return 0;
     if (!text_made_of(name, LETTERS DIGITS "_", 1, 256) || isdigit((unsigned char)name[0])) {
-        error_set("invalid_grant", "a grant's env= is not the name of a variable");
+        error_set(ERR_INVALID_GRANT, "a grant's env= is not the name of a variable");
         return fail_hint("Write env=MODEL_KEY, with no $: the secret itself is never an argument.");
     }
     return json_object_set_new(spec, "env", json_pack("[s]", name));
@@ -139,11 +139,11 @@ void grant_spec_tidy_upstream(json_t *spec, const struct url *url)
 static int check_and_tidy(json_t *spec)
 {
     if (!json_object_get(spec, "id") || !json_object_get(spec, "upstream")) {
-        error_set("invalid_grant", "a grant needs id= and upstream=");
+        error_set(ERR_INVALID_GRANT, "a grant needs id= and upstream=");
         return fail_hint("The form is " FORM ", or a preset such as anthropic.");
     }
     if (source_count(spec) != (json_object_get(spec, "header") ? 1 : 0)) {
-        error_set("invalid_grant", "header= goes with exactly one of env=, file= and command=");
+        error_set(ERR_INVALID_GRANT, "header= goes with exactly one of env=, file= and command=");
         return fail_hint("The form is " FORM ".");
     }
     json_auto_t *trial = json_copy(spec);

@@ -12,14 +12,14 @@ static int label_check_id(const char *id)
 {
     if (text_made_of(id, LOWER_HEX, SPACE_ID_LENGTH, SPACE_ID_LENGTH))
         return 0;
-    return fail("invalid_space_id", "'%s' is not an id: 12 lower-case hex digits", id);
+    return fail(ERR_INVALID_SPACE_ID, "'%s' is not an id: 12 lower-case hex digits", id);
 }
 
 int label_check_owner(const char *owner)
 {
     if (text_made_of(owner, LETTERS DIGITS "._-", 1, 64))
         return 0;
-    return fail("invalid_owner", "'%s' is not an owner: 1 to 64 letters, digits, '.', '_' or '-'",
+    return fail(ERR_INVALID_OWNER, "'%s' is not an owner: 1 to 64 letters, digits, '.', '_' or '-'",
                 owner);
 }
 
@@ -27,7 +27,7 @@ static int check_marker(const char *value)
 {
     return text_equal(value, "true")
                ? 0
-               : fail("invalid_label", "the label " LABEL_PREFIX " must be 'true'");
+               : fail(ERR_INVALID_LABEL, "the label " LABEL_PREFIX " must be 'true'");
 }
 
 static int check_role(const char *role)
@@ -35,14 +35,14 @@ static int check_role(const char *role)
     /* The other two mark spacerun's own one-off spaces, which `list` passes by. */
     if (text_equal(role, "space") || text_equal(role, "setup") || text_equal(role, "tools-fill"))
         return 0;
-    return fail("invalid_role", "'%s' is not the role of a space, which is 'space'", role);
+    return fail(ERR_INVALID_ROLE, "'%s' is not the role of a space, which is 'space'", role);
 }
 
 static int check_project(const char *project)
 {
     if (text_made_of(project, LOWER_HEX, 16, 16))
         return 0;
-    return fail("invalid_project", "'%s' is not a project label: 16 lower-case hex digits",
+    return fail(ERR_INVALID_PROJECT, "'%s' is not a project label: 16 lower-case hex digits",
                 project);
 }
 
@@ -57,7 +57,7 @@ static int check_name(const char *name)
     }
     if (at == length && characters >= 1 && characters <= NAME_LIMIT)
         return 0;
-    return fail("invalid_space_name",
+    return fail(ERR_INVALID_SPACE_NAME,
                 "a name must be one line of 1 to %d characters, with no control characters",
                 NAME_LIMIT);
 }
@@ -97,7 +97,7 @@ static int check_created(const char *time)
 {
     if (is_iso_time(time))
         return 0;
-    return fail("invalid_created", "'%s' is not an ISO time, such as 2026-01-31T12:00:00Z", time);
+    return fail(ERR_INVALID_CREATED, "'%s' is not an ISO time, such as 2026-01-31T12:00:00Z", time);
 }
 
 static const struct {
@@ -133,7 +133,7 @@ int label_set(json_t *labels, const char *key, const char *value)
     if (!*key || strlen(key) > KEY_LIMIT || strlen(kept) > VALUE_LIMIT ||
         json_object_set_new(labels, key, json_string(kept)) < 0)
         return fail(
-            "invalid_label",
+            ERR_INVALID_LABEL,
             "a label is KEY=VALUE in UTF-8, with a key of 1 to %d bytes and a value of up to %d",
             KEY_LIMIT, VALUE_LIMIT);
     return 0;
@@ -151,11 +151,11 @@ int labels_check(const json_t *labels, const char *id)
     for (size_t i = 0; i < COUNT(rules); i++) {
         const char *value = json_string_value(json_object_get(labels, rules[i].key));
         if (!value && rules[i].required)
-            return fail("invalid_label", "it lacks the label %s", rules[i].key);
+            return fail(ERR_INVALID_LABEL, "it lacks the label %s", rules[i].key);
         if (value && rules[i].check(value) < 0)
             return -1;
     }
     return text_equal(label_get(labels, "id"), id)
                ? 0
-               : fail("invalid_space_id", "its labels name another id");
+               : fail(ERR_INVALID_SPACE_ID, "its labels name another id");
 }

@@ -12,8 +12,8 @@ int parent_proxy_parse(const char *text, struct url *url, char userinfo[URL_USER
     if (usable)
         return 0;
     /* The value is not shown, since it may hold a password. */
-    error_set("invalid_proxy", "HTTPS_PROXY is not an http:// URL, the one kind of parent proxy "
-                               "that spacerun can use");
+    error_set(ERR_INVALID_PROXY, "HTTPS_PROXY is not an http:// URL, the one kind of parent proxy "
+                                 "that spacerun can use");
     return fail_hint("Set it to http://[USER:PASSWORD@]HOST:PORT, or unset it to go direct.");
 }
 

@@ -208,7 +208,7 @@ int plan_check_target(const char *id, const char *target)
         taken |= text_equal(target, needed[i]);
     if (!taken)
         return 0;
-    error_set("invalid_mount", "--ro cannot go to %s, which the space needs for itself", target);
+    error_set(ERR_INVALID_MOUNT, "--ro cannot go to %s, which the space needs for itself", target);
     return fail_hint("Give it another place: --ro HOSTPATH:/mnt/NAME");
 }
 

@@ -88,7 +88,7 @@ const struct name_preset *name_preset_find(const char *name)
     for (const struct name_preset *preset = name_presets; preset->name; preset++)
         if (strcasecmp(preset->name, name) == 0)
             return preset;
-    error_set("invalid_domain", "there is no preset @%.64s", name);
+    error_set(ERR_INVALID_DOMAIN, "there is no preset @%.64s", name);
     for (const struct name_preset *preset = name_presets; preset->name; preset++)
         add_to_hint("@", preset->name);
     return NULL;
@@ -100,7 +100,7 @@ const struct grant_preset *grant_preset_find(const char *name)
         if (strcasecmp(preset->name, name) == 0)
             return preset;
     /* The word is not repeated: it may be a key that was pasted in the wrong place. */
-    error_set("invalid_grant", "a grant starts with a preset's name, or has id= and upstream=");
+    error_set(ERR_INVALID_GRANT, "a grant starts with a preset's name, or has id= and upstream=");
     for (const struct grant_preset *preset = grant_presets; preset->name; preset++)
         add_to_hint("", preset->name);
     return NULL;

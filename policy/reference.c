@@ -56,7 +56,7 @@ static char *cut(char *separator)
 
 static int refuse(const char *text, const char *why)
 {
-    error_set("invalid_image_reference", "\"%.200s\" is not an image name: %s", text, why);
+    error_set(ERR_INVALID_IMAGE_REFERENCE, "\"%.200s\" is not an image name: %s", text, why);
     return fail_hint("Write [REGISTRY/]NAME[:TAG] or [REGISTRY/]NAME@sha256:DIGEST.");
 }
 

@@ -18,7 +18,7 @@ struct entry {
 
 static int refuse_entry(const char *text, const char *why, const char *hint)
 {
-    error_set("invalid_domain", "\"%.300s\" %s", text, why);
+    error_set(ERR_INVALID_DOMAIN, "\"%.300s\" %s", text, why);
     return fail_hint("%s", hint);
 }
 
@@ -67,7 +67,7 @@ static int read_entry(const char *text, struct entry *entry)
     scoped_free char *copy = text_format("%.*s", (int)length, start);
 
     if (strchr(copy, '@')) {
-        error_set("invalid_domain", "a name to allow or deny cannot have a user or a password");
+        error_set(ERR_INVALID_DOMAIN, "a name to allow or deny cannot have a user or a password");
         return fail_hint("Give the host alone; for ssh, as NAME:22.");
     }
 
@@ -105,7 +105,7 @@ static int append_once(json_t *entries, const struct entry *entry)
         if (text_equal(json_string_value(json_array_get(entries, i)), text))
             return 0;
     if (json_array_size(entries) >= RULES_MAX_ENTRIES) {
-        error_set("invalid_domain", "a list holds at most %d names", RULES_MAX_ENTRIES);
+        error_set(ERR_INVALID_DOMAIN, "a list holds at most %d names", RULES_MAX_ENTRIES);
         return fail_hint("Cover related names with a wildcard, such as *.example.org.");
     }
     return json_array_append_new(entries, json_string(text));
@@ -160,7 +160,7 @@ int rules_check_mode(const char *mode)
 {
     if (text_equal(mode, "allowlist") || text_equal(mode, "open"))
         return 0;
-    error_set("invalid_network_mode", "\"%.64s\" is not a network mode", mode ? mode : "");
+    error_set(ERR_INVALID_NETWORK_MODE, "\"%.64s\" is not a network mode", mode ? mode : "");
     return fail_hint("The modes are allowlist and open.");
 }
 
@@ -303,7 +303,7 @@ static int disallow_entry(const struct entry *entry, void *rules)
                                                   : 0;
     if (wide < 0)
         return 0;
-    error_set("invalid_domain", "%s allows port %u of %s",
+    error_set(ERR_INVALID_DOMAIN, "%s allows port %u of %s",
               json_string_value(json_array_get(allowed, (size_t)wide)), entry->target.port,
               entry->target.host);
     return fail_hint("Disallow that wildcard, or the name without a port.");
@@ -322,7 +322,7 @@ static int lift_denial(const struct entry *given, void *rules)
     int wide = wildcard_over(denied, &entry);
     if (wide < 0)
         return 0;
-    error_set("invalid_domain", "%s is under %s, which is denied", entry.target.host,
+    error_set(ERR_INVALID_DOMAIN, "%s is under %s, which is denied", entry.target.host,
               json_string_value(json_array_get(denied, (size_t)wide)));
     return fail_hint("A denial wins. Allowing that wildcard itself lifts it.");
 }
@@ -332,7 +332,7 @@ static int change_list(json_t *rules, const json_t *texts, enum rule_list list)
     for (size_t i = 0; i < json_array_size(texts); i++) {
         const char *text = json_string_value(json_array_get(texts, i));
         if (!text)
-            return fail("invalid_domain", "a name must be text");
+            return fail(ERR_INVALID_DOMAIN, "a name must be text");
         if (list == RULES_DENY ? each_entry(text, disallow_entry, rules) < 0
                                : rules_add(list_of(rules, list), text, list) < 0 ||
                                      each_entry(text, lift_denial, rules) < 0)
@@ -358,6 +358,6 @@ int rules_change(json_t *rules, const json_t *change)
         change_list(next, json_object_get(change, "disallow"), RULES_DENY) < 0)
         return -1;
     if (json_object_update(rules, next) < 0)
-        return fail("space_damaged", "the space's record has no network policy");
+        return fail(ERR_SPACE_DAMAGED, "the space's record has no network policy");
     return 0;
 }

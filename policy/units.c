@@ -52,7 +52,7 @@ int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count)
     bool digits = text_made_of(text, DIGITS, 1, 19);
     uint64_t value = digits ? strtoull(text, NULL, 10) : 0;
     if (!digits || value < min || value > max)
-        return fail("invalid_option", "'%s' is not a whole number from %" PRIu64 " to %" PRIu64,
+        return fail(ERR_INVALID_OPTION, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64,
                     text, min, max);
     *count = value;
     return 0;
@@ -62,7 +62,7 @@ int parse_size(const char *text, uint64_t *bytes)
 {
     if (scaled(text, size_units, 1024 * TIB, bytes))
         return 0;
-    error_set("invalid_option", "'%s' is not a size of up to 1024t", text);
+    error_set(ERR_INVALID_OPTION, "'%s' is not a size of up to 1024t", text);
     return fail_hint("Write it like 512m, 4g or 4GiB.");
 }
 
@@ -70,7 +70,7 @@ int parse_duration(const char *text, int64_t *duration_ms)
 {
     uint64_t value;
     if (!scaled(text, time_units, 365 * DAY_MS, &value)) {
-        error_set("invalid_option", "'%s' is not a duration of up to 365d", text);
+        error_set(ERR_INVALID_OPTION, "'%s' is not a duration of up to 365d", text);
         return fail_hint("Write it like 30s, 5m or 2h.");
     }
     *duration_ms = (int64_t)value;

@@ -61,20 +61,20 @@ static int accept_hello(struct worker_protocol *protocol, const json_t *hello)
     double max_body = json_number_value(json_object_get(hello, "maxMessageBytes"));
     if (!component || !envelope_text_list(schemas) || !envelope_text_list(capabilities) ||
         max_body < 1)
-        return fail("envelope_schema_invalid",
+        return fail(ERR_ENVELOPE_SCHEMA_INVALID,
                     "a hello's payload must be {component: {id}, supportedSchemas: [...], "
                     "capabilities: [...], maxMessageBytes}");
 
     const char *missing = first_missing(spec->required_schemas, schemas);
     if (missing)
-        return fail("handshake_schema_mismatch", "the worker lacks the required schema \"%s\"",
+        return fail(ERR_HANDSHAKE_SCHEMA_MISMATCH, "the worker lacks the required schema \"%s\"",
                     missing);
     if (!text_equal(component, spec->component_id))
-        return fail("handshake_identity_mismatch", "the worker calls itself \"%s\", not \"%s\"",
+        return fail(ERR_HANDSHAKE_IDENTITY_MISMATCH, "the worker calls itself \"%s\", not \"%s\"",
                     component, spec->component_id);
     const char *extra = first_missing(capabilities, spec->allowed_capabilities);
     if (extra)
-        return fail("handshake_capability_escalation",
+        return fail(ERR_HANDSHAKE_CAPABILITY_ESCALATION,
                     "the worker asks for the capability \"%s\", which the spec does not allow",
                     extra);
 
@@ -91,11 +91,11 @@ static int accept_hello(struct worker_protocol *protocol, const json_t *hello)
 static int check_address(const struct worker_protocol *protocol, const struct envelope *envelope)
 {
     if (!text_equal(envelope->protocol, WORKER_PROTOCOL))
-        return fail(protocol->schemas ? "envelope_schema_invalid" : "handshake_protocol_mismatch",
-                    "a frame's protocol is \"%s\", not \"" WORKER_PROTOCOL "\"",
-                    envelope->protocol);
+        return fail(
+            protocol->schemas ? ERR_ENVELOPE_SCHEMA_INVALID : ERR_HANDSHAKE_PROTOCOL_MISMATCH,
+            "a frame's protocol is \"%s\", not \"" WORKER_PROTOCOL "\"", envelope->protocol);
     if (!text_equal(envelope->workspace_id, protocol->spec->workspace_id))
-        return fail("envelope_workspace_mismatch", "a frame is for workspace \"%s\", not \"%s\"",
+        return fail(ERR_ENVELOPE_WORKSPACE_MISMATCH, "a frame is for workspace \"%s\", not \"%s\"",
                     envelope->workspace_id, protocol->spec->workspace_id);
     return 0;
 }
@@ -103,9 +103,10 @@ static int check_address(const struct worker_protocol *protocol, const struct en
 static int check_schema(const struct worker_protocol *protocol, const char *schema)
 {
     if (!protocol->schemas && !text_equal(schema, "hello"))
-        return fail("envelope_schema_invalid", "the first frame is \"%s\", not \"hello\"", schema);
+        return fail(ERR_ENVELOPE_SCHEMA_INVALID, "the first frame is \"%s\", not \"hello\"",
+                    schema);
     if (protocol->schemas && !text_list_has(protocol->schemas, schema))
-        return fail("envelope_schema_invalid", "the schema \"%s\" was not agreed", schema);
+        return fail(ERR_ENVELOPE_SCHEMA_INVALID, "the schema \"%s\" was not agreed", schema);
     return 0;
 }
 
@@ -146,11 +147,11 @@ static int count_row(struct worker_protocol *protocol, const struct frame *frame
 {
     const struct worker_spec *spec = protocol->spec;
     if (++protocol->rows > spec->probe_rows)
-        return fail("probe_row_limit", "the inspection sent more than probe.rows, %ju frames",
+        return fail(ERR_PROBE_ROW_LIMIT, "the inspection sent more than probe.rows, %ju frames",
                     (uintmax_t)spec->probe_rows);
     protocol->bytes += frame->length;
     if (protocol->bytes > spec->probe_bytes)
-        return fail("probe_byte_limit", "the inspection sent more than probe.bytes, %ju bytes",
+        return fail(ERR_PROBE_BYTE_LIMIT, "the inspection sent more than probe.bytes, %ju bytes",
                     (uintmax_t)spec->probe_bytes);
     return FRAME_MESSAGE;
 }
@@ -164,12 +165,12 @@ int worker_protocol_accept(struct worker_protocol *protocol, const struct frame 
     if (known && has_fingerprint(frame, &protocol->fingerprints[json_integer_value(known)]))
         return FRAME_DUPLICATE;
     if (known)
-        return fail("message_id_conflict", "the id \"%s\" came again with other bytes",
+        return fail(ERR_MESSAGE_ID_CONFLICT, "the id \"%s\" came again with other bytes",
                     envelope->message_id);
     if (check_schema(protocol, envelope->schema) < 0)
         return -1;
     if (envelope->sequence != protocol->next_sequence)
-        return fail("sequence_gap", "a frame has sequence %ju where %ju is next",
+        return fail(ERR_SEQUENCE_GAP, "a frame has sequence %ju where %ju is next",
                     (uintmax_t)envelope->sequence, (uintmax_t)protocol->next_sequence);
     remember(protocol, envelope->message_id, frame);
     protocol->next_sequence++;
@@ -177,7 +178,8 @@ int worker_protocol_accept(struct worker_protocol *protocol, const struct frame 
     if (protocol->schemas)
         return protocol->spec->inspection ? count_row(protocol, frame) : FRAME_MESSAGE;
     if (frame->length > FRAME_WHOLE_LIMIT)
-        return fail("frame_message_limit", "the hello is longer than %d bytes", FRAME_WHOLE_LIMIT);
+        return fail(ERR_FRAME_MESSAGE_LIMIT, "the hello is longer than %d bytes",
+                    FRAME_WHOLE_LIMIT);
     return accept_hello(protocol, envelope->payload);
 }
 
@@ -196,6 +198,6 @@ int worker_protocol_check_request(const struct worker_protocol *protocol, const 
     if (envelope_parse(frame, envelope) < 0 || check_address(protocol, envelope) < 0)
         return -1;
     if (schema_is_reserved(envelope->schema) && !text_equal(envelope->schema, "cancel"))
-        return fail("envelope_schema_invalid", "the schema \"%s\" is reserved", envelope->schema);
+        return fail(ERR_ENVELOPE_SCHEMA_INVALID, "the schema \"%s\" is reserved", envelope->schema);
     return 0;
 }

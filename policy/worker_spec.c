@@ -10,7 +10,6 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define INVALID "invalid_worker_spec"
 #define YEAR_MS (365ULL * 24 * 3600 * 1000)
 #define DEFAULT_GRACE_MS 2000
 #define LIST_LIMIT 256
@@ -62,14 +61,15 @@ static const json_t *find(const json_t *json, const char *path)
 static int check_keys(const json_t *section, const char *path, const char *keys)
 {
     if (section && !json_is_object(section))
-        return fail(INVALID, "\"%s\" must be an object", path);
+        return fail(ERR_INVALID_WORKER_SPEC, "\"%s\" must be an object", path);
     scoped_free char *known = text_format(" %s ", keys);
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)section, key, value) {
         scoped_free char *word = text_format(" %s ", key);
         if (strchr(key, ' ') || !strstr(known, word)) {
-            error_set(INVALID, "unknown key \"%s%s%s\"", path, *path ? "." : "", key);
+            error_set(ERR_INVALID_WORKER_SPEC, "unknown key \"%s%s%s\"", path, *path ? "." : "",
+                      key);
             return fail_hint("The keys here are: %s.", keys);
         }
     }
@@ -86,8 +86,8 @@ static int read_number(const json_t *json, const struct number *number, struct w
     double given = json_is_number(value) ? json_number_value(value) : -1;
     if (given < (double)number->min || given > (double)number->max ||
         given != (double)(uint64_t)given)
-        return fail(INVALID, "\"%s\" %s be a whole number from %ju to %ju%s", number->path,
-                    value ? "must" : "is missing, and must", (uintmax_t)number->min,
+        return fail(ERR_INVALID_WORKER_SPEC, "\"%s\" %s be a whole number from %ju to %ju%s",
+                    number->path, value ? "must" : "is missing, and must", (uintmax_t)number->min,
                     (uintmax_t)number->max, json_is_string(value) ? ", without quotes" : "");
     *(uint64_t *)((char *)spec + number->offset) = (uint64_t)given;
     return 0;
@@ -97,7 +97,8 @@ static int read_text(const json_t *json, const char *path, const char **text)
 {
     const char *value = envelope_text(find(json, path));
     if (!value)
-        return fail(INVALID, "\"%s\" must be a string of 1 to %d bytes", path, ENVELOPE_TEXT_LIMIT);
+        return fail(ERR_INVALID_WORKER_SPEC, "\"%s\" must be a string of 1 to %d bytes", path,
+                    ENVELOPE_TEXT_LIMIT);
     *text = value;
     return 0;
 }
@@ -106,12 +107,13 @@ static int read_list(const json_t *json, const char *path, bool of_schemas, cons
 {
     *list = find(json, path);
     if (*list && (!envelope_text_list(*list) || json_array_size(*list) > LIST_LIMIT))
-        return fail(INVALID, "\"%s\" must be an array of up to %d names", path, LIST_LIMIT);
+        return fail(ERR_INVALID_WORKER_SPEC, "\"%s\" must be an array of up to %d names", path,
+                    LIST_LIMIT);
     for (size_t i = 0; of_schemas && i < json_array_size(*list); i++) {
         const char *schema = json_string_value(json_array_get(*list, i));
         if (schema_is_reserved(schema))
-            return fail(INVALID, "\"%s\" lists \"%s\", which belongs to the protocol itself", path,
-                        schema);
+            return fail(ERR_INVALID_WORKER_SPEC,
+                        "\"%s\" lists \"%s\", which belongs to the protocol itself", path, schema);
     }
     return 0;
 }
@@ -122,11 +124,13 @@ static int read_component(const json_t *json, struct worker_spec *spec)
     spec->component_path = json_string_value(path);
     spec->component_digest = json_string_value(digest);
     if ((path || digest) && (!spec->component_path || spec->component_path[0] != '/'))
-        return fail(INVALID, "\"component.path\" must be the file's absolute path in the space");
+        return fail(ERR_INVALID_WORKER_SPEC,
+                    "\"component.path\" must be the file's absolute path in the space");
     if (digest && text_after(spec->component_digest ? spec->component_digest : "", "sha256:"))
         spec->component_digest += strlen("sha256:");
     if (digest && !text_made_of(spec->component_digest, LOWER_HEX "ABCDEF", 64, 64))
-        return fail(INVALID, "\"component.digest\" must be the 64 hex digits of a SHA-256");
+        return fail(ERR_INVALID_WORKER_SPEC,
+                    "\"component.digest\" must be the 64 hex digits of a SHA-256");
     return read_text(json, "component.id", &spec->component_id);
 }
 
@@ -136,18 +140,18 @@ static int read_permission(const json_t *json, struct worker_spec *spec)
     if (read_text(json, "kind", &kind) < 0)
         return -1;
     if (!text_equal(kind, "tool") && !text_equal(kind, "plugin")) {
-        error_set("skill_execution_reclassify", "a component of kind \"%s\" does not run", kind);
+        error_set(ERR_SKILL_EXECUTION_RECLASSIFY, "a component of kind \"%s\" does not run", kind);
         return fail_hint("Review it as code, and give it the kind \"tool\" or \"plugin\".");
     }
     if (!json_is_true(find(json, "executionGranted"))) {
-        error_set("execution_grant_required", "the spec does not grant execution");
+        error_set(ERR_EXECUTION_GRANT_REQUIRED, "the spec does not grant execution");
         return fail_hint("Set \"executionGranted\": true once the user has agreed.");
     }
     if (find(json, "risk"))
         risk = json_string_value(find(json, "risk"));
     spec->high_risk = text_equal(risk, "high");
     if (!spec->high_risk && !text_equal(risk, "normal") && !text_equal(risk, "low"))
-        return fail(INVALID, "\"risk\" must be \"low\", \"normal\" or \"high\"");
+        return fail(ERR_INVALID_WORKER_SPEC, "\"risk\" must be \"low\", \"normal\" or \"high\"");
     return 0;
 }
 
@@ -170,7 +174,7 @@ int worker_spec_read(const json_t *json, struct worker_spec *spec)
         if (read_number(json, &numbers[i], spec) < 0)
             return -1;
     if (spec->queue_low >= spec->queue_high || spec->queue_high > spec->queue_capacity)
-        return fail(INVALID, "\"limits.queue\" must have low < high <= capacity");
+        return fail(ERR_INVALID_WORKER_SPEC, "\"limits.queue\" must have low < high <= capacity");
     return 0;
 }
 
@@ -178,7 +182,7 @@ int worker_spec_check_grade(const struct worker_spec *spec, const char *grade)
 {
     if (!spec->high_risk || text_equal(grade, "strong"))
         return 0;
-    error_set("strong_isolation_unavailable",
+    error_set(ERR_STRONG_ISOLATION_UNAVAILABLE,
               "a high-risk worker needs grade strong, and this caller has no cgroup");
     return fail_hint("`spacerun check` says how to get one.");
 }
@@ -193,12 +197,12 @@ static int check_inspection_grant(const json_t *grant)
         reads_only &= text_equal(method, "GET") || text_equal(method, "HEAD");
     }
     if (!reads_only) {
-        error_set("probe_principal_not_readonly", "the grant \"%s\" could write", id);
+        error_set(ERR_PROBE_PRINCIPAL_NOT_READONLY, "the grant \"%s\" could write", id);
         return fail_hint("Add methods=GET+HEAD to it.");
     }
     const char *path = json_string_value(json_object_get(grant, "path"));
     if (!path || path[strspn(path, "/")] == '\0') {
-        error_set("probe_scope_required", "the grant \"%s\" covers its whole upstream", id);
+        error_set(ERR_PROBE_SCOPE_REQUIRED, "the grant \"%s\" covers its whole upstream", id);
         return fail_hint("Add path=/PREFIX to it.");
     }
     return 0;
@@ -212,7 +216,7 @@ int worker_spec_check_record(const struct worker_spec *spec, const json_t *recor
         return 0;
     if (!rules_are_closed(network) || json_array_size(json_object_get(record, "publish")) > 0 ||
         json_object_get(record, "project")) {
-        error_set("probe_session_not_readonly",
+        error_set(ERR_PROBE_SESSION_NOT_READONLY,
                   "an inspection has no open corridor, published port or writable project");
         return fail_hint("Use --grant in place of --allow, --network open and -p, and --ro in "
                          "place of --project.");
@@ -233,7 +237,7 @@ int worker_spec_add_environment(const struct worker_spec *spec, const json_t *ne
         for (char *at = name; *at; at++)
             *at = (char)(isalnum((unsigned char)*at) ? toupper((unsigned char)*at) : '_');
         if (json_object_get(added, name)) {
-            error_set("invalid_grant", "two grants would both be announced as %s", name);
+            error_set(ERR_INVALID_GRANT, "two grants would both be announced as %s", name);
             return fail_hint("Give \"%s\" another id.", id);
         }
         json_object_set_new(

@@ -5,6 +5,18 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/base/scope.h"
+
+/* Arrays, not pointers, so that a start has none of these to relocate. */
+static const struct {
+    char text[38];
+    unsigned char status, command_status;
+} codes[] = {
+#define CODE(name, text, status, command_status, ...) {text, status, command_status},
+#include "runtime/base/error_codes.def"
+#undef CODE
+};
+
 static _Thread_local struct error current;
 
 struct error *last_error(void)
@@ -20,11 +32,11 @@ static void append(char *text, size_t size, const char *more)
 }
 
 /* Builds the record aside, because the arguments may point into the current one. */
-__attribute__((format(printf, 3, 0))) static void record(const char *code, int cause,
+__attribute__((format(printf, 3, 0))) static void record(enum error_code code, int cause,
                                                          const char *format, va_list arguments)
 {
     struct error next = {.cause = cause};
-    append(next.code, sizeof next.code, code);
+    append(next.code, sizeof next.code, codes[code].text);
     vsnprintf(next.message, sizeof next.message, format, arguments);
     if (cause) {
         append(next.message, sizeof next.message, ": ");
@@ -35,7 +47,7 @@ __attribute__((format(printf, 3, 0))) static void record(const char *code, int c
     current = next;
 }
 
-void error_set(const char *code, const char *format, ...)
+void error_set(enum error_code code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -43,7 +55,7 @@ void error_set(const char *code, const char *format, ...)
     va_end(arguments);
 }
 
-void error_set_errno(const char *code, const char *format, ...)
+void error_set_errno(enum error_code code, const char *format, ...)
 {
     int cause = errno;
     va_list arguments;
@@ -86,14 +98,27 @@ void error_set_hint(const char *format, ...)
     memcpy(current.hint, hint, sizeof hint);
 }
 
-int fail_as(const char *code)
+int fail_as_received(const char *code)
 {
     current.code[0] = '\0';
     append(current.code, sizeof current.code, code);
     return -1;
 }
 
-int error_is(const char *code)
+int fail_as(enum error_code code)
 {
-    return strcmp(current.code, code) == 0;
+    return fail_as_received(codes[code].text);
+}
+
+bool error_is(enum error_code code)
+{
+    return strcmp(current.code, codes[code].text) == 0;
+}
+
+int error_status(bool gives_command_status)
+{
+    for (size_t i = 0; i < COUNT(codes); i++)
+        if (error_is((enum error_code)i))
+            return gives_command_status ? codes[i].command_status : codes[i].status;
+    return gives_command_status ? EXIT_OWN_FAILURE : EXIT_FAILURE;
 }

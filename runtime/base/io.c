@@ -68,7 +68,7 @@ int replace_file_at(int dir, const char *name, const void *data, size_t length, 
     scoped_fd fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0 || write_all(fd, data, length) < 0 || (durable && fsync(fd) < 0) ||
         renameat(dir, draft, dir, name) < 0 || (durable && fsync(dir) < 0)) {
-        error_set_errno("store_write_failed", "cannot write %s", name);
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot write %s", name);
         unlinkat(dir, draft, 0);
         return -1;
     }

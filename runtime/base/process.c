@@ -107,7 +107,7 @@ int process_start(const struct program *program, struct process *process)
     scoped_fd err = open_stream(program->error_fd, false, &process->err.fd);
     int ends[2];
     if (in < 0 || out < 0 || err < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("command_not_executable", "cannot make pipes for %s", name);
+        return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot make pipes for %s", name);
     scoped_fd report = ends[0];
 
     pid_t parent = getpid(), child = fork();
@@ -115,7 +115,7 @@ int process_start(const struct program *program, struct process *process)
         become(program, (int[]){in, out, err}, ends[1], parent);
     fd_close(&ends[1]);
     if (child < 0)
-        return fail_errno("command_not_executable", "cannot start %s", name);
+        return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot start %s", name);
     process->pid = child;
 
     int cause = 0;
@@ -127,7 +127,7 @@ int process_start(const struct program *program, struct process *process)
     }
     kill_and_reap(process);
     errno = cause;
-    return fail_errno(cause == ENOENT ? "command_not_found" : "command_not_executable",
+    return fail_errno(cause == ENOENT ? ERR_COMMAND_NOT_FOUND : ERR_COMMAND_NOT_EXECUTABLE,
                       "cannot run %s", name);
 }
 
@@ -181,12 +181,12 @@ static ssize_t collect(struct process *process, struct process_stream *stream)
     size_t count = (size_t)got;
     stream->overflowed = stream->length + count > limit;
     if (stream->overflowed)
-        got = fail("command_output_too_large", "%s wrote more than %llu bytes", process->name,
+        got = fail(ERR_COMMAND_OUTPUT_TOO_LARGE, "%s wrote more than %llu bytes", process->name,
                    (unsigned long long)limit);
     else if (!is_output || !program->spool_fd)
         keep(stream, bytes, count);
     else if (write_all(program->spool_fd, bytes, count) < 0)
-        got = fail_errno("store_write_failed", "cannot store the output of %s", process->name);
+        got = fail_errno(ERR_STORE_WRITE_FAILED, "cannot store the output of %s", process->name);
     if (got > 0)
         stream->length += count;
     explicit_bzero(bytes, count);
@@ -227,11 +227,11 @@ static int serve_until_exit(struct process *process)
         int longest = progress ? PATIENCE_MS / 4 : INT_MAX;
         int wait_ms = left < 0 ? 0 : left > longest ? longest : (int)left;
         if (poll(watched, COUNT(watched), wait_ms) < 0 && errno != EINTR)
-            return fail_errno("command_not_executable", "cannot wait for %s", process->name);
+            return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot wait for %s", process->name);
         if (watched[0].revents)
             return drain(process, &process->out) < 0 ? -1 : drain(process, &process->err);
         if (left <= 0)
-            return fail("command_timeout", "%s did not finish within %g s", process->name,
+            return fail(ERR_COMMAND_TIMEOUT, "%s did not finish within %g s", process->name,
                         (double)program->timeout_ms / 1000);
         if (watched[1].revents)
             feed(process);

@@ -39,7 +39,7 @@ static int trouble(const struct walk *walk, const char *name)
 {
     if (!walk->removes || errno == ENOENT)
         return 0;
-    return fail_errno("remove_failed", "cannot remove %s", name);
+    return fail_errno(ERR_REMOVE_FAILED, "cannot remove %s", name);
 }
 
 /* Not by device: a btrfs subvolume has its own, and an agent can make one. */
@@ -129,7 +129,7 @@ static int run(struct walk *walk, const char *name)
 {
     walk->here = openat(walk->top, ".", O_PATH | O_CLOEXEC);
     if (walk->here < 0)
-        return fail_errno("store_unreadable", "cannot reach %s", name);
+        return fail_errno(ERR_STORE_UNREADABLE, "cannot reach %s", name);
     if (visit(walk, name, &(struct stat){0}, true) < 0)
         return -1;
     while (walk->count > 0) {

@@ -10,15 +10,6 @@
 
 #define DESCRIPTOR_ROOM 131072
 
-static const struct {
-    const char *code;
-    int status;
-} command_failures[] = {
-    {"command_timeout", 124},
-    {"command_not_executable", 126},
-    {"command_not_found", 127},
-};
-
 /* The number of words that spell the name, or 0. */
 static int spelled_by(const char *name, char **words)
 {
@@ -54,22 +45,10 @@ static int without_verb(char **words)
     bool as_json = false;
     for (char **word = words; *word; word++)
         as_json |= text_equal(*word, "--json");
-    error_set("usage", "'%s' is not a verb", words[0]);
+    error_set(ERR_USAGE, "'%s' is not a verb", words[0]);
     error_set_hint("`spacerun --help` lists them. Options go after the verb.");
     print_error(as_json);
     return EXIT_USAGE;
-}
-
-int failure_status(const struct verb *verb)
-{
-    if (error_is("usage"))
-        return EXIT_USAGE;
-    if (!verb->gives_command_status)
-        return text_after(last_error()->code, "invalid_") ? EXIT_USAGE : EXIT_FAILURE;
-    for (size_t i = 0; i < COUNT(command_failures); i++)
-        if (error_is(command_failures[i].code))
-            return command_failures[i].status;
-    return EXIT_OWN_FAILURE;
 }
 
 static int run_verb(const struct verb *verb, int count, char **words)
@@ -81,11 +60,11 @@ static int run_verb(const struct verb *verb, int count, char **words)
     else if (status == 0)
         status = verb->run(&args);
     if (status >= 0 && fflush(stdout) != 0)
-        status = fail_errno("output_failed", "cannot write the result");
+        status = fail_errno(ERR_OUTPUT_FAILED, "cannot write the result");
     if (status >= 0)
         return status;
     print_error(args.json);
-    return failure_status(verb);
+    return error_status(verb->gives_command_status);
 }
 
 /* Passing a descriptor fails once the user's processes have more in flight than the sender's limit.

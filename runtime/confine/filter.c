@@ -21,7 +21,7 @@ static const struct sock_fprog programs[] = {
 int confine_syscalls(enum syscall_filter filter)
 {
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &programs[filter]) < 0) {
-        error_set_errno("seccomp_unavailable", "cannot load the seccomp filter");
+        error_set_errno(ERR_SECCOMP_UNAVAILABLE, "cannot load the seccomp filter");
         return fail_hint("Use a kernel built with CONFIG_SECCOMP_FILTER.");
     }
     return 0;

@@ -16,13 +16,13 @@ static int enter_empty_root(void)
 {
     scoped_fd proc = open_dir_at(AT_FDCWD, "/proc");
     if (proc < 0)
-        return fail_errno("sandbox_failed", "cannot open /proc");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot open /proc");
     if (confine_user_namespace(proc, CLONE_NEWNS) < 0)
         return -1;
     /* /proc is the one folder that is sure to exist. */
     unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
     if (mount("tmpfs", "/proc", "tmpfs", flags, "size=4k,mode=555") < 0)
-        return fail_errno("sandbox_failed", "cannot mount an empty root");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount an empty root");
     scoped_fd root = open_dir_at(AT_FDCWD, "/proc");
     return confine_root(root);
 }

@@ -60,6 +60,6 @@ int confine_files(const struct plan *plan, int root, int program)
     if (ruleset < 0 || grant_plan(ruleset, plan, root, all) < 0 ||
         grant(ruleset, program, RUN_FILE) < 0 ||
         syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
-        return fail_errno("sandbox_failed", "cannot apply the Landlock rules");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot apply the Landlock rules");
     return 0;
 }

@@ -17,14 +17,14 @@ int confine_user_namespace(int proc, int more)
     text_put(uid_map, sizeof uid_map, "%d %u 1", SPACE_UID, geteuid());
     text_put(gid_map, sizeof gid_map, "%d %u 1", SPACE_UID, getegid());
     if (unshare(CLONE_NEWUSER | more) < 0)
-        return fail_errno("namespaces_denied", "cannot make a nested user namespace");
+        return fail_errno(ERR_NAMESPACES_DENIED, "cannot make a nested user namespace");
     if (write_existing_at(proc, "self/setgroups", "deny") < 0 ||
         write_existing_at(proc, "self/uid_map", uid_map) < 0 ||
         write_existing_at(proc, "self/gid_map", gid_map) < 0)
-        return fail_errno("sandbox_failed", "cannot write the id map");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot write the id map");
     /* This file belongs to the writer's user namespace, whichever procfs it is reached through. */
     if (write_existing_at(proc, "sys/user/max_user_namespaces", "0") < 0)
-        return fail_errno("sandbox_failed", "cannot forbid further user namespaces");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot forbid further user namespaces");
     return 0;
 }
 
@@ -33,7 +33,7 @@ int confine_root(int root)
     /* With both at ".", the old root ends up stacked on the new one, and needs no folder. */
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
         chdir("/") < 0)
-        return fail_errno("sandbox_failed", "cannot change to the sandbox's root");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot change to the sandbox's root");
     return 0;
 }
 
@@ -41,8 +41,8 @@ int confine_privileges(void)
 {
     capng_clear(CAPNG_SELECT_ALL);
     if (capng_apply(CAPNG_SELECT_ALL) < 0)
-        return fail_errno("sandbox_failed", "cannot drop capabilities");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot drop capabilities");
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return fail_errno("sandbox_failed", "cannot set no_new_privs");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot set no_new_privs");
     return 0;
 }

@@ -44,18 +44,18 @@ static int enter_target(bool writable)
                     (writable ? 0 : MOUNT_ATTR_RDONLY),
     };
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return fail_errno("sandbox_failed", "cannot make the mounts private");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make the mounts private");
     scoped_fd root = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (root < 0 || mount_setattr(root, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
         move_mount(root, "", AT_FDCWD, ".", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return fail_errno("sandbox_failed", "cannot mount the target folder");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount the target folder");
     return confine_root(root);
 }
 
 static int confine(bool writable)
 {
     if (close_all_but((int[]){UNPACK_CHANNEL}, 1) < 0)
-        return fail_errno("sandbox_failed", "cannot close inherited descriptors");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot close inherited descriptors");
     load_system_files();
     umask(022);
     lower_limit(RLIMIT_CORE, 0);

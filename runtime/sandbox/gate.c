@@ -16,7 +16,7 @@ static int run_gate(const void *context, int channel)
     char name[64];
     text_put(name, sizeof name, "spacerun-%s", program->name);
     if (sethostname("gatekeeper", strlen("gatekeeper")) < 0)
-        return fail_errno("sandbox_failed", "cannot set the host name");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot set the host name");
     return sandbox_execute(program->file, name, channel);
 }
 

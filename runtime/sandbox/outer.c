@@ -82,7 +82,7 @@ int host_id_pick(uid_t *id)
             return 0;
         }
     }
-    error_set("no_host_id",
+    error_set(ERR_NO_HOST_ID,
               "a space may not run as the host's root, and this user namespace has no free id");
     return fail_hint("Run spacerun as an ordinary user, or outside this user namespace.");
 }
@@ -111,9 +111,9 @@ int outer_adopt(struct outer *outer, pid_t founder)
     if (process < 0 || (!outer->for_root && write_existing_at(process, "setgroups", "deny") < 0) ||
         write_map(process, "uid_map", outer->uid, outer->for_root) < 0 ||
         write_map(process, "gid_map", outer->gid, outer->for_root) < 0)
-        return fail_errno("sandbox_failed", "cannot write the id map");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot write the id map");
     outer->namespace = openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
-    return outer->namespace < 0 ? fail_errno("sandbox_failed", "cannot hold the user namespace")
+    return outer->namespace < 0 ? fail_errno(ERR_SANDBOX_FAILED, "cannot hold the user namespace")
                                 : 0;
 }
 
@@ -122,7 +122,7 @@ int outer_init(struct outer *outer, uid_t host_id)
     *outer = (struct outer){-1, host_id ? host_id : geteuid(), host_id ? host_id : getegid(),
                             host_id != 0};
     if (host_id ? geteuid() != 0 : is_host_root()) {
-        error_set("space_not_ours",
+        error_set(ERR_SPACE_NOT_OURS,
                   host_id
                       ? "this space was made by root"
                       : "this space was made by an ordinary user, and root would run it as root");
@@ -138,7 +138,7 @@ int outer_become(const struct outer *outer)
                             syscall(SYS_setgroups, 0, NULL) < 0 ||
                             syscall(SYS_setresgid, outer->gid, outer->gid, outer->gid) < 0 ||
                             syscall(SYS_setresuid, outer->uid, outer->uid, outer->uid) < 0))
-        return fail_errno("sandbox_failed", "cannot change to the host id %u", outer->uid);
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot change to the host id %u", outer->uid);
     return 0;
 }
 
@@ -147,16 +147,16 @@ int explain_denial(void)
     const struct error *error = last_error();
     bool denied = error->cause == EPERM || error->cause == EACCES;
     scoped_free char *profile = installed_path("share/spacerun/apparmor/spacerun");
-    if (error_is("namespaces_denied"))
+    if (error_is(ERR_NAMESPACES_DENIED))
         return fail_hint(
             "Allow unprivileged user namespaces: user.max_user_namespaces and "
             "user.max_pid_namespaces must be above 0, and kernel.unprivileged_userns_clone must be "
             "1 where it exists. A container must allow them too. Where AppArmor restricts them, "
             "load the profile %s.",
             profile);
-    if (!denied || error->hint[0] || error_is("store_write_failed"))
+    if (!denied || error->hint[0] || error_is(ERR_STORE_WRITE_FAILED))
         return -1;
-    fail_as("namespaces_restricted");
+    fail_as(ERR_NAMESPACES_RESTRICTED);
     return fail_hint(
         "The kernel made a user namespace, then denied its use. AppArmor does that on Ubuntu 24.04 "
         "and later. Load the shipped profile:\n"

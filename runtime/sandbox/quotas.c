@@ -45,7 +45,7 @@ int limit_processes(uint64_t limit)
     if (getrlimit(RLIMIT_NPROC, &now) == 0 && now.rlim_max < limit)
         limit = now.rlim_max;
     if (setrlimit(RLIMIT_NPROC, &(struct rlimit){limit, limit}) < 0)
-        return fail_errno("limit_unenforceable", "cannot limit the number of processes");
+        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot limit the number of processes");
     return 0;
 }
 
@@ -53,9 +53,9 @@ int limit_shares(int proc)
 {
     for (size_t i = 0; i < COUNT(halved_settings); i++)
         if (halve_setting(proc, halved_settings[i].hosts, halved_settings[i].ours) < 0)
-            return fail_errno("limit_unenforceable", "cannot set %s", halved_settings[i].ours);
+            return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot set %s", halved_settings[i].ours);
     for (size_t i = 0; i < COUNT(halved_limits); i++)
         if (halve_limit(halved_limits[i]) < 0)
-            return fail_errno("limit_unenforceable", "cannot lower a resource limit");
+            return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot lower a resource limit");
     return 0;
 }

@@ -37,7 +37,7 @@ int helper_open(const char *name)
     int program = open(path, O_PATH | O_CLOEXEC);
     if (program >= 0)
         return program;
-    error_set_errno("installation_incomplete", "cannot open %s", path);
+    error_set_errno(ERR_INSTALLATION_INCOMPLETE, "cannot open %s", path);
     return fail_hint("Install spacerun again. Its libexec folder must stay beside its bin folder.");
 }
 
@@ -64,17 +64,17 @@ static int enter(const struct placement *placement, int channel)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (placement->network < 0 ? unshare(CLONE_NEWNET) < 0
                                : setns(placement->network, CLONE_NEWNET) < 0)
-        return fail_errno("sandbox_failed", "cannot enter a network namespace");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot enter a network namespace");
     if (placement->open_sockets) {
         struct message sockets = {0};
         int count = placement->open_sockets(placement->context, sockets.fds);
         if (count < 0)
             return -1;
         if (message_send(channel, STARTUP_SOCKETS, NULL, 0, sockets.fds, (size_t)count) < 0)
-            return fail_errno("sandbox_failed", "cannot hand over the network's sockets");
+            return fail_errno(ERR_SANDBOX_FAILED, "cannot hand over the network's sockets");
     }
     if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 || setsid() < 0)
-        return fail_errno("sandbox_failed", "cannot make the sandbox's namespaces");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make the sandbox's namespaces");
     forget_caller();
     return 0;
 }
@@ -119,14 +119,14 @@ static int spawn_founder(const struct birth *birth, pid_t *pid)
         live(birth);
     }
     if (child < 0 && (errno == EPERM || errno == EACCES || errno == ENOSPC || errno == EINVAL))
-        return fail_errno("namespaces_denied", "the kernel denies a user namespace");
+        return fail_errno(ERR_NAMESPACES_DENIED, "the kernel denies a user namespace");
     if (child < 0)
-        return fail_errno("sandbox_failed", "cannot start a sandbox");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot start a sandbox");
     *pid = child;
     if (outer_adopt(birth->placement->outer, child) < 0)
         return -1;
     if (message_send(birth->ours, STARTUP_MAPPED, NULL, 0, NULL, 0) < 0)
-        return fail_errno("sandbox_failed", "cannot reach a new sandbox");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot reach a new sandbox");
     return 0;
 }
 
@@ -147,7 +147,7 @@ static int spawn_joiner(const struct birth *birth, pid_t *pid)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
-        return fail_errno("sandbox_failed", "cannot make a pipe");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make a pipe");
     scoped_fd report_in = report[0], report_out = report[1];
 
     /*
@@ -167,7 +167,7 @@ static int spawn_joiner(const struct birth *birth, pid_t *pid)
     }
     if (child <= 0) {
         errno = -child;
-        return fail_errno("sandbox_failed", "cannot start a sandbox");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot start a sandbox");
     }
     *pid = child;
     return 0;
@@ -178,7 +178,7 @@ int sandbox_spawn(const struct placement *placement, sandbox_body *body, const v
 {
     int ends[2];
     if (channel_pair(ends) < 0)
-        return fail_errno("sandbox_failed", "cannot make a channel");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make a channel");
     scoped_fd ours = ends[0], theirs = ends[1];
     struct birth birth = {placement, body, context, ours, theirs};
     *sandbox = (struct sandbox)SANDBOX_INIT;
@@ -186,7 +186,7 @@ int sandbox_spawn(const struct placement *placement, sandbox_body *body, const v
         return -1;
     sandbox->channel = fd_take(&ours);
     sandbox->pidfd = (int)syscall(SYS_pidfd_open, sandbox->pid, 0);
-    return sandbox->pidfd < 0 ? fail_errno("sandbox_failed", "cannot watch a sandbox") : 0;
+    return sandbox->pidfd < 0 ? fail_errno(ERR_SANDBOX_FAILED, "cannot watch a sandbox") : 0;
 }
 
 int sandbox_execute(int program, const char *name, int channel)
@@ -196,10 +196,10 @@ int sandbox_execute(int program, const char *name, int channel)
     if (null < 0 || moved < 0 || dup2(null, 0) < 0 || dup2(null, 1) < 0 || dup2(null, 2) < 0 ||
         dup2(channel, CHANNEL) < 0 || fcntl(CHANNEL, F_SETFD, 0) < 0 ||
         syscall(SYS_close_range, CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
-        return fail_errno("sandbox_failed", "cannot arrange the descriptors of %s", name);
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot arrange the descriptors of %s", name);
     char *arguments[] = {(char *)name, NULL}, *environment[] = {NULL};
     syscall(SYS_execveat, moved, "", arguments, environment, AT_EMPTY_PATH);
-    error_set_errno("installation_incomplete", "cannot execute %s", name);
+    error_set_errno(ERR_INSTALLATION_INCOMPLETE, "cannot execute %s", name);
     return fail_hint(
         "The files in libexec/spacerun need mode 755, on a file system that allows execution.");
 }
@@ -210,7 +210,7 @@ int sandbox_await(const struct sandbox *sandbox, uint32_t type, struct message *
     struct error error = {0};
     if (wait_for_fd(sandbox->channel, POLLIN, STARTUP_LIMIT_MS) <= 0 ||
         message_receive(sandbox->channel, &received, &error, sizeof error) <= 0)
-        return fail("sandbox_failed", "a sandbox ended or hung while it was being built");
+        return fail(ERR_SANDBOX_FAILED, "a sandbox ended or hung while it was being built");
     if (received.type == type && message) {
         *message = received;
         return 0;
@@ -219,12 +219,12 @@ int sandbox_await(const struct sandbox *sandbox, uint32_t type, struct message *
     if (received.type == type)
         return 0;
     if (received.type != STARTUP_FAILED)
-        return fail("sandbox_failed", "a sandbox sent a message out of turn");
-    error_set("sandbox_failed", "%.*s", (int)sizeof error.message, error.message);
+        return fail(ERR_SANDBOX_FAILED, "a sandbox sent a message out of turn");
+    error_set(ERR_SANDBOX_FAILED, "%.*s", (int)sizeof error.message, error.message);
     error_set_hint("%.*s", (int)sizeof error.hint, error.hint);
     last_error()->cause = error.cause;
     error.code[sizeof error.code - 1] = '\0';
-    return fail_as(error.code);
+    return fail_as_received(error.code);
 }
 
 int sandbox_open(const struct sandbox *sandbox, const char *name)

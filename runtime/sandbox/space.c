@@ -23,7 +23,7 @@ static int build_and_run(const void *context, int channel)
     /* The working directory, unlike a descriptor, moves along into the new mount namespace. */
     if (fchdir(sheet->store_dir) < 0 || unshare(CLONE_NEWNS) < 0 ||
         sethostname(plan->hostname, strlen(plan->hostname)) < 0)
-        return fail_errno("sandbox_failed", "cannot make the space's mount namespace");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make the space's mount namespace");
     /* The space's own /proc/sys is read-only by the time that it is needed. */
     scoped_fd proc = open_dir_at(AT_FDCWD, "/proc");
     scoped_fd root = -1, program = -1;

@@ -91,7 +91,7 @@ static int set_listening(const struct supervisor *supervisor, bool listening)
         if (listeners[i] >= 0 && !listening)
             shutdown(listeners[i], SHUT_RD);
         else if (listeners[i] >= 0 && listen(listeners[i], SOMAXCONN) < 0)
-            return fail_errno("network_setup_failed", "the gatekeeper cannot listen again");
+            return fail_errno(ERR_NETWORK_SETUP_FAILED, "the gatekeeper cannot listen again");
     return 0;
 }
 
@@ -122,7 +122,7 @@ static int gate_adopt(struct supervisor *supervisor, struct gate_process *gate)
     gate->ended =
         event_new(supervisor->base, gate->sandbox.pidfd, EV_READ, on_gate_ended, supervisor);
     if (!gate->ended || event_add(gate->ended, NULL) < 0)
-        return fail("sandbox_failed", "cannot watch the gatekeeper");
+        return fail(ERR_SANDBOX_FAILED, "cannot watch the gatekeeper");
     return fd_take(&gate->sandbox.channel);
 }
 
@@ -204,7 +204,7 @@ int gatekeeper_revive(struct supervisor *supervisor)
 int visitor_start(struct supervisor *supervisor, struct sandbox *visitor)
 {
     if (!supervisor->corridor.sandbox.pid) {
-        error_set("gatekeeper_missing", "the gatekeeper of %s is down", supervisor->space->id);
+        error_set(ERR_GATEKEEPER_MISSING, "the gatekeeper of %s is down", supervisor->space->id);
         return fail_hint("Revive it: spacerun start %s", supervisor->space->id);
     }
     scoped(plan_free) struct plan plan = {0};

@@ -113,13 +113,13 @@ int disk_watch(struct supervisor *supervisor)
     measured =
         mmap(NULL, sizeof *measured, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (measured == MAP_FAILED)
-        return fail_errno("limit_unenforceable", "cannot watch --disk");
+        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot watch --disk");
     start_meter(supervisor);
     if (supervisor->disk_meter.pid > 0)
         TEMP_FAILURE_RETRY(waitpid(supervisor->disk_meter.pid, NULL, 0));
     supervisor->disk_meter.pid = 0;
     if (*measured == UNMEASURED)
-        return fail("limit_unenforceable", "cannot measure the space's files for --disk");
+        return fail(ERR_LIMIT_UNENFORCEABLE, "cannot measure the space's files for --disk");
     if (*measured > ceiling)
         ceiling = *measured + CLEARING_ROOM;
     supervisor_after(supervisor, PAUSE_MS, measure);

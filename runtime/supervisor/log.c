@@ -67,7 +67,7 @@ struct log *log_start(struct event_base *base, int space_dir, int pipe)
     struct log *log = allocate(1, sizeof *log);
     *log = (struct log){.space_dir = space_dir, .pipe = pipe};
     if (open_file(log) < 0 || set_nonblocking(pipe) < 0) {
-        error_set_errno("store_write_failed", "cannot open the space's log");
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot open the space's log");
         close(pipe);
         free(log);
         return NULL;

@@ -17,7 +17,7 @@ static int leave_caller(const struct launch *launch)
         close_all_but(keep, COUNT(keep)) < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0 || setsid() < 0 || chdir("/") < 0 || dup2(null, 0) < 0 || dup2(null, 1) < 0 ||
         dup2(null, 2) < 0)
-        return fail_errno("sandbox_failed", "the supervisor cannot detach");
+        return fail_errno(ERR_SANDBOX_FAILED, "the supervisor cannot detach");
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -52,7 +52,7 @@ static int start(struct supervisor *supervisor)
         return -1;
     wipe_environment();
     if (!(supervisor->base = event_base_new()))
-        return fail_errno("sandbox_failed", "cannot make an event loop");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make an event loop");
     if (supervisor_build(supervisor) < 0)
         return explain_denial();
     if (init_watch(supervisor) < 0 || requests_listen(supervisor) < 0)

@@ -23,7 +23,7 @@ int ports_publish(struct supervisor *supervisor)
         int host_port;
         if (json_unpack(json_array_get(ports, i), "{s:i, s:i}", "hostPort", &host_port, "port",
                         &setup.port) < 0)
-            return fail("space_record_damaged", "the record of %s has a broken -p",
+            return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken -p",
                         supervisor->space->id);
         if ((setup.listener = listen_on_loopback(&host_port)) < 0 ||
             !(supervisor->forwards[i] = forward_start(&setup)))

@@ -4,9 +4,9 @@
 #include "gatekeeper/io/socket.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/space/lifecycle.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
@@ -79,7 +79,7 @@ static json_t *op_revive(const struct request *request)
         return done(gatekeeper_revive(supervisor));
     /* The asker holds the space's lock, so the errand's caller is gone. Make way for a start. */
     stop_begin(supervisor, 0, NULL);
-    return done(fail("space_not_running", "space %s is stopping", supervisor->space->id));
+    return done(fail(ERR_SPACE_NOT_RUNNING, "space %s is stopping", supervisor->space->id));
 }
 
 static json_t *op_signal(const struct request *request)
@@ -114,7 +114,7 @@ static int claim_main(const struct request *request, struct run_request *run, in
 {
     struct supervisor *supervisor = request->supervisor;
     if (supervisor->main_started)
-        return fail("main_already_started", "the space has its main command already");
+        return fail(ERR_MAIN_ALREADY_STARTED, "the space has its main command already");
     if (*log_pipe >= 0 &&
         !(supervisor->log = log_start(supervisor->base, supervisor->space->dir, fd_take(log_pipe))))
         return -1;
@@ -135,7 +135,7 @@ static json_t *op_run(const struct request *request)
     scoped_fd file = message->fds[--message->fd_count];
     struct run_request run;
     if (pread(file, &run, sizeof run, 0) != sizeof run)
-        return done(fail("request_failed",
+        return done(fail(ERR_REQUEST_FAILED,
                          "this space was started by another version of spacerun; restart it"));
     run.is_detached = logged;
 
@@ -152,7 +152,7 @@ static json_t *op_run(const struct request *request)
     }
     if (message_send(init->channel, INIT_RUN, &run, sizeof run, message->fds, message->fd_count) <
         0)
-        return done(fail_errno("command_spawn_failed", "the space takes no command"));
+        return done(fail_errno(ERR_COMMAND_SPAWN_FAILED, "the space takes no command"));
     return json_object();
 }
 
@@ -185,11 +185,11 @@ static json_t *serve(const struct request *request)
             request->message->fd_count < operations[i].min_fds)
             continue;
         if (request->supervisor->evidence && !operations[i].while_stopping)
-            return done(
-                fail("space_not_running", "space %s is stopping", request->supervisor->space->id));
+            return done(fail(ERR_SPACE_NOT_RUNNING, "space %s is stopping",
+                             request->supervisor->space->id));
         return operations[i].serve(request);
     }
-    return done(fail("request_failed",
+    return done(fail(ERR_REQUEST_FAILED,
                      "this space was started by another version of spacerun; restart it"));
 }
 
@@ -252,7 +252,7 @@ int requests_listen(struct supervisor *supervisor)
     scoped_fd listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(listener, SOMAXCONN) < 0)
-        return fail_errno("store_write_failed", "cannot make the supervisor's socket in %s",
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make the supervisor's socket in %s",
                           supervisor->space->store->path);
     socket_accept_all(supervisor->base, fd_take(&listener), on_connection, supervisor);
     return 0;

@@ -21,7 +21,7 @@ int init_tell(const struct sandbox *init, uint32_t type, int32_t number, const i
               size_t fd_count)
 {
     if (message_send(init->channel, type, &number, sizeof number, fds, fd_count) < 0)
-        return fail_errno("request_failed", "the space's init takes no message");
+        return fail_errno(ERR_REQUEST_FAILED, "the space's init takes no message");
     return 0;
 }
 
@@ -130,7 +130,7 @@ int init_watch(struct supervisor *supervisor)
     supervisor->init_messages =
         event_new(supervisor->base, channel, EV_READ | EV_PERSIST, on_init_message, supervisor);
     if (set_nonblocking(channel) < 0 || event_add(supervisor->init_messages, NULL) < 0)
-        return fail_errno("sandbox_failed", "cannot watch init");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot watch init");
     return 0;
 }
 

@@ -213,7 +213,7 @@ int findings_refuse(const json_t *findings)
                  json_string_value(json_object_get(found, "check")),
                  json_string_value(json_object_get(found, "message")));
     }
-    error_set("space_verification_failed",
+    error_set(ERR_SPACE_VERIFICATION_FAILED,
               "the sandbox differs from its plan, so nothing was run in it:%s", text);
     return fail_hint("Run `spacerun check`, and report this with its output.");
 }

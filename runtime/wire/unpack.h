@@ -10,6 +10,8 @@
 
 #include <stdint.h>
 
+#include "runtime/base/error.h"
+
 #define UNPACK_CHANNEL 3
 
 /* The report's message type. */
@@ -23,12 +25,12 @@ enum unpack_outcome {
     UNPACK_OUTCOME_COUNT,
 };
 
-static inline const char *unpack_error_code(enum unpack_outcome outcome)
+static inline enum error_code unpack_error_code(enum unpack_outcome outcome)
 {
-    static const char *const codes[UNPACK_OUTCOME_COUNT] = {
-        [UNPACK_INVALID] = "image_invalid",        [UNPACK_UNSAFE] = "image_unsafe",
-        [UNPACK_TOO_LARGE] = "image_too_large",    [UNPACK_FAILED] = "image_unpack_failed",
-        [UNPACK_UNCONFINED] = "unpack_unconfined",
+    static const enum error_code codes[UNPACK_OUTCOME_COUNT] = {
+        [UNPACK_INVALID] = ERR_IMAGE_INVALID,        [UNPACK_UNSAFE] = ERR_IMAGE_UNSAFE,
+        [UNPACK_TOO_LARGE] = ERR_IMAGE_TOO_LARGE,    [UNPACK_FAILED] = ERR_IMAGE_UNPACK_FAILED,
+        [UNPACK_UNCONFINED] = ERR_UNPACK_UNCONFINED,
     };
     return codes[outcome];
 }

@@ -83,7 +83,7 @@ Test(grants, nothing_can_bend_a_request)
     };
     struct grant grant;
     for (size_t i = 0; i < COUNT(cases); i++)
-        cr_expect(read_grant(cases[i], &grant) < 0 && error_is("invalid_grant"), "%s", cases[i]);
+        cr_expect(read_grant(cases[i], &grant) < 0 && error_is(ERR_INVALID_GRANT), "%s", cases[i]);
 
     scoped_free char *longest = text_format("%0*d", GRANT_MAX_SECRET + 1, 0);
     cr_expect(grant_secret_valid(longest, GRANT_MAX_SECRET));
@@ -140,7 +140,7 @@ Test(grants, a_bad_option_never_repeats_what_may_be_a_key)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         cr_assert_null(grant_spec_parse(cases[i], "/", NULL), "%s", cases[i]);
-        cr_expect(error_is("invalid_grant") && !strstr(last_error()->message, "hunter2"));
+        cr_expect(error_is(ERR_INVALID_GRANT) && !strstr(last_error()->message, "hunter2"));
     }
 }
 

@@ -38,13 +38,14 @@ Test(process, writes_and_reads_more_than_a_pipe_holds)
 Test(process, kills_the_whole_group)
 {
     const struct {
-        const char *script, *code;
+        const char *script;
+        enum error_code code;
         int64_t timeout_ms;
     } cases[] = {
-        {"sleep 100 & wait", "command_timeout", 100},
-        {"sleep 100 & yes", "command_output_too_large", 0},
-        {"sleep 100 & yes >&2", "command_output_too_large", 0},
-        {"sleep 100 &", NULL, 0},
+        {"sleep 100 & wait", ERR_COMMAND_TIMEOUT, 100},
+        {"sleep 100 & yes", ERR_COMMAND_OUTPUT_TOO_LARGE, 0},
+        {"sleep 100 & yes >&2", ERR_COMMAND_OUTPUT_TOO_LARGE, 0},
+        {.script = "sleep 100 &"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         int ends[2];
@@ -77,5 +78,5 @@ Test(process, names_a_missing_program)
     scoped(process_clear) struct process none = {0};
     cr_assert_eq(process_run(&(struct program){.argv = (const char *[]){"/no/such", NULL}}, &none),
                  -1);
-    cr_expect(error_is("command_not_found"));
+    cr_expect(error_is(ERR_COMMAND_NOT_FOUND));
 }

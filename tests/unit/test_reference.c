@@ -40,7 +40,7 @@ Test(reference, other_text_is_refused)
     for (size_t i = 0; i < COUNT(cases); i++) {
         char name[REFERENCE_SIZE];
         cr_expect_eq(reference_canonical(cases[i], name), -1, "%s", cases[i]);
-        cr_expect(error_is("invalid_image_reference"));
+        cr_expect(error_is(ERR_INVALID_IMAGE_REFERENCE));
     }
 }
 

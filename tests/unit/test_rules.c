@@ -80,7 +80,7 @@ Test(rules, a_bad_entry_is_explained)
     for (size_t i = 0; i < COUNT(cases); i++) {
         cr_assert_eq(rules_add(entries, cases[i].text, cases[i].list), -1, "%s", cases[i].text);
         cr_expect(strstr(last_error()->message, cases[i].cause), "%s", last_error()->message);
-        cr_expect(error_is("invalid_domain") && last_error()->hint[0]);
+        cr_expect(error_is(ERR_INVALID_DOMAIN) && last_error()->hint[0]);
     }
     cr_expect_eq(rules_add(entries, "https://me:hunter2@a.org/x", RULES_ALLOW), -1);
     cr_expect_not(strstr(last_error()->message, "hunter2"));

@@ -60,9 +60,9 @@ const char *args_value(const struct args *args, const char *name)
 static int take(struct args *args, const struct flag *flag, const char *attached, const char *next)
 {
     if (!flag->value && attached)
-        return fail("usage", "--%s takes no value", flag->name);
+        return fail(ERR_USAGE, "--%s takes no value", flag->name);
     if (flag->value && !attached && !next)
-        return fail("usage", "--%s needs a value: %s", flag->name, flag->value);
+        return fail(ERR_USAGE, "--%s needs a value: %s", flag->name, flag->value);
     args_add(args, flag->name, !flag->value ? NULL : attached ? attached : next);
     args->json |= text_equal(flag->name, "json");
     return flag->value && !attached;
@@ -74,7 +74,7 @@ static int take_long(struct args *args, const char *word, const char *next)
     scoped_free char *name = text_format("%.*s", (int)strcspn(word, "="), word);
     const struct flag *flag = verb_flag(args->verb, name);
     if (!flag)
-        return fail("usage", "%s has no option --%s", args->verb->name, name);
+        return fail(ERR_USAGE, "%s has no option --%s", args->verb->name, name);
     return take(args, flag, equals ? equals + 1 : NULL, next);
 }
 
@@ -83,7 +83,7 @@ static int take_letters(struct args *args, const char *letters, const char *next
     for (; *letters; letters++) {
         const struct flag *flag = find(args->verb, NULL, *letters);
         if (!flag)
-            return fail("usage", "%s has no option -%c", args->verb->name, *letters);
+            return fail(ERR_USAGE, "%s has no option -%c", args->verb->name, *letters);
         if (flag->value)
             return take(args, flag, letters[1] ? letters + 1 + (letters[1] == '=') : NULL, next);
         take(args, flag, NULL, NULL);
@@ -97,9 +97,9 @@ static int check_operands(const struct args *args)
     if (args_has(args, "help"))
         return 0;
     if (args->word_count < verb->min_words)
-        return fail("usage", "%s needs %s", verb->name, verb->operands);
+        return fail(ERR_USAGE, "%s needs %s", verb->name, verb->operands);
     if (verb->max_words != ANY_NUMBER && args->word_count > verb->max_words)
-        return fail("usage", "%s does not expect '%s'", verb->name, args->words[verb->max_words]);
+        return fail(ERR_USAGE, "%s does not expect '%s'", verb->name, args->words[verb->max_words]);
     return 0;
 }
 

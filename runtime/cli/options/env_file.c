@@ -11,7 +11,7 @@
 
 static int refuse(const char *cause, const char *hint)
 {
-    error_set("invalid_file", "%s", cause);
+    error_set(ERR_INVALID_FILE, "%s", cause);
     return fail_hint("%s", hint);
 }
 

@@ -57,7 +57,7 @@ json_t *userfile_parse_json(const char *path, char *text)
     blank_extras(text);
     const char *start = text + strspn(text, " \t\n");
     if (*start != '{') {
-        error_set("invalid_file", "%s", *start ? "a JSON object must start here" : "it is empty");
+        error_set(ERR_INVALID_FILE, "%s", *start ? "a JSON object must start here" : "it is empty");
         error_set_hint("The file holds one JSON object, from { to }.");
         userfile_fail_at(path, *start ? userfile_line(text, start) : 1);
         return NULL;
@@ -65,7 +65,7 @@ json_t *userfile_parse_json(const char *path, char *text)
     json_error_t error;
     json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &error);
     if (!object) {
-        error_set("invalid_file", "%s", error.text);
+        error_set(ERR_INVALID_FILE, "%s", error.text);
         error_set_hint("%s", advice(&error));
         userfile_fail_at(path, error.line);
     }

@@ -42,7 +42,7 @@ static int read_grants(const struct args *args, json_t *network)
     json_t *specs = json_array();
     json_object_set_new(network, "grants", specs);
     if (args_count(args, "grant") > MAX_GRANTS)
-        return fail("invalid_grant", "a space has at most %d grants", MAX_GRANTS);
+        return fail(ERR_INVALID_GRANT, "a space has at most %d grants", MAX_GRANTS);
     for (size_t i = 0; i < args_count(args, "grant"); i++) {
         json_auto_t *spec = grant_from_option(args_value_at(args, "grant", i));
         if (!spec)
@@ -51,7 +51,7 @@ static int read_grants(const struct args *args, json_t *network)
         if (earlier < 0) {
             json_array_append(specs, spec);
         } else if (!json_equal(spec, json_array_get(specs, (size_t)earlier))) {
-            error_set("invalid_grant", "two grants have the id \"%s\"",
+            error_set(ERR_INVALID_GRANT, "two grants have the id \"%s\"",
                       grant_spec_text(spec, "id"));
             return fail_hint("Give one of them another id=.");
         }

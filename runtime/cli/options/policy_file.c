@@ -151,9 +151,9 @@ static int add_pairs(struct policy_reader *reader, const struct flag *flag, json
         advance_to(reader, key);
         scoped_free char *text = scalar_text(value);
         if (!text)
-            return fail("invalid_file", "\"%s\" must be a string or a number", key);
+            return fail(ERR_INVALID_FILE, "\"%s\" must be a string or a number", key);
         if (strchr(key, '='))
-            return fail("invalid_file", "the name \"%s\" holds an =", key);
+            return fail(ERR_INVALID_FILE, "the name \"%s\" holds an =", key);
         scoped_free char *before = pointer_take(&grant);
         scoped_free char *pair = text_format("%s=%s", key, text);
         if (is_grant)
@@ -172,7 +172,7 @@ static int add_value(struct policy_reader *reader, const struct flag *flag, json
         return add_pairs(reader, flag, value);
     scoped_free char *text = json_is_boolean(value) ? NULL : scalar_text(value);
     if (!text)
-        return fail("invalid_file", "\"%s\" takes %s %s", flag->name,
+        return fail(ERR_INVALID_FILE, "\"%s\" takes %s %s", flag->name,
                     flag->repeats ? "a list of" : "one", flag->value);
     if (json_is_string(value))
         advance_to(reader, text);
@@ -183,7 +183,7 @@ static int add_option(struct policy_reader *reader, const struct flag *flag, jso
 {
     if (!flag->value) {
         if (!json_is_boolean(value))
-            return fail("invalid_file", "\"%s\" takes true or false, with no quotes", flag->name);
+            return fail(ERR_INVALID_FILE, "\"%s\" takes true or false, with no quotes", flag->name);
         if (json_is_true(value))
             args_add(reader->args, flag->name, NULL);
         return 0;
@@ -205,12 +205,12 @@ static int add_options(struct policy_reader *reader, json_t *policy)
         advance_to(reader, key);
         const struct flag *flag = flag_of_key(key);
         if (!flag) {
-            error_set("invalid_file", "unknown key \"%s\"", key);
+            error_set(ERR_INVALID_FILE, "unknown key \"%s\"", key);
             return fail_hint("The keys are the options that `spacerun create --help` lists for a "
                              "space, such as \"allow\", \"grant\" and \"memory\".");
         }
         if (json_object_get(seen, flag->name))
-            return fail("invalid_file", "\"%s\" gives \"%s\" a second time", key, flag->name);
+            return fail(ERR_INVALID_FILE, "\"%s\" gives \"%s\" a second time", key, flag->name);
         json_object_set_new(seen, flag->name, json_true());
         if (add_option(reader, flag, value) < 0)
             return -1;

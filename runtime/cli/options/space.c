@@ -24,7 +24,7 @@ static int add_labels(const struct store *store, const struct args *args, json_t
     char id[SPACE_ID_LENGTH + 1], now[ISO_TIME_SIZE];
     unsigned char random[SPACE_ID_LENGTH / 2];
     if (getrandom(random, sizeof random, 0) < 0)
-        return fail_errno("sandbox_failed", "cannot get random bytes");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot get random bytes");
     text_hex(random, sizeof random, id);
     iso_time_now(now);
     json_t *labels = json_pack("{s:s, s:s, s:s, s:s, s:s}", LABEL_PREFIX, "true",
@@ -33,7 +33,7 @@ static int add_labels(const struct store *store, const struct args *args, json_t
     json_object_set_new(record, "labels", labels);
 
     if (args_count(args, "label") > LIST_LIMIT)
-        return fail("invalid_label", "a space takes up to %d labels", LIST_LIMIT);
+        return fail(ERR_INVALID_LABEL, "a space takes up to %d labels", LIST_LIMIT);
     for (size_t i = 0; i < args_count(args, "label"); i++) {
         scoped_free char *key = text_copy(args_value_at(args, "label", i));
         char *value = key;
@@ -49,9 +49,9 @@ static int add_labels(const struct store *store, const struct args *args, json_t
             return -1;
     }
     if (!text_equal(label_get(labels, "owner"), store->owner))
-        return fail("invalid_owner", "the owner is set with --owner, not with a label");
+        return fail(ERR_INVALID_OWNER, "the owner is set with --owner, not with a label");
     if (!text_equal(label_get(labels, "role"), "space"))
-        return fail("invalid_role", "the role of a space is 'space'");
+        return fail(ERR_INVALID_ROLE, "the role of a space is 'space'");
     json_object_set_new(record, "workdir", json_sprintf("/spaces/%s", label_get(labels, "id")));
     return 0;
 }
@@ -64,14 +64,15 @@ int env_from_options(const struct args *args, json_t *env)
         strsep(&given, "=");
         const char *value = given ? given : getenv(name);
         if (!*name || strpbrk(name, " \t\r\n"))
-            return fail("invalid_option", "-e takes NAME=VALUE or NAME, and '%s' is no name", name);
+            return fail(ERR_INVALID_OPTION, "-e takes NAME=VALUE or NAME, and '%s' is no name",
+                        name);
         if (!value) {
-            error_set("invalid_option", "-e %s: that variable is not set", name);
+            error_set(ERR_INVALID_OPTION, "-e %s: that variable is not set", name);
             return fail_hint("Export it first, or give its value: -e %s=VALUE", name);
         }
         if (strlen(name) + strlen(value) > VARIABLE_LIMIT ||
             json_object_set_new(env, name, json_string(value)) < 0)
-            return fail("invalid_option", "-e %s: a variable must be UTF-8, and up to %d bytes",
+            return fail(ERR_INVALID_OPTION, "-e %s: a variable must be UTF-8, and up to %d bytes",
                         name, VARIABLE_LIMIT);
     }
     return 0;
@@ -83,7 +84,7 @@ static int add_command(char *const *command, json_t *record)
     json_object_set_new(record, "command", words);
     for (; command && *command; command++)
         if (json_array_append_new(words, json_string(*command)) < 0)
-            return fail("invalid_command", "a command that is recorded must be UTF-8");
+            return fail(ERR_INVALID_COMMAND, "a command that is recorded must be UTF-8");
     return 0;
 }
 
@@ -103,7 +104,7 @@ static int add_cpus(const char *text, json_t *limits)
     char *end = NULL;
     double cpus = text_made_of(text, DIGITS ".", 1, 12) ? strtod(text, &end) : 0;
     if (!end || *end || cpus < 0.01 || cpus > 4096)
-        return fail("invalid_option", "--cpus: '%s' is not a number from 0.01 to 4096", text);
+        return fail(ERR_INVALID_OPTION, "--cpus: '%s' is not a number from 0.01 to 4096", text);
     json_object_set_new(limits, "cpus", json_real(cpus));
     return json_array_append_new(json_object_get(limits, "asked"), json_string("cpus"));
 }
@@ -120,7 +121,7 @@ static int add_limits(const struct args *args, json_t *record)
                                       : parse_count(text, min, limit_options[i].max, &value)) < 0)
             return fail_context("--%s", flag);
         if (text && value < min)
-            return fail(i == 0 ? "invalid_memory_limit" : "invalid_option",
+            return fail(i == 0 ? ERR_INVALID_MEMORY_LIMIT : ERR_INVALID_OPTION,
                         "--%s must be at least %s", flag, format_size(min, (char[SIZE_TEXT]){0}));
         if (text)
             json_array_append_new(json_object_get(limits, "asked"),
@@ -136,7 +137,7 @@ static int add_ports(const struct args *args, json_t *record)
     json_t *ports = json_array();
     json_object_set_new(record, "publish", ports);
     if (args_count(args, "publish") > LIST_LIMIT)
-        return fail("invalid_option", "a space takes up to %d -p options", LIST_LIMIT);
+        return fail(ERR_INVALID_OPTION, "a space takes up to %d -p options", LIST_LIMIT);
     for (size_t i = 0; i < args_count(args, "publish"); i++) {
         const char *given = args_value_at(args, "publish", i),
                    *local = text_after(given, "127.0.0.1:");
@@ -159,7 +160,7 @@ static int add_conditions(const struct args *args, json_t *record)
 {
     const char *grade = args_value(args, "require-grade"), *idle = args_value(args, "idle-stop");
     if (grade && !text_equal(grade, "strong") && !text_equal(grade, "basic"))
-        return fail("invalid_option", "--require-grade is strong or basic, not '%s'", grade);
+        return fail(ERR_INVALID_OPTION, "--require-grade is strong or basic, not '%s'", grade);
     if (grade)
         json_object_set_new(record, "requireGrade", json_string(grade));
     int64_t idle_ms = 0;

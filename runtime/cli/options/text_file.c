@@ -96,7 +96,7 @@ static char *userfile_decode(const char *path, const char *bytes, size_t length)
     normalise_lines(text);
     if (whole && !has_nul)
         return pointer_take(&text);
-    error_set("invalid_file", "%s",
+    error_set(ERR_INVALID_FILE, "%s",
               has_nul ? "a NUL byte, so this is not UTF-8 or UTF-16 text" : "broken UTF-16 text");
     error_set_hint("Save the file as plain text in UTF-8.");
     userfile_fail_at(path, userfile_line(text, text + strlen(text)));
@@ -111,10 +111,10 @@ char *userfile_read(const char *path, size_t limit)
         return userfile_decode(path, bytes, length);
     char size[SIZE_TEXT];
     if (errno == EFBIG)
-        error_set("invalid_file", "%s is larger than the limit of %s", path,
+        error_set(ERR_INVALID_FILE, "%s is larger than the limit of %s", path,
                   format_size(limit, size));
     else
-        error_set_errno("invalid_file", "cannot read %s", path);
+        error_set_errno(ERR_INVALID_FILE, "cannot read %s", path);
     error_set_hint("Check that the path names the right file, and that you may read it.");
     return NULL;
 }

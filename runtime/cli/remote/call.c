@@ -113,7 +113,7 @@ static int start_sending(struct relay *relay)
     pthread_sigmask(SIG_BLOCK, &set, &relay->mask_before);
     if (relay->wake < 0 || relay->signals < 0 ||
         (errno = pthread_create(&relay->sender, NULL, keep_sending, relay)) != 0)
-        return fail_errno("remote_failed", "cannot start to relay input");
+        return fail_errno(ERR_REMOTE_FAILED, "cannot start to relay input");
     relay->sending = true;
     if (relay->call->interactive && tcgetattr(STDIN_FILENO, &relay->modes_before) == 0) {
         struct termios raw = relay->modes_before;
@@ -160,7 +160,7 @@ static void end_output(int output)
 static int deliver(int fd, const struct packet *packet)
 {
     if (fd >= 0 && write_all(fd, packet->body, packet->head.length) < 0)
-        return fail_errno("output_failed", "cannot pass on the output");
+        return fail_errno(ERR_OUTPUT_FAILED, "cannot pass on the output");
     return 0;
 }
 
@@ -184,7 +184,7 @@ static int receive(struct relay *relay, const struct packet *packet)
     case PACKET_ASK:
         return answer(relay, packet);
     default:
-        return fail("host_incompatible", "the other machine sent an unknown packet");
+        return fail(ERR_HOST_INCOMPATIBLE, "the other machine sent an unknown packet");
     }
 }
 

@@ -63,7 +63,7 @@ int machine_open(struct machine *machine, const char *url, const char *owner)
 {
     machine->url = url;
     if (!parse_url(machine, url)) {
-        error_set("usage", "--host is not an address of the form ssh://[USER@]MACHINE[:PORT]");
+        error_set(ERR_USAGE, "--host is not an address of the form ssh://[USER@]MACHINE[:PORT]");
         return fail_hint("MACHINE is a name, an address or a Host of ~/.ssh/config. A password has "
                          "no place in it.");
     }
@@ -81,7 +81,7 @@ int machine_open(struct machine *machine, const char *url, const char *owner)
     mkdirat(all, hash, 0700);
     machine->side.dir = open_dir_at(all, hash);
     return machine->side.dir < 0
-               ? fail_errno("store_write_failed", "cannot make %s", machine->side.path)
+               ? fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s", machine->side.path)
                : 0;
 }
 
@@ -126,13 +126,13 @@ static int start_ssh(const struct machine *machine, struct link *link, const cha
     process_clear(&link->ssh);
     fd_close(&link->remarks);
     if ((link->remarks = memfd_create("ssh", MFD_CLOEXEC)) < 0)
-        return fail_errno("host_unreachable", "cannot start ssh");
+        return fail_errno(ERR_HOST_UNREACHABLE, "cannot start ssh");
     program.argv = words;
     program.directory = machine->side.path;
     program.error_fd = link->remarks;
     if (process_start(&program, &link->ssh) == 0)
         return 0;
-    fail_as("ssh_missing");
+    fail_as(ERR_SSH_MISSING);
     return fail_hint("--host needs OpenSSH's client: apt install openssh-client");
 }
 
@@ -165,11 +165,11 @@ int link_open(const struct machine *machine, struct link *link)
         return -1;
     int to[2], from[2];
     if (pipe2(to, O_CLOEXEC) < 0)
-        return fail_errno("host_unreachable", "cannot start ssh");
+        return fail_errno(ERR_HOST_UNREACHABLE, "cannot start ssh");
     scoped_fd input = to[0];
     link->to = to[1];
     if (pipe2(from, O_CLOEXEC) < 0)
-        return fail_errno("host_unreachable", "cannot start ssh");
+        return fail_errno(ERR_HOST_UNREACHABLE, "cannot start ssh");
     scoped_fd output = from[1];
     link->from = from[0];
     /* It reads the same in sh, csh and fish. A command gets a shorter PATH than a log-in does. */
@@ -193,14 +193,14 @@ int link_await(const struct machine *machine, struct link *link)
         } else if (byte == WIRE_VERSION) {
             return 0;
         } else {
-            error_set("host_incompatible", "spacerun on %s is of another version", machine->name);
+            error_set(ERR_HOST_INCOMPATIBLE, "spacerun on %s is of another version", machine->name);
             return fail_hint("Install the same version on both machines.");
         }
     }
     link_fail(machine, link);
     if (link->ssh.status == SSH_FAILED)
         return -1;
-    fail_as("host_incompatible");
+    fail_as(ERR_HOST_INCOMPATIBLE);
     return fail_hint("Install spacerun there, or name it: ssh://MACHINE/path/to/bin/spacerun");
 }
 
@@ -221,7 +221,7 @@ int link_fail(const struct machine *machine, struct link *link)
     while (kept > 0 && remarks[kept - 1] == ' ')
         kept--;
     remarks[kept] = '\0';
-    error_set("host_unreachable", "no answer from spacerun on %s: %s", machine->url,
+    error_set(ERR_HOST_UNREACHABLE, "no answer from spacerun on %s: %s", machine->url,
               kept > 0 ? remarks : "the connection ended");
     return fail_hint("Check that `ssh %s` logs you in.", machine->url);
 }

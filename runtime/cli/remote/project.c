@@ -44,7 +44,8 @@ static const char *id_in(const json_t *question)
 
 static json_t *uncalled_for(const struct near *near)
 {
-    error_set("remote_failed", "%s asked for what this command does not give", near->machine->url);
+    error_set(ERR_REMOTE_FAILED, "%s asked for what this command does not give",
+              near->machine->url);
     return NULL;
 }
 
@@ -70,7 +71,7 @@ static int make_stand_in(const struct near *near, const char *id, json_t *record
     mkdirat(spaces, id, 0700);
     scoped_fd dir = open_dir_at(spaces, id);
     if (dir < 0)
-        return fail_errno("store_write_failed", "cannot make a folder for space %s", id);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a folder for space %s", id);
     return space_save(&(struct space){.store = &near->machine->side, .dir = dir, .record = record});
 }
 
@@ -167,7 +168,7 @@ static int provide_stand_in(struct near *near, const json_t *question, enum far_
         json_auto_t *record = new_record(near, question);
         return make_stand_in(near, id, record);
     }
-    error_set("project_elsewhere", "the project of space %s was not sent from here", id);
+    error_set(ERR_PROJECT_ELSEWHERE, "the project of space %s was not sent from here", id);
     return fail_hint("Work from the machine that sent it, with the same --host; or copy the files "
                      "out with `cp`; or discard them with `rm -f`.");
 }

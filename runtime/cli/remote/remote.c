@@ -63,7 +63,8 @@ static json_t *part_request(const struct near *near, const char *part, int word_
 
 static int fail_cut_short(const struct near *near, int status)
 {
-    return fail("remote_failed", "spacerun on %s ended with status %d", near->machine->url, status);
+    return fail(ERR_REMOTE_FAILED, "spacerun on %s ended with status %d", near->machine->url,
+                status);
 }
 
 static int copy_far(const struct copy_plan *plan, void *context, int stream,
@@ -96,11 +97,12 @@ static int open_journal(const struct args *args, int *journal)
     if (!path)
         return 0;
     if (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker")) {
-        error_set("invalid_option", "with --host, nothing stays here to write --journal %s", path);
+        error_set(ERR_INVALID_OPTION, "with --host, nothing stays here to write --journal %s",
+                  path);
         return fail_hint("Follow it instead: spacerun --host HOST journal -f --json SPACE");
     }
     *journal = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    return *journal < 0 ? fail_errno("invalid_option", "cannot write --journal %s", path) : 0;
+    return *journal < 0 ? fail_errno(ERR_INVALID_OPTION, "cannot write --journal %s", path) : 0;
 }
 
 /* Any other verb must leave stdin alone: it may be the rest of the caller's script. */
@@ -147,8 +149,8 @@ static int run_verb(const char *url, struct args *args)
                    ? -1
                    : copy_run(&plan, copy_far, &near, args->json);
     int status = project_verb(args->verb) ? run_on_stand_in(&near) : run_far(&near);
-    return status < 0 && error_is("output_failed") && last_error()->cause == EPIPE ? 128 + SIGPIPE
-                                                                                   : status;
+    return status < 0 && error_is(ERR_OUTPUT_FAILED) && last_error()->cause == EPIPE ? 128 + SIGPIPE
+                                                                                     : status;
 }
 
 bool remote_wanted(int count, char **words)
@@ -175,5 +177,5 @@ int remote_main(int count, char **words)
     if (status >= 0)
         return status;
     print_error(args.json);
-    return failure_status(verb);
+    return error_status(verb->gives_command_status);
 }

@@ -50,7 +50,7 @@ static char *flag_word(const char *name, const char *value)
         return text_format("--%s=%s", name, value);
     if (getenv(value))
         return text_format("--env=%s=%s", value, getenv(value));
-    error_set("invalid_option", "-e %s: no variable of that name is set", value);
+    error_set(ERR_INVALID_OPTION, "-e %s: no variable of that name is set", value);
     error_set_hint("Export it, or write -e NAME=value.");
     return NULL;
 }

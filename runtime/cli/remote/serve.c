@@ -256,11 +256,11 @@ static int serve(void)
     scoped_free char *greeting = text_format(WIRE_GREETING "%c", WIRE_VERSION);
     if (write_all(STDOUT_FILENO, greeting, strlen(greeting)) < 0 ||
         packet_read(STDIN_FILENO, &packet) < 0 || packet.head.type != PACKET_REQUEST)
-        return fail("usage", SERVE_OPTION " is for `spacerun --host` on another machine");
+        return fail(ERR_USAGE, SERVE_OPTION " is for `spacerun --host` on another machine");
     json_auto_t *request = packet_json(&packet);
     struct server server = {.terminal = -1};
     if (start_verb(&server, request) < 0)
-        return fail_errno("remote_failed", "cannot start the command");
+        return fail_errno(ERR_REMOTE_FAILED, "cannot start the command");
     signal(SIGPIPE, SIG_IGN);
     set_nonblocking(STDOUT_FILENO);
     server.from_near = evbuffer_new();
@@ -270,7 +270,7 @@ static int serve(void)
     evbuffer_free(server.from_near);
     evbuffer_free(server.to_near);
     evbuffer_free(server.input);
-    return result < 0 ? fail_errno("remote_failed", "the caller has gone") : 0;
+    return result < 0 ? fail_errno(ERR_REMOTE_FAILED, "the caller has gone") : 0;
 }
 
 int far_serve(void)

@@ -38,7 +38,7 @@ static json_t *ask(json_t *question)
     scoped(packet_free) struct packet packet = {0};
     fflush(stdout);
     if (packet_write_json(near_end, PACKET_ASK, held) < 0 || packet_read(near_end, &packet) < 0) {
-        error_set("remote_failed", "the caller has gone");
+        error_set(ERR_REMOTE_FAILED, "the caller has gone");
         return NULL;
     }
     json_auto_t *reply = packet_json(&packet);
@@ -109,7 +109,7 @@ static json_t *ask_step(struct space *space, enum far_step step)
 
 int far_refuse(const struct space *space)
 {
-    error_set("project_elsewhere", "the project of space %s is on another machine", space->id);
+    error_set(ERR_PROJECT_ELSEWHERE, "the project of space %s is on another machine", space->id);
     return fail_hint("Use `spacerun --host` from there, or discard the work with `rm -f`.");
 }
 
@@ -119,14 +119,14 @@ int far_step(const struct space *space, enum far_step step)
         far_refuse(space);
     json_auto_t *result = far_serving() ? ask_step((struct space *)space, step) : NULL;
     if (!result && step == STEP_HOLDS_WORK)
-        fail_as("work_not_applied");
+        fail_as(ERR_WORK_NOT_APPLIED);
     return result ? 0 : -1;
 }
 
 static int hold(struct space *space)
 {
     if (json_object_get(space->record, "project") && !far_project(space)) {
-        error_set("project_elsewhere", "the project of space %s is on the other machine",
+        error_set(ERR_PROJECT_ELSEWHERE, "the project of space %s is on the other machine",
                   space->id);
         return fail_hint("Log in there to review and apply its work.");
     }
@@ -156,7 +156,7 @@ static int serve_part(int count, char **words)
     scoped(store_close) struct store store = STORE_INIT;
     scoped(space_close) struct space space = SPACE_INIT;
     if (count != (copies ? 4 : 3))
-        return fail("host_incompatible", "the request is malformed");
+        return fail(ERR_HOST_INCOMPATIBLE, "the request is malformed");
     if ((copies && copy_plan_read(words + 2, &plan) < 0) || store_open(&store, NULL) < 0 ||
         space_open(&store, copies ? plan.space : words[2], &space) < 0)
         return -1;
@@ -180,7 +180,7 @@ static char *lend_file(const char *text)
     scoped_fd file = memfd_create("sent", MFD_CLOEXEC);
     if (file >= 0 && write_all(file, text, strlen(text)) == 0)
         return text_copy(FD_PATH(fd_take(&file)));
-    error_set_errno("remote_failed", "cannot hold a file of the caller's");
+    error_set_errno(ERR_REMOTE_FAILED, "cannot hold a file of the caller's");
     return NULL;
 }
 
@@ -193,7 +193,7 @@ static int place_files(const json_t *files, char **words, size_t count)
         scoped_free char *path =
             json_is_true(json_object_get(file, "keep")) ? keep_file(text) : lend_file(text);
         if (!path || at >= count)
-            return path ? fail("host_incompatible", "the request is malformed") : -1;
+            return path ? fail(ERR_HOST_INCOMPATIBLE, "the request is malformed") : -1;
         scoped_free char *start = words[at];
         words[at] = text_format("%s%s", start, path);
     }

@@ -18,7 +18,7 @@ static int copy_out(int stream)
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             wait_for_fd(stream, POLLIN, -1);
         else if (got <= 0 || write_all(STDOUT_FILENO, data, (size_t)got) < 0)
-            return got == 0 ? 0 : fail_errno("connect_failed", "the connection broke");
+            return got == 0 ? 0 : fail_errno(ERR_CONNECT_FAILED, "the connection broke");
     }
 }
 

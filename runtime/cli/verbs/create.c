@@ -18,7 +18,7 @@ static int create(struct args *args)
     scoped(store_close) struct store store = STORE_INIT;
     scoped(space_close) struct space space = SPACE_INIT;
     if (args_has(args, "no-start") && args_has(args, "journal"))
-        return fail("usage", "--journal lasts for one start: give it to `spacerun start`");
+        return fail(ERR_USAGE, "--journal lasts for one start: give it to `spacerun start`");
     json_auto_t *secrets = NULL;
     json_auto_t *record = record_and_store_from_options(&store, args, args->words, &secrets);
     if (!record || space_create(&store, record, &space) < 0)

@@ -24,7 +24,7 @@ static int read_token(const char *path, char out[DISPATCH_TOKEN_SIZE])
         end++;
     if (end != token && !*end && text_put(out, DISPATCH_TOKEN_SIZE, "%s", token))
         return 0;
-    error_set("invalid_file", "%s must hold one word of 1 to %d ASCII characters", path,
+    error_set(ERR_INVALID_FILE, "%s must hold one word of 1 to %d ASCII characters", path,
               DISPATCH_TOKEN_SIZE - 1);
     return fail_hint("Make a token with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)");
 }
@@ -32,13 +32,13 @@ static int read_token(const char *path, char out[DISPATCH_TOKEN_SIZE])
 static int read_origins(const struct args *args, struct dispatch_setup *setup)
 {
     if (args_count(args, "origin") > DISPATCH_MAX_ORIGINS)
-        return fail("invalid_option", "--origin may be given %d times", DISPATCH_MAX_ORIGINS);
+        return fail(ERR_INVALID_OPTION, "--origin may be given %d times", DISPATCH_MAX_ORIGINS);
     for (size_t i = 0; i < args_count(args, "origin"); i++) {
         scoped_free char *origin = origin_normalise(args_value_at(args, "origin", i));
         if (!origin)
             return fail_context("--origin");
         if (!text_put(setup->origins[i], DISPATCH_ORIGIN_SIZE, "%s", origin))
-            return fail("invalid_option", "--origin: \"%s\" is too long", origin);
+            return fail(ERR_INVALID_OPTION, "--origin: \"%s\" is too long", origin);
     }
     return 0;
 }
@@ -54,7 +54,8 @@ static int listen_on(const char *address, char **url)
     if (!digits)
         digits = text_after(address, "localhost:");
     if (parse_count(digits ? digits : address, 0, UINT16_MAX, &number) < 0) {
-        error_set("invalid_option", "--listen: \"%s\" is not 127.0.0.1:PORT or unix:PATH", address);
+        error_set(ERR_INVALID_OPTION, "--listen: \"%s\" is not 127.0.0.1:PORT or unix:PATH",
+                  address);
         return fail_hint("To serve other machines, put your own TLS proxy in front.");
     }
     int port = (int)number, listener = listen_on_loopback(&port);
@@ -66,7 +67,7 @@ static int dispatch(struct args *args)
 {
     const char *address = args_value(args, "listen"), *token_file = args_value(args, "token-file");
     if (!address || !token_file)
-        return fail("usage", "dispatch needs --listen ADDRESS and --token-file FILE");
+        return fail(ERR_USAGE, "dispatch needs --listen ADDRESS and --token-file FILE");
     struct dispatch_setup setup = {0};
     scoped(store_close) struct store store = STORE_INIT;
     if (read_origins(args, &setup) < 0 || read_token(token_file, setup.token) < 0 ||

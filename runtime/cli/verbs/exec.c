@@ -20,9 +20,9 @@ static int exec(struct args *args)
 {
     const char *target = args_value(args, "target");
     if (target && !text_equal(target, "space") && !text_equal(target, "gatekeeper"))
-        return fail("invalid_exec_target", "--target is space or gatekeeper, not '%s'", target);
+        return fail(ERR_INVALID_EXEC_TARGET, "--target is space or gatekeeper, not '%s'", target);
     if (args->word_count < 2) {
-        error_set("invalid_command", "there is no command to run");
+        error_set(ERR_INVALID_COMMAND, "there is no command to run");
         return fail_hint("Give one after the space: spacerun exec SPACE -- sh");
     }
     return userfile_expand(args) < 0 ? -1 : with_space(args, run_inside);

@@ -16,7 +16,7 @@ static int parse_ports(const char *text, struct forward_options *options)
     uint64_t host_port, port;
     if (parse_count(host_text, 0, UINT16_MAX, &host_port) < 0 ||
         parse_count(colon ? colon + 1 : text, 1, UINT16_MAX, &port) < 0)
-        return fail("invalid_option", "\"%s\" is not [HOSTPORT:]PORT, such as 5173 or 8080:80",
+        return fail(ERR_INVALID_OPTION, "\"%s\" is not [HOSTPORT:]PORT, such as 5173 or 8080:80",
                     text);
     options->host_port = colon ? (int)host_port : SAME_PORT;
     options->port = (int)port;

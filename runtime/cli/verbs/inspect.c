@@ -20,7 +20,7 @@ static int check(struct space *space, const struct args *args)
 {
     json_auto_t *findings = supervisor_ask(space, json_pack("{s:s}", "op", "verify"));
     /* A stopped space has no kernel state to differ, and its next start is verified. */
-    bool stopped = !findings && error_is("space_not_running");
+    bool stopped = !findings && error_is(ERR_SPACE_NOT_RUNNING);
     if (!findings && !stopped)
         return -1;
     if (args->json)

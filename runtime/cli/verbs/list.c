@@ -33,7 +33,7 @@ static int passes(const char *filter, const struct space *space, const json_t *e
         return strstr(text_in(entry, "name"), wanted) != NULL;
     if ((wanted = text_after(filter, "id=")))
         return text_after(space->id, wanted) != NULL;
-    error_set("invalid_option", "--filter %s is not a filter", filter);
+    error_set(ERR_INVALID_OPTION, "--filter %s is not a filter", filter);
     return fail_hint("Use label=KEY[=VALUE], status=STATE, name=TEXT or id=PREFIX.");
 }
 

@@ -11,7 +11,7 @@ static int remove_one(struct space *space, const char *reference, bool force)
 {
     /* Else a repeated `rm db` could find a space whose id starts that way. */
     if (strlen(reference) < SHORTEST_PREFIX && !text_equal(space_label(space, "name"), reference)) {
-        error_set("space_ambiguous",
+        error_set(ERR_SPACE_AMBIGUOUS,
                   "no space is named '%s', and that is too little of an id to remove one",
                   reference);
         return fail_hint("If you mean %1$s: spacerun rm %1$s", space->id);
@@ -21,10 +21,10 @@ static int remove_one(struct space *space, const char *reference, bool force)
     bool running = space_is_running(space), holds_work = !force && transfer_holds_work(space);
     if (!force && running && holds_work) {
         error_add_remark("it is also running");
-        return fail_as("space_running");
+        return fail_as(ERR_SPACE_RUNNING);
     }
     if (!force && running) {
-        error_set("space_running", "space %s is running", space->id);
+        error_set(ERR_SPACE_RUNNING, "space %s is running", space->id);
         return fail_hint("Stop it first, or remove it anyway: spacerun rm -f %s", space->id);
     }
     return holds_work ? -1 : space_remove(space);
@@ -42,7 +42,7 @@ static int rm(struct args *args)
         int result = space_open(&store, args->words[i], &space) < 0
                          ? -1
                          : remove_one(&space, args->words[i], args_has(args, "force"));
-        if (result < 0 && error_is("space_not_found"))
+        if (result < 0 && error_is(ERR_SPACE_NOT_FOUND))
             continue;
         scoped_free char *name = *space.id
                                      ? text_format("openchamber-space-%s-space", space.id)

@@ -65,7 +65,7 @@ static int wind_up(struct space *space, const struct args *args, int supervisor,
         return -1;
     explain_stop(space);
     if (space_lock(space) < 0)
-        return error_is("space_not_found") ? 0 : -1;
+        return error_is(ERR_SPACE_NOT_FOUND) ? 0 : -1;
     if (!json_object_get(space->record, "heldByRun")) {
         notice("space %s was restarted, and stays until you remove it", space->id);
         transfer_history(space);
@@ -92,14 +92,14 @@ static int refuse_namesake(struct space *other, void *context)
     if (!text_equal(space_label(other, "name"), naming->name))
         return 0;
     scoped_free char *ways = ways_back(other, naming->args, true);
-    error_set("space_name_taken", "space %s has the name '%s' already", other->id, naming->name);
+    error_set(ERR_SPACE_NAME_TAKEN, "space %s has the name '%s' already", other->id, naming->name);
     return fail_hint("Choose another --name, or go back into that space, or remove it:%s", ways);
 }
 
 static bool never_began(int status)
 {
-    return status < 0 && (error_is("command_not_found") || error_is("command_not_executable") ||
-                          error_is("invalid_workdir") || error_is("invalid_command"));
+    return status < 0 && (error_is(ERR_COMMAND_NOT_FOUND) || error_is(ERR_COMMAND_NOT_EXECUTABLE) ||
+                          error_is(ERR_INVALID_WORKDIR) || error_is(ERR_INVALID_COMMAND));
 }
 
 static int run(struct args *args)
@@ -107,7 +107,7 @@ static int run(struct args *args)
     struct command command = {.argv = args->word_count ? args->words : default_shell,
                               .is_main = true};
     if (args_has(args, "rm") && args_has(args, "keep"))
-        return fail("usage", "--rm and --keep exclude each other");
+        return fail(ERR_USAGE, "--rm and --keep exclude each other");
     scoped(store_close) struct store store = STORE_INIT;
     json_auto_t *secrets = NULL;
     json_auto_t *record = command_from_options(args, &command) < 0

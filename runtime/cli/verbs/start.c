@@ -60,7 +60,7 @@ static int claim_for_restart(struct space *space)
 {
     if (json_is_true(json_object_get(space->record, "throwaway")) &&
         !json_object_get(space->record, "heldByRun") && space_is_running(space)) {
-        error_set("space_running", "space %s serves one command, and is removed when it stops",
+        error_set(ERR_SPACE_RUNNING, "space %s serves one command, and is removed when it stops",
                   space->id);
         return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
     }

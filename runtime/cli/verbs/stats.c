@@ -23,7 +23,7 @@ static int add_if_running(struct space *space, void *sample)
     if (!space->record || !space_is_running(space))
         return 0;
     json_t *usage = space_usage(space);
-    return usage ? json_array_append_new(sample, usage) : error_is("space_not_running") ? 0 : -1;
+    return usage ? json_array_append_new(sample, usage) : error_is(ERR_SPACE_NOT_RUNNING) ? 0 : -1;
 }
 
 static json_t *take_sample(const struct store *store, const struct args *args)
@@ -104,7 +104,7 @@ static int show_stats(struct args *args)
             print_sample(sample, earlier, now - then);
         }
         if (fflush(stdout) != 0)
-            return fail_errno("output_failed", "cannot write the statistics");
+            return fail_errno(ERR_OUTPUT_FAILED, "cannot write the statistics");
         if (shown && !repeat)
             return 0;
         json_decref(earlier);

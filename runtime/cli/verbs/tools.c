@@ -19,9 +19,9 @@ static const struct flag fill_flags[] = {
 static int check_fill(const struct args *args, json_t *labels, int64_t *timeout_ms)
 {
     if (args_has(args, "project") || args_has(args, "tools"))
-        return fail("usage", "a fill takes neither --project nor --tools");
+        return fail(ERR_USAGE, "a fill takes neither --project nor --tools");
     if (label_set(labels, LABEL_PREFIX ".name", args_value(args, "description") ?: "") < 0)
-        return fail("invalid_tools_description",
+        return fail(ERR_INVALID_TOOLS_DESCRIPTION,
                     "--description must be one line of 1 to 100 characters");
     if (parse_duration(args_value(args, "timeout") ?: "30m", timeout_ms) < 0)
         return fail_context("--timeout");

@@ -31,12 +31,13 @@ static int check_options(const struct args *args)
         {"branch", "merge"}, {"branch", "undo"}, {"undo", "all"}, {"undo", "expect"}};
     for (size_t i = 0; i < COUNT(clashes); i++)
         if (args_has(args, clashes[i][0]) && args_has(args, clashes[i][1]))
-            return fail("usage", "--%s and --%s exclude each other", clashes[i][0], clashes[i][1]);
+            return fail(ERR_USAGE, "--%s and --%s exclude each other", clashes[i][0],
+                        clashes[i][1]);
     if (args->word_count > 1 && (args_has(args, "branch") || args_has(args, "undo")))
-        return fail("usage", "--branch and --undo take no paths");
+        return fail(ERR_USAGE, "--branch and --undo take no paths");
     const char *expect = args_value(args, "expect");
     if (expect && !text_made_of(expect, LOWER_HEX, SHORTEST_ID, sizeof(object_id) - 1))
-        return fail("invalid_option", "--expect takes the `result` that `diff --json` prints");
+        return fail(ERR_INVALID_OPTION, "--expect takes the `result` that `diff --json` prints");
     return 0;
 }
 
@@ -86,7 +87,7 @@ static int check_writes(struct apply *apply)
             paths_add(&apply->conflicts, write->path);
     if (apply->conflicts.count == 0 || apply->merges)
         return 0;
-    apply_fail_conflicts(apply, "changes_do_not_apply",
+    apply_fail_conflicts(apply, ERR_CHANGES_DO_NOT_APPLY,
                          apply->undoes ? "taking the apply back conflicts with your later edits in"
                                        : "the work conflicts with your own changes to");
     return fail_hint("Change those files and try again, or add --merge for conflict markers.");
@@ -124,7 +125,7 @@ static int make_changes(struct apply *apply)
         list_changes(apply) < 0)
         return -1;
     if (changes->count == 0)
-        return fail("nothing_to_apply", "space %s has %s%s", site->space->id,
+        return fail(ERR_NOTHING_TO_APPLY, "space %s has %s%s", site->space->id,
                     work->applies.count ? "nothing new since the last apply"
                                         : "no changes to apply",
                     *paths ? " in those paths" : "");
@@ -149,7 +150,7 @@ static int undo(struct apply *apply)
     if (found < 0)
         return -1;
     if (!found || !text_equal(applied.to, work->refs.id[REF_APPLIES])) {
-        error_set("nothing_to_undo", "space %s has no apply to take back", site->space->id);
+        error_set(ERR_NOTHING_TO_UNDO, "space %s has no apply to take back", site->space->id);
         return fail_hint("Only the last apply can be taken back, and only once.");
     }
     lock_project(apply);
@@ -162,9 +163,9 @@ static int undo(struct apply *apply)
 
 static void advise(const struct apply *apply)
 {
-    static const char *const complete[] = {
-        "nothing_to_apply", "nothing_to_undo", "embedded_repository",   "work_moved_on",
-        "apply_declined",   "invalid_path",    "changes_partly_applied"};
+    static const enum error_code complete[] = {
+        ERR_NOTHING_TO_APPLY, ERR_NOTHING_TO_UNDO, ERR_EMBEDDED_REPOSITORY,   ERR_WORK_MOVED_ON,
+        ERR_APPLY_DECLINED,   ERR_INVALID_PATH,    ERR_CHANGES_PARTLY_APPLIED};
     for (size_t i = 0; i < COUNT(complete); i++)
         if (error_is(complete[i]))
             return;

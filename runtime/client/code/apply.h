@@ -20,4 +20,4 @@ struct apply {
 
 int apply_report(struct apply *apply);
 /* Records an error that names the conflicts; for a person, first lists them all. Gives -1. */
-int apply_fail_conflicts(struct apply *apply, const char *code, const char *what);
+int apply_fail_conflicts(struct apply *apply, enum error_code code, const char *what);

@@ -92,7 +92,7 @@ int baseline_select(const struct site *site, const struct work *work, const char
              fstatat(work->top, path, &(struct stat){0}, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0))
             continue;
         scoped_free char *shown = path_shown(path ?: *words);
-        error_set("invalid_path", "'%s' is %s the project %s", shown,
+        error_set(ERR_INVALID_PATH, "'%s' is %s the project %s", shown,
                   path ? "neither in the work nor in" : "no path in", site->top);
         return fail_hint("Name files or folders, from the current folder. `%s diff --stat %s` "
                          "lists the changed ones.",

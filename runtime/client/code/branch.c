@@ -8,13 +8,13 @@ int branch_check(const struct site *site, const char *name)
     scoped_free char *echoed =
         *name == '-' ? NULL : git_text(&site->repo, ARGS("check-ref-format", "--branch", name));
     if (!text_equal(echoed, name))
-        return fail("invalid_branch_name", "git does not allow \"%s\" as a branch's name", name);
+        return fail(ERR_INVALID_BRANCH_NAME, "git does not allow \"%s\" as a branch's name", name);
     scoped_free char *ref = text_format("refs/heads/%s", name);
     scoped_free char *current = git_current_branch(&site->repo);
     /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
     if (!git_resolve(&site->repo, ref, (object_id){0}) && !text_equal(current, ref))
         return 0;
-    error_set("branch_exists", "the branch %s exists", name);
+    error_set(ERR_BRANCH_EXISTS, "the branch %s exists", name);
     return fail_hint("Choose another name.");
 }
 
@@ -29,7 +29,7 @@ int branch_make(struct site *site, struct work *work, const char *name)
     struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
                              .outlives_us = true};
     if (git_do(&site->repo, create) < 0)
-        return strstr(last_error()->message, " exists") ? fail_as("branch_exists") : -1;
+        return strstr(last_error()->message, " exists") ? fail_as(ERR_BRANCH_EXISTS) : -1;
     if (!site->plain)
         return refs_set(site, &work->refs, REF_BRANCHED, result);
     /* A plain folder's branch goes when the space does, so it saves no work. */

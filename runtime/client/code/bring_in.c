@@ -138,7 +138,8 @@ static int check_keys_stay(const struct site *site, const struct chain *chain)
             scoped_free char *name = text_format("%s:%s", commits[n], rest + (*rest == '/'));
             if (!*commits[n] || !git_resolve(&chain->repo, name, (object_id){0}))
                 continue;
-            error_set("invalid_grant", "%s holds a grant's key, and would go into the space", path);
+            error_set(ERR_INVALID_GRANT, "%s holds a grant's key, and would go into the space",
+                      path);
             return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
         }
     }
@@ -165,8 +166,8 @@ static void warn_of_lfs(struct site *site)
 static int fail_arrival(const struct site *site, const struct process *inside)
 {
     if (inside->status != INSIDE_PATH_IN_USE)
-        return fail_at_step("code_transfer_failed", "files");
-    error_set("space_path_in_use", "%s already exists in the space", site->inner);
+        return fail_at_step(ERR_CODE_TRANSFER_FAILED, "files");
+    error_set(ERR_SPACE_PATH_IN_USE, "%s already exists in the space", site->inner);
     return fail_hint("Move it aside there, or use a new space.");
 }
 
@@ -200,7 +201,7 @@ static int finish_arrival(struct site *site, const char *subfolder, bool clean)
         return -1;
     json_t *submodules = submodules_send(site, arrival_id(site, "start"), clean);
     if (!submodules)
-        return fail_at_step("code_unfold_failed", "submodules");
+        return fail_at_step(ERR_CODE_UNFOLD_FAILED, "submodules");
     json_object_set_new(site->arrival, "submodules", submodules);
     scoped_process inside = {0};
     if (inside_run(site, (struct program){.argv = ARGS("settle")}, &inside) < 0)
@@ -224,7 +225,8 @@ static int prepare_repository(const struct site *site)
         return make_repository(site);
     if (!refs_anchor_in(site, site->git_dir, (object_id){0}))
         return 0;
-    error_set("space_ref_exists", "%s has had a space with the id %s", site->top, site->space->id);
+    error_set(ERR_SPACE_REF_EXISTS, "%s has had a space with the id %s", site->top,
+              site->space->id);
     return fail_hint("Choose another id, or delete the refs under refs/spacerun/spaces/%s/.",
                      site->space->id);
 }
@@ -266,9 +268,9 @@ static int bring_in(struct site *site)
         (!site->plain && objects_borrow(site, new_objects, site->git_dir) < 0))
         return -1;
     if (build_chain(site, clean, &chain) < 0)
-        return error_is("repository_has_unmerged_changes")
+        return error_is(ERR_REPOSITORY_HAS_UNMERGED_CHANGES)
                    ? -1
-                   : fail_at_step("code_in_failed", "snapshot");
+                   : fail_at_step(ERR_CODE_IN_FAILED, "snapshot");
     if (check_keys_stay(site, &chain) < 0)
         return -1;
     if (*subfolder)
@@ -278,7 +280,7 @@ static int bring_in(struct site *site)
     if (replace_file_at(site->state, "has-refs", "", 0, false) < 0 ||
         keep_chain(site, &chain) < 0 ||
         refs_set(site, &(struct refs){0}, REF_START, chain.start) < 0)
-        return fail_at_step("code_in_failed", "refs");
+        return fail_at_step(ERR_CODE_IN_FAILED, "refs");
     tree_remove(site->state, "scratch/new.git");
     scoped_free char *branch = git_current_branch(&site->repo);
     json_decref(site->arrival);
@@ -316,12 +318,12 @@ static int check_vacant(const struct space *space)
     if (far_project(space))
         return far_refuse(space);
     if (json_is_true(json_object_get(space->record, "throwaway"))) {
-        error_set("space_path_in_use", "space %s is removed when its command ends", space->id);
+        error_set(ERR_SPACE_PATH_IN_USE, "space %s is removed when its command ends", space->id);
         return fail_hint("Use `run --project`, or a space from `create`.");
     }
     if (faccessat(space->dir, "transfer/arrival.json", F_OK, 0) < 0)
         return 0;
-    error_set("space_path_in_use", "space %s has a project already", space->id);
+    error_set(ERR_SPACE_PATH_IN_USE, "space %s has a project already", space->id);
     return fail_hint("A space holds one project. Create another space.");
 }
 

@@ -23,7 +23,7 @@ static int parse_report(const struct process *inside, struct work *work, struct 
 {
     const char *text = inside->out.text, *end = text + inside->out.length;
     if (!object_id_valid(text) || strlen(text) != strlen(work->refs.id[REF_START]))
-        return fail("result_missing", "the space named no result");
+        return fail(ERR_RESULT_MISSING, "the space named no result");
     object_id_copy(report->result, text);
     struct paths *list = &work->unmerged;
     for (text += strlen(text) + 1; text < end; text += strlen(text) + 1) {
@@ -81,14 +81,14 @@ static int take_snapshot(struct site *site, struct work *work, struct report *re
     report->repository = "own";
     int taken = ask_for_snapshot(site, work, report->repository, &inside);
     if (inside.status == INSIDE_PROJECT_GONE)
-        return fail("result_missing", "%s is gone from the space", site->inner);
-    if (taken < 0 && error_is("result_too_many_changes"))
+        return fail(ERR_RESULT_MISSING, "%s is gone from the space", site->inner);
+    if (taken < 0 && error_is(ERR_RESULT_TOO_MANY_CHANGES))
         return -1;
-    if (taken < 0 && error_is("space_command_failed")) {
+    if (taken < 0 && error_is(ERR_SPACE_COMMAND_FAILED)) {
         report->repository = "spare";
         taken = snapshot_in_spare(site, work, &inside);
     }
-    return taken < 0 ? fail_at_step("code_out_failed", "snapshot")
+    return taken < 0 ? fail_at_step(ERR_CODE_OUT_FAILED, "snapshot")
                      : parse_report(&inside, work, report);
 }
 
@@ -108,11 +108,11 @@ static int receive_pack(const struct site *site, const struct work *work,
     if (file >= 0 && inside_run(site, pack, &inside) == 0)
         return 0;
     if (inside.err.text && strstr(inside.err.text, "bad object"))
-        return fail_as("result_ref_missing");
-    if (!error_is("command_output_too_large") || !inside.out.overflowed)
-        return fail_at_step("code_out_failed", "transfer");
+        return fail_as(ERR_RESULT_REF_MISSING);
+    if (!error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) || !inside.out.overflowed)
+        return fail_at_step(ERR_CODE_OUT_FAILED, "transfer");
     char size[SIZE_TEXT];
-    error_set("result_transfer_too_large", "the space sent more than %s",
+    error_set(ERR_RESULT_TRANSFER_TOO_LARGE, "the space sent more than %s",
               format_size(site->caps.transfer, size));
     return fail_hint("Raise --max-transfer and --max-size.");
 }
@@ -143,7 +143,7 @@ static void warn_of_strays(struct site *site, const struct work *work, const str
 static int name_largest(const struct site *site, const struct work *work,
                         const struct report *report)
 {
-    if (!error_is("result_too_large") && !error_is("result_transfer_too_large"))
+    if (!error_is(ERR_RESULT_TOO_LARGE) && !error_is(ERR_RESULT_TRANSFER_TOO_LARGE))
         return -1;
     struct error reason = *last_error();
     scoped_process inside = {0};
@@ -171,7 +171,7 @@ static int fetch(struct site *site, struct work *work)
                    quarantine_inspect(site, work, report.result) < 0))
         return name_largest(site, work, &report);
     if (submodules_changed(site, &work->in_submodules) < 0)
-        return fail_at_step("code_out_failed", "submodules");
+        return fail_at_step(ERR_CODE_OUT_FAILED, "submodules");
     warn_of_strays(site, work, &report);
     site_rest(site);
 
@@ -185,9 +185,9 @@ static int fetch(struct site *site, struct work *work)
 static int explain_failure(const struct site *site)
 {
     struct error *error = last_error();
-    bool timed_out = error_is("command_timeout") || strstr(error->details, "command_timeout");
-    if (!text_after(error->code, "result_") && !error_is("code_out_failed"))
-        fail_at_step("code_out_failed", "measure");
+    bool timed_out = error_is(ERR_COMMAND_TIMEOUT) || strstr(error->details, "command_timeout");
+    if (!text_after(error->code, "result_") && !error_is(ERR_CODE_OUT_FAILED))
+        fail_at_step(ERR_CODE_OUT_FAILED, "measure");
     if (!*error->hint)
         error_set_hint("%sThe project is untouched. To get the files as they are: %s cp %s:%s DIR",
                        timed_out ? "Raise --timeout if the work is large. " : "", site->command,
@@ -222,7 +222,7 @@ int work_open(struct site *site, bool wakes, struct work *work)
         return -1;
     if (!site->arrival || !anchored || refs_read(site, &work->refs) < 0 ||
         !*work->refs.id[REF_START]) {
-        error_set("space_start_missing", "%s has no record of what went into space %s", site->top,
+        error_set(ERR_SPACE_START_MISSING, "%s has no record of what went into space %s", site->top,
                   site->space->id);
         return fail_hint("If the project has moved, run this from inside it. To get the files as "
                          "they are: %s cp %s:%s DIR",

@@ -31,7 +31,8 @@ static int read_size(const struct args *args, const char *name, uint64_t *bytes)
 {
     const char *text = given(args, name);
     if (text && (parse_size(text, bytes) < 0 || *bytes == 0 || *bytes > LARGEST_SIZE))
-        return fail("invalid_limit", "--%s takes a size from 1 byte to 1024g, such as 512m", name);
+        return fail(ERR_INVALID_LIMIT, "--%s takes a size from 1 byte to 1024g, such as 512m",
+                    name);
     return 0;
 }
 
@@ -47,9 +48,9 @@ int caps_read(const struct args *args, struct caps *caps)
     const char *timeout = given(args, "timeout"), *changes = given(args, "max-changes");
     if (timeout && (parse_duration(timeout, &caps->timeout_ms) < 0 || caps->timeout_ms < 1000 ||
                     caps->timeout_ms > MINUTES(24 * 60)))
-        return fail("invalid_timeout", "--timeout takes a duration from 1s to 24h");
+        return fail(ERR_INVALID_TIMEOUT, "--timeout takes a duration from 1s to 24h");
     if (changes && parse_count(changes, 1, MOST_CHANGES, &caps->changes) < 0)
-        return fail("invalid_limit", "--max-changes takes a number from 1 to %d", MOST_CHANGES);
+        return fail(ERR_INVALID_LIMIT, "--max-changes takes a number from 1 to %d", MOST_CHANGES);
     if (read_size(args, "max-transfer", &caps->transfer) < 0 ||
         read_size(args, "max-size", &caps->size) < 0 ||
         read_size(args, "max-apply", &caps->apply) < 0)

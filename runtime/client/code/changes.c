@@ -2,7 +2,7 @@
 
 int fail_too_many(const struct site *site, const char *what)
 {
-    error_set("result_too_many_changes", "the work has too many %s for the limit of %llu", what,
+    error_set(ERR_RESULT_TOO_MANY_CHANGES, "the work has too many %s for the limit of %llu", what,
               (unsigned long long)site->caps.changes);
     return fail_hint("Raise --max-changes, or have the space's .gitignore name generated files.");
 }
@@ -42,7 +42,7 @@ static int take_listing(struct process *git, struct changes *changes)
         char *path = header + strlen(header) + 1;
         change->path = path;
         if (!parse_change(header, change))
-            return fail("git_command_failed", "git diff-tree gave a line of an unknown form");
+            return fail(ERR_GIT_COMMAND_FAILED, "git diff-tree gave a line of an unknown form");
         header = path + strlen(path) + 1;
     }
     qsort(changes->items, changes->count, sizeof *changes->items, by_path);
@@ -67,7 +67,7 @@ int changes_list(const struct site *site, const struct repo *repo, const char *f
         .memory_limit = MEBIBYTES(128) + 4 * site->caps.listing,
     };
     if (git_run(repo, list, &git) < 0)
-        return error_is("command_output_too_large") || git_ran_out_of_memory(&git)
+        return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) || git_ran_out_of_memory(&git)
                    ? fail_too_many(site, "changed paths")
                    : -1;
     return count_listed(&git) > site->caps.changes ? fail_too_many(site, "changed paths")
@@ -112,7 +112,7 @@ int changes_measure(const struct site *site, const struct repo *repo, struct cha
     if (git_run(repo, sizes, &git) < 0)
         return -1;
     if (strstr(git.out.text, "missing"))
-        return fail("patch_not_possible", "the repository lacks a file that the work changes");
+        return fail(ERR_PATCH_NOT_POSSIBLE, "the repository lacks a file that the work changes");
     char *at = git.out.text;
     for_each_change (change, changes) {
         if (is_blob(&change->old))

@@ -5,8 +5,9 @@
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/space/lifecycle.h"
 #include "runtime/host/rpc/request.h"
@@ -58,7 +59,7 @@ int site_open(struct space *space, const struct args *args, struct site *site)
     json_t *project = json_object_get(space->record, "project");
     const char *folder = json_string_value(json_object_get(project, "folder"));
     if (!folder) {
-        error_set("space_start_missing", "space %s has no project", space->id);
+        error_set(ERR_SPACE_START_MISSING, "space %s has no project", space->id);
         return fail_hint("Copy one in with: %s code-in %s DIR", site->command, space->id);
     }
     site->inner = text_format("/spaces/%s/%s", space->id, folder);
@@ -69,7 +70,7 @@ int site_open(struct space *space, const struct args *args, struct site *site)
     if ((mkdirat(space->dir, "transfer", 0700) < 0 && errno != EEXIST) ||
         (site->state = open_dir_at(space->dir, "transfer")) < 0 ||
         !(site->state_path = realpath(FD_PATH(site->state), NULL)))
-        return fail_errno("store_write_failed", "cannot open the state of space %s", space->id);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot open the state of space %s", space->id);
     site_locate(site);
     read_arrival(site);
     return 0;
@@ -88,7 +89,8 @@ static bool keeps_running(const struct space *space)
     if (!space_is_running(space))
         return false;
     json_auto_t *status = supervisor_ask(space, json_pack("{ss}", "op", "status"));
-    if (status ? !json_is_true(json_object_get(status, "errand")) : !error_is("space_not_running"))
+    if (status ? !json_is_true(json_object_get(status, "errand"))
+               : !error_is(ERR_SPACE_NOT_RUNNING))
         return true;
     json_decref(space_stop(space, 0));
     return false;
@@ -132,12 +134,12 @@ int site_lock(struct site *site)
 {
     scoped_fd lock = openat(site->state, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
-        return fail_errno("store_write_failed", "cannot lock the transfer");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot lock the transfer");
     site->lock = fd_take(&lock);
     if (tree_remove(site->state, "scratch") < 0)
         return -1;
     if (mkdirat(site->state, "scratch", 0700) < 0)
-        return fail_errno("store_write_failed", "cannot make %s/scratch", site->state_path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s/scratch", site->state_path);
     read_arrival(site);
     site_locate(site);
     return 0;
@@ -175,7 +177,7 @@ int site_open_top(const struct site *site)
     int top = open_dir_at(AT_FDCWD, site->top);
     if (top >= 0)
         return top;
-    error_set_errno("project_folder_missing", "cannot open the project %s", site->top);
+    error_set_errno(ERR_PROJECT_FOLDER_MISSING, "cannot open the project %s", site->top);
     return fail_hint(
         "If it has moved, run this from inside it. Or copy the files out with: %s cp %s:%s DIR",
         site->command, site->space->id, site->inner);
@@ -197,7 +199,7 @@ int scratch_file(const struct site *site, const char *name)
 {
     scoped_free char *path = scratch_path(site, name);
     int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    return file < 0 ? fail_errno("store_write_failed", "cannot make %s", path) : file;
+    return file < 0 ? fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s", path) : file;
 }
 
 const char *arrival_id(const struct site *site, const char *name)
@@ -230,7 +232,7 @@ void site_print_warnings(struct site *site)
     json_array_clear(site->warnings);
 }
 
-int fail_at_step(const char *code, const char *step)
+int fail_at_step(enum error_code code, const char *step)
 {
     struct error *error = last_error();
     text_put(error->details, sizeof error->details, "{\"step\":\"%s\",\"cause\":\"%s\"}", step,

@@ -82,4 +82,4 @@ void site_warn_of(struct site *site, const struct paths *paths, const char *text
 void site_print_warnings(struct site *site);
 
 /* Gives the recorded error this code, and keeps the old one as details.cause. */
-int fail_at_step(const char *code, const char *step);
+int fail_at_step(enum error_code code, const char *step);

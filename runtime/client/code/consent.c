@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "runtime/base/io.h"
-#include "runtime/cli/output.h"
+#include "runtime/base/notice.h"
 #include "runtime/client/code/objects.h"
 
 #define REVIEW "review.json"
@@ -69,7 +69,7 @@ static int check_work(const struct site *site, const char *result, const json_t 
     if (!seen || is_same_work(site, seen, result, consent.as_branch) ||
         (!consent.expect && agrees("the work has changed since `diff` showed it")))
         return 0;
-    error_set("work_moved_on", "the work in space %s is no longer the one that `diff` showed",
+    error_set(ERR_WORK_MOVED_ON, "the work in space %s is no longer the one that `diff` showed",
               site->space->id);
     return fail_hint("Your files are untouched. Review it again: %s diff %s", site->command,
                      site->space->id);
@@ -98,7 +98,7 @@ static int check_branch(struct site *site, const json_t *review, bool may_ask)
     }
     if (agrees(statement))
         return 0;
-    error_set("apply_declined", "nothing was applied");
+    error_set(ERR_APPLY_DECLINED, "nothing was applied");
     return fail_hint("Go back to %s, or take the work as a branch: %s apply --branch NAME %s", then,
                      site->command, site->space->id);
 }

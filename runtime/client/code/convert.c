@@ -35,7 +35,7 @@ int convert_out(const struct site *site, const struct work *work, const struct w
     };
     if (git_feed(&repo, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
         git_do(&repo, check_out) < 0)
-        return fail_as("patch_not_possible");
+        return fail_as(ERR_PATCH_NOT_POSSIBLE);
 
     scoped_fd top = open_dir_at(AT_FDCWD, folder);
     for_each_write (write, writes) {
@@ -46,7 +46,7 @@ int convert_out(const struct site *site, const struct work *work, const struct w
         if (parent < 0 ||
             renameat(parent, basename(path), writes->folder, STORED(write, name)) < 0) {
             scoped_free char *shown = path_shown(write->path);
-            return fail_errno("patch_not_possible", "git did not write %s", shown);
+            return fail_errno(ERR_PATCH_NOT_POSSIBLE, "git did not write %s", shown);
         }
     }
     return 0;
@@ -61,7 +61,7 @@ int convert_round_trip(const struct site *site, const struct work *work, const c
     scoped_fd source = openat(folder, from, O_RDONLY | O_CLOEXEC);
     scoped_fd target = openat(folder, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (source < 0 || target < 0)
-        return fail_errno("store_write_failed", "cannot write in %s", site->state_path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s", site->state_path);
     scoped_free char *option = text_format("--path=%s", path);
     object_id blob;
     struct program take_in = {

@@ -3,6 +3,7 @@
  * is escaped, or the agent's text could redraw the screen and hide a change from its reviewer.
  */
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/code/baseline.h"
 #include "runtime/client/code/code.h"
@@ -106,7 +107,7 @@ static int write_for_terminal(const struct diff *diff, int *patch, FILE *to)
 {
     scoped(file_close) FILE *from = fdopen(*patch, "r");
     if (!from)
-        return fail_errno("patch_not_possible", "cannot read the patch");
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot read the patch");
     fd_take(patch);
     summary_print_risks(to, &diff->changes, diff->colour);
     scoped_free char *line = NULL;
@@ -146,7 +147,7 @@ static int render(struct diff *diff, bool stat)
     else if (to && write_for_terminal(diff, &patch, to) < 0)
         return -1;
     if (!to || fflush(to) != 0 || ferror(to))
-        return fail_errno("store_write_failed", "cannot store the diff");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot store the diff");
     return fd_take(&page);
 }
 
@@ -164,7 +165,7 @@ static int print_as_json(struct diff *diff, bool stat)
                                          change->binary));
     scoped_free char *text = stat ? NULL : read_all(patch, SIZE_MAX, &length);
     if (!stat && !text)
-        return fail_errno("patch_not_possible", "cannot read the patch");
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot read the patch");
     if (text)
         json_object_set_new(summary, "patch", json_text(text));
     return print_json(json_incref(summary));

@@ -102,7 +102,7 @@ int git_start(const struct repo *repo, struct program call, struct process *git)
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : MINUTES(2);
     call.output_limit = call.output_limit ? call.output_limit : MEBIBYTES(64);
     if (process_start(&call, git) < 0)
-        return fail_as("git_command_failed");
+        return fail_as(ERR_GIT_COMMAND_FAILED);
     text_put(git->name, sizeof git->name, "git %s", name);
     return 0;
 }
@@ -130,7 +130,7 @@ int git_finish(struct process *git)
     if (status <= 0)
         return status;
     scoped_free char *complaint = complaint_of(git);
-    return fail("git_command_failed", "%s: %s", git->name, complaint);
+    return fail(ERR_GIT_COMMAND_FAILED, "%s: %s", git->name, complaint);
 }
 
 bool git_ran_out_of_memory(const struct process *git)
@@ -177,7 +177,7 @@ int git_id_of(const struct repo *repo, struct program call, object_id id)
     if (git_run(repo, call, &git) < 0)
         return -1;
     if (!object_id_valid(output_of(&git)))
-        return fail("git_command_failed", "%s gave no object id", git.name);
+        return fail(ERR_GIT_COMMAND_FAILED, "%s gave no object id", git.name);
     object_id_copy(id, git.out.text);
     return 0;
 }
@@ -234,11 +234,11 @@ int git_check_version(void)
     char *rest = NULL;
     long major = number ? strtol(number, &rest, 10) : 0;
     if (!text)
-        fail_as("git_version_unreadable");
+        fail_as(ERR_GIT_VERSION_UNREADABLE);
     else if (!rest || *rest != '.')
-        error_set("git_version_unreadable", "cannot read git's version in \"%.80s\"", text);
+        error_set(ERR_GIT_VERSION_UNREADABLE, "cannot read git's version in \"%.80s\"", text);
     else if (major * 1000 + strtol(rest + 1, NULL, 10) < OLDEST_MAJOR * 1000 + OLDEST_MINOR)
-        error_set("git_too_old", "%.80s is too old", text);
+        error_set(ERR_GIT_TOO_OLD, "%.80s is too old", text);
     else
         return 0;
     return fail_hint("Install git %d.%d or later.", OLDEST_MAJOR, OLDEST_MINOR);

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "runtime/base/io.h"
-#include "runtime/cli/output.h"
+#include "runtime/base/notice.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/bring_in.h"
 #include "runtime/client/code/code.h"

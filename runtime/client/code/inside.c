@@ -26,11 +26,11 @@ static size_t append(const char **argv, size_t used, const char *const *words)
 static int explain(const struct site *site, const struct process *inside)
 {
     if (inside->status == INSIDE_NO_GIT) {
-        error_set("command_not_found", "space %s has no git", site->space->id);
+        error_set(ERR_COMMAND_NOT_FOUND, "space %s has no git", site->space->id);
         return fail_hint("A space with a project needs git and sh. Use an image that has them.");
     }
     scoped_free char *complaint = complaint_of(inside);
-    return fail("space_command_failed", "the space says: %s", complaint);
+    return fail(ERR_SPACE_COMMAND_FAILED, "the space says: %s", complaint);
 }
 
 int inside_run(const struct site *site, struct program call, struct process *inside)
@@ -77,7 +77,7 @@ int inside_send(const struct site *site, struct program call, const struct repo 
     scoped_fd list = file_with(revisions);
     int ends[2];
     if (list < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("git_command_failed", "cannot make a pipe");
+        return fail_errno(ERR_GIT_COMMAND_FAILED, "cannot make a pipe");
     scoped_fd reader = ends[0];
     scoped_fd writer = ends[1];
     fcntl(writer, F_SETPIPE_SZ, PIPE_SIZE);
@@ -97,7 +97,7 @@ int inside_send(const struct site *site, struct program call, const struct repo 
     call.input_fd = reader;
     int received = inside_run(site, call, inside);
     fd_close(&reader);
-    if (received < 0 && !error_is("space_command_failed"))
+    if (received < 0 && !error_is(ERR_SPACE_COMMAND_FAILED))
         return -1;
 
     /* When both ends fail, the sender is the cause, unless it only lost its reader. */

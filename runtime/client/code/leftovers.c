@@ -3,8 +3,8 @@
 #include <sys/file.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/code/moved.h"

@@ -142,10 +142,10 @@ int lines_compare(const struct site *site, const struct work *work, struct compa
         .progress = "comparing your files with earlier applies",
     };
     if (git_do(&work->objects, compare) < 0)
-        return error_is("command_output_too_large") ? fail_hint("Raise --max-apply.") : -1;
+        return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_hint("Raise --max-apply.") : -1;
     scoped(file_close) FILE *patch = fopen(FD_PATH(file), "re");
     if (!patch)
-        return fail_errno("store_write_failed", "cannot read a comparison");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot read a comparison");
     scoped_free struct hunks *pairs = allocate(count * PAIRS, sizeof *pairs);
     read_hunks(patch, pairs, count * PAIRS);
     for (size_t i = 0; i < count; i++)

@@ -32,7 +32,7 @@ static int take_ours(const struct merge *merge, struct write *write)
     if (disk_copy(merge->work->top, write->path, merge->writes->folder, STORED(write, "old"),
                   0600) < 0) {
         scoped_free char *shown = path_shown(write->path);
-        return fail_errno("patch_not_possible", "cannot keep a copy of %s in %s", shown,
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot keep a copy of %s in %s", shown,
                           site->state_path);
     }
     write->old = disk_look(site, merge->writes->folder, STORED(write, "old"));
@@ -47,7 +47,7 @@ static int merge_lines(const struct merge *merge, const struct write *write, con
     scoped_fd merged = openat(merge->writes->folder, STORED(write, "merged"),
                               O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (merged < 0)
-        return fail_errno("store_write_failed", "cannot write in %s", merge->site->state_path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s", merge->site->state_path);
     scoped_free char *folder = scratch_path(merge->site, "writes");
     scoped_process git = {0};
     struct program call = {
@@ -61,7 +61,7 @@ static int merge_lines(const struct merge *merge, const struct write *write, con
     if (git_run(&(struct repo){.work_tree = folder, .git_dir = merge->work->objects.git_dir}, call,
                 &git) == 0)
         return 0;
-    return error_is("git_command_failed") && git.status > 0 &&
+    return error_is(ERR_GIT_COMMAND_FAILED) && git.status > 0 &&
                    (git.status < 128 || git.status == CANNOT_MERGE)
                ? git.status
                : -1;
@@ -102,7 +102,8 @@ static int merge_both_changed(const struct merge *merge, struct write *write,
     } else {
         int folder = merge->writes->folder;
         if (renameat(folder, STORED(write, "merged"), folder, STORED(write, "new")) < 0)
-            return fail_errno("store_write_failed", "cannot write in %s", merge->site->state_path);
+            return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s",
+                              merge->site->state_path);
         write->new = disk_look(merge->site, folder, STORED(write, "new"));
         if (conflicts > 0)
             write->conflict =
@@ -218,12 +219,12 @@ static int fetch_stored(const struct merge *merge, const struct writes *applied,
         return 0;
     int folder = merge->writes->folder;
     if (disk_copy(applied->folder, STORED(earlier, old ? "old" : "new"), folder, name, 0600) < 0)
-        return fail_errno("store_write_failed", "cannot copy a file in %s",
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot copy a file in %s",
                           merge->site->state_path);
     struct file found = disk_look(merge->site, folder, name);
     return same_content(&found, wanted)
                ? 0
-               : fail("nothing_to_undo", "the copies kept of the last apply are damaged");
+               : fail(ERR_NOTHING_TO_UNDO, "the copies kept of the last apply are damaged");
 }
 
 int merge_undo(const struct site *site, const struct work *work, const struct writes *applied,

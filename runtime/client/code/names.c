@@ -105,8 +105,8 @@ static int check_folder(const struct names *result, int top, const char *path, s
           (would_hold(result, top, folder, "objects") && would_hold(result, top, folder, "refs"))))
         return 0;
     scoped_free char *shown = path_shown(length ? folder : "./");
-    error_set("embedded_repository", "%s would be a git repository, whose config can run a program",
-              shown);
+    error_set(ERR_EMBEDDED_REPOSITORY,
+              "%s would be a git repository, whose config can run a program", shown);
     return fail_hint(
         "Read its files in the diff. If you trust them, pass --allow-embedded-repository.");
 }
@@ -156,7 +156,7 @@ int changes_check_embedded(const struct site *site, const struct work *work,
     return check_present_folders(&result, &written, work->top);
 }
 
-static int fail_name(const char *code, const char *path, const char *problem)
+static int fail_name(enum error_code code, const char *path, const char *problem)
 {
     scoped_free char *shown = path_shown(path);
     return fail(code, "%s %s", shown, problem);
@@ -166,23 +166,24 @@ static int check_name(const struct site *site, const struct change *change)
 {
     const char *path = change->path;
     if (change->new.mode == MODE_LINK && (change->new.size == 0 || change->new.size >= PATH_MAX))
-        return fail_name("name_not_allowed_here", path, "is a link whose target cannot exist");
+        return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path, "is a link whose target cannot exist");
     if (site_in_store(site, site->top, path))
-        return fail_name("name_not_allowed_here", path, "lies in spacerun's state folder");
+        return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path, "lies in spacerun's state folder");
     if (change->old.mode != 0)
         return 0;
     if (strlen(site->top) + 1 + strlen(path) > LONGEST_PATH)
-        return fail_name("name_not_allowed_here", path, "would have a path of 1024 bytes or more");
+        return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path,
+                         "would have a path of 1024 bytes or more");
     for (const char *part = path; *part; part += strcspn(part, "/"), part += *part == '/')
         if (strcspn(part, "/") > NAME_MAX)
-            return fail_name("name_not_allowed_here", path, "has a name of more than 255 bytes");
+            return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path, "has a name of more than 255 bytes");
     return 0;
 }
 
 static int check_case(const struct names *result, const struct names *deleted, const char *path)
 {
     if (count_named(deleted, path) > 0)
-        return fail_name("case_only_rename", path,
+        return fail_name(ERR_CASE_ONLY_RENAME, path,
                          "was renamed only in case, which is ignored here");
     scoped_free char *prefix = text_format("%s/", path);
     bool clashes = count_named(result, path) > 1 || any_starts_with(result, prefix);
@@ -191,9 +192,9 @@ static int check_case(const struct names *result, const struct names *deleted, c
         *slash = '\0';
         clashes = !text_equal(prefix, path) && count_named(result, prefix) > 0;
     }
-    return clashes
-               ? fail_name("name_not_allowed_here", path, "differs from another name only in case")
-               : 0;
+    return clashes ? fail_name(ERR_NAME_NOT_ALLOWED_HERE, path,
+                               "differs from another name only in case")
+                   : 0;
 }
 
 int changes_check_names(const struct site *site, const struct work *work,

@@ -33,7 +33,7 @@ static int add_to_users(const struct site *site, int pack)
 {
     uint32_t count = 0;
     if (pread(pack, &count, sizeof count, 8) < 0 || lseek(pack, 0, SEEK_SET) < 0)
-        return fail_errno("store_write_failed", "cannot read the checked pack");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot read the checked pack");
     struct program unpack = {
         .argv = be32toh(count) < FEW_OBJECTS ? ARGS(FLAT_MEMORY, "unpack-objects", "-q")
                                              : ARGS(FLAT_MEMORY, "index-pack", "--stdin"),

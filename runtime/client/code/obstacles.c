@@ -11,7 +11,8 @@ int changes_check_bytes(const struct site *site, const struct changes *changes)
 {
     char size[SIZE_TEXT];
     if (changes->old_bytes + changes->new_bytes > site->caps.apply) {
-        error_set("changes_too_large", "the changed files take more than %s, old and new together",
+        error_set(ERR_CHANGES_TOO_LARGE,
+                  "the changed files take more than %s, old and new together",
                   format_size(site->caps.apply, size));
         error_set_hint("Raise --max-apply, or name fewer paths.");
         struct largest largest = {0};
@@ -43,11 +44,11 @@ int changes_check_depth(const struct site *site, const struct changes *changes)
     }
     if (folders <= site->caps.changes && depths <= site->caps.depth)
         return 0;
-    error_set("changes_too_large", "the changes lie in too many folders, or too deep in them");
+    error_set(ERR_CHANGES_TOO_LARGE, "the changes lie in too many folders, or too deep in them");
     return fail_hint("Raise --max-changes.");
 }
 
-static int fail_path(const char *code, const char *path, const char *problem)
+static int fail_path(enum error_code code, const char *path, const char *problem)
 {
     scoped_free char *shown = path_shown(path);
     return fail(code, "%s %s", shown, problem);
@@ -95,7 +96,7 @@ static int check_path(int top, const struct writes *writes, struct write *write)
             break;
         /* G13: the user's link may lead anywhere, and the agent chooses what lies behind it. */
         if (S_ISLNK(status.st_mode))
-            return fail_path("changes_blocked_by_link", parent,
+            return fail_path(ERR_CHANGES_BLOCKED_BY_LINK, parent,
                              "is a link, and the changes would write through it");
         if (!S_ISDIR(status.st_mode))
             return write->new.mode
@@ -108,7 +109,7 @@ static int check_path(int top, const struct writes *writes, struct write *write)
     if (write->action != ACTION_WRITE)
         return 0;
     if (faccessat(top, deepest, W_OK | X_OK, 0) < 0)
-        return fail_path("patch_not_possible", deepest, "is a folder that you cannot write in");
+        return fail_path(ERR_PATCH_NOT_POSSIBLE, deepest, "is a folder that you cannot write in");
     if (!slash && fstatat(top, write->path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISDIR(status.st_mode) && count_deleted(top, writes, write->path) < 0)
         return write_leave(write, "a folder of yours is in its place");

@@ -11,8 +11,8 @@ static int copy_out(int file)
     ssize_t got;
     for (off_t at = 0; (got = pread(file, bytes, sizeof bytes, at)) > 0; at += got)
         if (write_all(STDOUT_FILENO, bytes, (size_t)got) < 0)
-            return errno == EPIPE ? 0 : fail_errno("output_failed", "cannot write the diff");
-    return got < 0 ? fail_errno("output_failed", "cannot read the diff") : 0;
+            return errno == EPIPE ? 0 : fail_errno(ERR_OUTPUT_FAILED, "cannot write the diff");
+    return got < 0 ? fail_errno(ERR_OUTPUT_FAILED, "cannot read the diff") : 0;
 }
 
 /* The pager is a line for the shell, as it is to git. It is the user's own, and gets no argument.

@@ -16,8 +16,8 @@ int patch_build(const struct site *site, const struct work *work, const char *fr
         .progress = "building the patch",
     };
     if (patch < 0 || git_do(&work->objects, build) < 0)
-        return fail_as("patch_not_possible");
+        return fail_as(ERR_PATCH_NOT_POSSIBLE);
     if (lseek(patch, 0, SEEK_SET) < 0)
-        return fail_errno("patch_not_possible", "cannot read the patch");
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot read the patch");
     return fd_take(&patch);
 }

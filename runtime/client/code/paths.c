@@ -1,7 +1,7 @@
 #include "runtime/client/code/paths.h"
 
+#include "runtime/base/json.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 
 #define NAMES_IN_PHRASE 5
 #define SHOWN_LENGTH 200

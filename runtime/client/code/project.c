@@ -39,8 +39,8 @@ static int find_repository(struct project *project)
         return 0;
     if (!project->top || !(project->subfolder = beneath(project->top, project->given))) {
         if (project->top)
-            error_set("", "its work tree is %s", project->top);
-        fail_as("not_a_git_work_tree");
+            error_set(ERR_NOT_A_GIT_WORK_TREE, "its work tree is %s", project->top);
+        fail_as(ERR_NOT_A_GIT_WORK_TREE);
         error_add_context("git cannot use %s", project->given);
         return fail_hint(
             "Name a folder in which `git status` works, or one outside any repository.");
@@ -49,7 +49,7 @@ static int find_repository(struct project *project)
     here.work_tree = project->top;
     project->format = git_text(&here, ARGS("rev-parse", "--show-object-format"));
     project->repository = project->format ? git_common_dir(project->top) : NULL;
-    return project->repository ? 1 : fail_as("git_command_failed");
+    return project->repository ? 1 : fail_as(ERR_GIT_COMMAND_FAILED);
 }
 
 static char *home_folder(void)
@@ -61,15 +61,15 @@ static char *home_folder(void)
 static int check_plain_folder(const struct project *project, const struct store *store, bool clean)
 {
     if (clean) {
-        error_set("not_a_git_work_tree", "%s is in no repository, so --clean would leave nothing",
+        error_set(ERR_NOT_A_GIT_WORK_TREE, "%s is in no repository, so --clean would leave nothing",
                   project->given);
         return fail_hint("Leave out --clean.");
     }
     /* With no ignore rules to hold them back, the user's keys would travel. */
     scoped_free char *home = home_folder();
     if ((home && beneath(project->given, home)) || beneath(store->path, project->given)) {
-        error_set("project_folder_does_not_travel", "%s holds your home folder or spacerun's state",
-                  project->given);
+        error_set(ERR_PROJECT_FOLDER_DOES_NOT_TRAVEL,
+                  "%s holds your home folder or spacerun's state", project->given);
         return fail_hint("Name the project's own folder.");
     }
     return 0;
@@ -94,7 +94,7 @@ static int check_home_stays(const struct project *project, const struct store *s
         if (beneath(store->path, absolute))
             continue;
         scoped_free char *shown = path_shown(absolute);
-        error_set("project_folder_does_not_travel",
+        error_set(ERR_PROJECT_FOLDER_DOES_NOT_TRAVEL,
                   "the repository at %s holds your home folder, so untracked files such as %s "
                   "would go in",
                   project->top, shown);
@@ -109,7 +109,7 @@ static int check_repository(const struct project *project, bool clean)
     struct repo repo = {.work_tree = project->top};
     object_id id;
     if (clean && !git_resolve(&repo, "HEAD", id)) {
-        error_set("repository_has_no_commit", "%s has no commit, so --clean would leave nothing",
+        error_set(ERR_REPOSITORY_HAS_NO_COMMIT, "%s has no commit, so --clean would leave nothing",
                   project->top);
         return fail_hint("Leave out --clean, or commit first.");
     }
@@ -120,7 +120,7 @@ static int check_repository(const struct project *project, bool clean)
     if (clean ? git_resolve(&repo, committed, id)
               : git_do(&repo, (struct program){.argv = ARGS("check-ignore", "-q", relative)}) < 0)
         return 0;
-    error_set("project_folder_does_not_travel", "%s is %s in the repository %s", project->given,
+    error_set(ERR_PROJECT_FOLDER_DOES_NOT_TRAVEL, "%s is %s in the repository %s", project->given,
               clean ? "not committed" : "ignored", project->top);
     return fail_hint(clean ? "Leave out --clean, or commit the folder."
                            : "Stop ignoring it, or run `git init` in it.");
@@ -130,13 +130,13 @@ static int examine(const char *directory, struct project *project)
 {
     struct stat status;
     if (!directory[strspn(directory, " \t")])
-        return fail("invalid_project_directory", "the project's path is blank");
+        return fail(ERR_INVALID_PROJECT_DIRECTORY, "the project's path is blank");
     project->given = realpath(directory, NULL);
     if (project->given && stat(project->given, &status) == 0 && !S_ISDIR(status.st_mode))
         errno = ENOTDIR;
     else if (project->given && access(project->given, R_OK | X_OK) == 0)
         return git_check_version() < 0 ? -1 : find_repository(project);
-    return fail_errno("project_folder_missing", "cannot use %s as a project", directory);
+    return fail_errno(ERR_PROJECT_FOLDER_MISSING, "cannot use %s as a project", directory);
 }
 
 static void fill_record(json_t *record, const struct project *project, bool clean)
@@ -167,7 +167,7 @@ static void fill_record(json_t *record, const struct project *project, bool clea
 int transfer_plan(const struct store *store, json_t *record, const char *directory, bool clean)
 {
     if (!directory)
-        return clean ? fail("invalid_option", "--clean needs --project") : 0;
+        return clean ? fail(ERR_INVALID_OPTION, "--clean needs --project") : 0;
     if (far_serving())
         return far_plan(record);
     scoped(project_free) struct project project = {0};

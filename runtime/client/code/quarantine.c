@@ -31,7 +31,7 @@ int quarantine_open_pack(const struct site *site)
 static int fail_too_large(const char *what, uint64_t limit)
 {
     char size[SIZE_TEXT];
-    error_set("result_too_large", "%s more than %s", what, format_size(limit, size));
+    error_set(ERR_RESULT_TOO_LARGE, "%s more than %s", what, format_size(limit, size));
     return fail_hint(
         "Raise --max-size. Files that the agent committed and then deleted count too.");
 }
@@ -52,18 +52,18 @@ static int index_pack(const struct site *site, const struct work *work)
     if (git_ran_out_of_memory(&git))
         return fail_too_large("the work inflates to", site->caps.size);
     if (git.err.text && strstr(git.err.text, "did not receive expected object"))
-        return fail("result_ref_missing", "the space sent only part of its result");
+        return fail(ERR_RESULT_REF_MISSING, "the space sent only part of its result");
     error_add_context("git refuses what the space sent");
-    return fail_at_step("code_out_failed", "quarantine");
+    return fail_at_step(ERR_CODE_OUT_FAILED, "quarantine");
 }
 
 static int check_commit(const struct work *work, const char *result)
 {
     scoped_free char *type = git_text(&work->objects, ARGS("cat-file", "-t", result));
     if (!type)
-        return fail("result_ref_missing", "the space did not send the result that it named");
+        return fail(ERR_RESULT_REF_MISSING, "the space did not send the result that it named");
     if (!text_equal(type, "commit"))
-        return fail("result_not_a_commit", "the space's result is a %s", type);
+        return fail(ERR_RESULT_NOT_A_COMMIT, "the space's result is a %s", type);
     return 0;
 }
 
@@ -81,7 +81,7 @@ static int list_new_objects(const struct site *site, const struct work *work, co
     };
     if (git_run(&work->objects, list, objects) == 0)
         return 0;
-    return error_is("command_output_too_large") ? fail_too_many(site, "new objects") : -1;
+    return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_too_many(site, "new objects") : -1;
 }
 
 static int check_sizes(const struct site *site, const struct work *work,

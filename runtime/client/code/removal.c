@@ -1,5 +1,5 @@
 /* Whether a space can go without loss. */
-#include "runtime/cli/output.h"
+#include "runtime/base/notice.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/baseline.h"
 #include "runtime/client/code/code.h"
@@ -10,7 +10,7 @@
 static int none_of(const struct paths *paths, const char *what)
 {
     scoped_free char *phrase = paths_phrase(paths);
-    return paths->count == 0 ? 0 : fail("work_not_applied", "%s: %s", what, phrase);
+    return paths->count == 0 ? 0 : fail(ERR_WORK_NOT_APPLIED, "%s: %s", what, phrase);
 }
 
 /* The list of files comes from the host, so the agent's refs and index play no part. */
@@ -92,7 +92,7 @@ static int nothing_to_lose(struct site *site)
     if (work_open(site, true, &work) < 0)
         return -1;
     if (*work.refs.id[REF_SAVED])
-        return fail("work_not_applied",
+        return fail(ERR_WORK_NOT_APPLIED,
                     "your own edits from before an apply that was cut short, in the git tree "
                     "refs/spacerun/spaces/%s/saved",
                     site->space->id);
@@ -120,8 +120,8 @@ bool transfer_holds_work(struct space *space)
     if (!has_project(space) || (site_open(space, NULL, &site) == 0 && nothing_to_lose(&site) == 0))
         return false;
     error_add_context("space %s %s work that was not applied", space->id,
-                      error_is("work_not_applied") ? "holds" : "may hold");
-    fail_as("work_not_applied");
+                      error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
+    fail_as(ERR_WORK_NOT_APPLIED);
     error_set_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.", site.command,
                    space->id, site.command, space->id);
     return true;

@@ -1,4 +1,5 @@
 /* What `apply` tells the user. */
+#include "runtime/base/json.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/code/apply.h"
 #include "runtime/client/code/summary.h"
@@ -20,7 +21,7 @@ static void set_details(const struct paths *conflicts)
     error->details[json_dumpb(details, error->details, sizeof error->details, JSON_COMPACT)] = '\0';
 }
 
-int apply_fail_conflicts(struct apply *apply, const char *code, const char *what)
+int apply_fail_conflicts(struct apply *apply, enum error_code code, const char *what)
 {
     if (!apply->args->json && !apply->merges)
         for_each_write (write, &apply->writes)
@@ -94,7 +95,7 @@ int apply_report(struct apply *apply)
         return -1;
     if (apply->conflicts.count == 0)
         return 0;
-    apply_fail_conflicts(apply, "changes_have_conflicts",
+    apply_fail_conflicts(apply, ERR_CHANGES_HAVE_CONFLICTS,
                          apply->dry_run ? "there would be conflicts to resolve in"
                                         : "there are conflicts to resolve in");
     return apply->dry_run

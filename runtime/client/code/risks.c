@@ -105,7 +105,7 @@ static int mark_ignored(const struct site *site, struct changes *changes)
     if (rules.count == 0)
         return 0;
     if (mkdir(empty, 0700) < 0)
-        return fail_errno("store_write_failed", "cannot make %s", empty);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s", empty);
     if (git_feed(&future, ARGS("update-index", "-z", "--skip-worktree", "--stdin"), &rules) < 0)
         return -1;
     return mark_listed_as_ignored(site, &future, changes);
@@ -119,7 +119,7 @@ static int warn_of_undone(struct site *site, const struct work *work, const stru
     if (!*base || text_equal(base, start))
         return 0;
     if (changes_list(site, &work->objects, base, start, &sent) < 0)
-        return error_is("result_too_many_changes") ? 0 : -1;
+        return error_is(ERR_RESULT_TOO_MANY_CHANGES) ? 0 : -1;
     scoped_paths undone = {0};
     for_each_change (mine, &sent) {
         const struct change *change = changes_find(changes, mine->path);

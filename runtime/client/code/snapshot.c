@@ -28,7 +28,7 @@ static int copy_index(const struct repo *repo, const char *copy)
     while (sent > 0)
         sent = sendfile(to, from, NULL, MEBIBYTES(64));
     if (sent < 0 || futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
-        return fail_errno("store_write_failed", "cannot copy the index of %s", repo->work_tree);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot copy the index of %s", repo->work_tree);
     return 0;
 }
 
@@ -38,7 +38,7 @@ static int write_staged(const struct repo *repo, object_id tree)
         return 0;
     if (!strstr(last_error()->message, ": unmerged ("))
         return -1;
-    error_set("repository_has_unmerged_changes", "%s has unresolved conflicts", repo->work_tree);
+    error_set(ERR_REPOSITORY_HAS_UNMERGED_CHANGES, "%s has unresolved conflicts", repo->work_tree);
     return fail_hint("Resolve them, or pass --clean to send the last commit alone.");
 }
 

@@ -112,7 +112,7 @@ int submodules_changed(const struct site *site, struct paths *changed)
         scoped_free char *file = text_format("submodule-%zu", i);
         scoped_fd listing = openat(site->state, file, O_RDONLY | O_CLOEXEC);
         if (listing < 0)
-            return fail_errno("space_start_missing", "cannot read %s/%s", site->state_path, file);
+            return fail_errno(ERR_SPACE_START_MISSING, "cannot read %s/%s", site->state_path, file);
 
         scoped_process inside = {0};
         struct program compare = {.argv = ARGS("compare", path), .input_fd = listing};

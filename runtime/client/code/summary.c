@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "runtime/cli/output.h"
+#include "runtime/base/json.h"
 #include "runtime/client/code/risks.h"
 
 int changes_between(struct site *site, const struct work *work, const char *base,

@@ -17,8 +17,8 @@
 #include <sys/xattr.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/code/trade.h"
 
 #define FEW_FILES 256 /* above this, one syncfs() is quicker than an fsync() for each */
@@ -244,8 +244,8 @@ static int fail_write(const struct write *write, const char *verb)
 {
     scoped_free char *shown = path_shown(write->path);
     if (errno != EBUSY)
-        return fail_errno("patch_not_possible", "cannot %s %s", verb, shown);
-    error_set("changes_do_not_apply", "%s was saved during the apply, or is open for writing",
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot %s %s", verb, shown);
+    error_set(ERR_CHANGES_DO_NOT_APPLY, "%s was saved during the apply, or is open for writing",
               shown);
     return fail_hint("Try again.");
 }
@@ -272,7 +272,7 @@ static int conclude(const struct transaction *transaction, bool counts)
     if (!counts && writes->staged &&
         (for_all(transaction, FILES, "put back", take_out) < 0 ||
          for_all(transaction, DELETIONS, "put back", take_out) < 0)) {
-        fail_as("changes_partly_applied");
+        fail_as(ERR_CHANGES_PARTLY_APPLIED);
         return fail_hint("Your files are kept. Mend that, and the next `diff` or `apply` puts "
                          "them back.");
     }
@@ -294,7 +294,7 @@ static int write_all_files(const struct transaction *transaction, struct refs *r
     if (for_all(transaction, FILES, "write", stage) < 0)
         return -1;
     if (writes->count > FEW_FILES && syncfs(transaction->top) < 0)
-        return fail_errno("patch_not_possible", "cannot write in %s", transaction->site->top);
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot write in %s", transaction->site->top);
     writes->staged = true;
     if (writes_save(writes) < 0 || for_all(transaction, DELETIONS, "delete", put_in) < 0 ||
         for_all(transaction, FILES, "replace", put_in) < 0)
@@ -310,7 +310,7 @@ static int carry_out(const struct transaction *transaction, struct refs *refs)
     if (writes_save(transaction->writes) < 0)
         return -1;
     if (renameat(state, "scratch/writes", state, WRITING) < 0 || fsync(state) < 0)
-        return fail_errno("store_write_failed", "cannot write in %s",
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s",
                           transaction->site->state_path);
     if (write_all_files(transaction, refs) == 0)
         return conclude(transaction, true);
@@ -340,7 +340,8 @@ int transaction_recover(struct site *site, int top, const struct refs *refs)
     if (recover(site, top, refs, &counts) < 0)
         return -1;
     if (transaction_was_cut(site))
-        return fail("store_write_failed", "cannot close an earlier apply in %s", site->state_path);
+        return fail(ERR_STORE_WRITE_FAILED, "cannot close an earlier apply in %s",
+                    site->state_path);
     site_warn(site, "an earlier apply was cut short, %s",
               counts ? "but had written all its changes" : "and has been taken back");
     return 0;
@@ -354,7 +355,7 @@ int transaction_run(struct site *site, int top, struct refs *refs, struct writes
     fflush(NULL);
     pid_t child = outcome == MAP_FAILED ? -1 : fork();
     if (child < 0)
-        return fail_errno("patch_not_possible", "cannot start the process that writes");
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot start the process that writes");
     if (child == 0) {
         setsid();
         signal(SIGPIPE, SIG_IGN);
@@ -374,5 +375,5 @@ int transaction_run(struct site *site, int top, struct refs *refs, struct writes
         return -1;
     return text_equal(refs->id[REF_APPLIES], writes->to)
                ? 0
-               : fail("patch_not_possible", "the process that writes was killed");
+               : fail(ERR_PATCH_NOT_POSSIBLE, "the process that writes was killed");
 }

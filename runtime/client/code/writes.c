@@ -11,11 +11,11 @@ int writes_begin(const struct site *site, size_t count, struct writes *writes)
     writes->items = allocate(count, sizeof *writes->items);
     uint64_t token;
     if (getrandom(&token, sizeof token, 0) < 0)
-        return fail_errno("patch_not_possible", "cannot draw a name");
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot draw a name");
     text_hex(&token, sizeof token, writes->token);
     if (mkdirat(site->state, "scratch/writes", 0700) < 0 ||
         (writes->folder = open_dir_at(site->state, "scratch/writes")) < 0)
-        return fail_errno("store_write_failed", "cannot make a folder in %s", site->state_path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a folder in %s", site->state_path);
     return 0;
 }
 
@@ -105,7 +105,7 @@ int writes_load(const struct site *site, const char *name, struct writes *writes
     for (size_t i = 0; loaded == 0 && i < json_array_size(items); i++)
         loaded = load_item(json_array_get(items, i), writes);
     if (loaded < 0)
-        return fail("store_unusable", "cannot read %s/%s/" LIST, site->state_path, name);
+        return fail(ERR_STORE_UNUSABLE, "cannot read %s/%s/" LIST, site->state_path, name);
     text_put(writes->token, sizeof writes->token, "%s", token);
     object_id_copy(writes->from, from);
     object_id_copy(writes->to, to);

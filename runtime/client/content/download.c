@@ -22,13 +22,13 @@ static int watch(const struct process *skopeo, const struct draft *draft, const 
         int64_t now = monotonic_ms();
         tree_size(draft->dir, name, &bytes);
         if (bytes > max_bytes || bytes > room) {
-            error_set("image_too_large", "its download is over the size limit");
+            error_set(ERR_IMAGE_TOO_LARGE, "its download is over the size limit");
             return explain_size_limit(max_bytes, room < max_bytes);
         }
         if (bytes != before)
             last_growth = now;
         if (now - last_growth > (int64_t)STALL_MINUTES * 60000)
-            return fail("image_pull_failed", "nothing has arrived for %d minutes", STALL_MINUTES);
+            return fail(ERR_IMAGE_PULL_FAILED, "nothing has arrived for %d minutes", STALL_MINUTES);
         unpack_progress(unpacking, "downloading", reference, bytes);
     }
     return 0;
@@ -39,7 +39,7 @@ static int explain_failure(const char *log)
     const char *start = strstr(log, "level=fatal msg=");
     start = start ? start + strlen("level=fatal msg=") : log;
     scoped_free char *said = text_escape(start, strcspn(start, "\n"), "");
-    error_set("image_pull_failed", "skopeo says: %.1500s", said);
+    error_set(ERR_IMAGE_PULL_FAILED, "skopeo says: %.1500s", said);
     return fail_hint("Check the name and the network. A private registry needs `skopeo login`.");
 }
 
@@ -51,9 +51,9 @@ int image_download(const struct store *store, const struct draft *draft, const c
     const char *argv[] = {"skopeo", "copy", "--quiet", from, to, NULL};
     scoped(process_clear) struct process skopeo = {0};
     if (process_start(&(struct program){.argv = argv}, &skopeo) < 0) {
-        if (!error_is("command_not_found"))
-            return fail_as("image_pull_failed");
-        error_set("skopeo_missing", "pulling needs skopeo, which is not in PATH");
+        if (!error_is(ERR_COMMAND_NOT_FOUND))
+            return fail_as(ERR_IMAGE_PULL_FAILED);
+        error_set(ERR_SKOPEO_MISSING, "pulling needs skopeo, which is not in PATH");
         return fail_hint("Install it (apt install skopeo, dnf install skopeo), or give the output "
                          "of `docker save` to `spacerun image import`.");
     }
@@ -61,6 +61,6 @@ int image_download(const struct store *store, const struct draft *draft, const c
         return -1;
     int status = process_finish(&skopeo);
     if (status < 0)
-        return fail_as("image_pull_failed");
+        return fail_as(ERR_IMAGE_PULL_FAILED);
     return status == 0 ? 0 : explain_failure(skopeo.err.text);
 }

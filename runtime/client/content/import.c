@@ -35,7 +35,7 @@ static int make_folder(const struct draft *draft, const char *name)
 {
     scoped_fd folder = mkdirat(draft->dir, name, 0700) < 0 ? -1 : open_dir_at(draft->dir, name);
     if (folder < 0 || fchmod(folder, 0755) < 0)
-        return fail_errno("store_write_failed", "cannot make %s/%s", draft->path, name);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s/%s", draft->path, name);
     return fd_take(&folder);
 }
 
@@ -112,7 +112,7 @@ static json_t *import_archive(struct import *import, int source)
         scoped_fd folder = fd_take(&import->unpacking.target);
         if (renameat(import->draft.dir, "root", import->draft.dir, "archive") == 0)
             return import_folder(import, folder);
-        error_set_errno("store_write_failed", "cannot move the extracted archive");
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot move the extracted archive");
         return NULL;
     }
     /* Other ids are digests of JSON, which this is not, so the two kinds never meet. */
@@ -127,9 +127,9 @@ static json_t *import_path(struct import *import, const char *path)
                                              : open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     if (source < 0 || fstat(source, &status) < 0) {
-        error_set_errno("image_unreadable", "cannot open it");
+        error_set_errno(ERR_IMAGE_UNREADABLE, "cannot open it");
     } else if (isatty(source)) {
-        error_set("image_unreadable", "it is a terminal");
+        error_set(ERR_IMAGE_UNREADABLE, "it is a terminal");
         error_set_hint("Pipe an archive in, or give its path.");
     } else if (!S_ISDIR(status.st_mode)) {
         return import_archive(import, source);
@@ -137,7 +137,7 @@ static json_t *import_path(struct import *import, const char *path)
         return import_folder(import, source);
     } else {
         scoped_free char *word = text_shell_word(path);
-        error_set("image_invalid", "this folder is not an OCI layout");
+        error_set(ERR_IMAGE_INVALID, "this folder is not an OCI layout");
         error_set_hint("For a root filesystem: tar -C %s -c . | spacerun image import - NAME",
                        word);
     }
@@ -148,7 +148,7 @@ json_t *image_import(const struct store *store, const char *path, const char *na
                      struct import_options options)
 {
     if (name && strchr(name, '@')) {
-        error_set("invalid_image_reference", "only a pull can name an image by digest");
+        error_set(ERR_INVALID_IMAGE_REFERENCE, "only a pull can name an image by digest");
         error_set_hint("Write NAME or NAME:TAG.");
         return NULL;
     }
@@ -158,7 +158,7 @@ json_t *image_import(const struct store *store, const char *path, const char *na
     json_t *image = import_path(&import, path);
     if (!image)
         error_add_context("cannot import %s", text_equal(path, "-") ? "stdin" : path);
-    if (!image && error_is("image_invalid") && !last_error()->hint[0])
+    if (!image && error_is(ERR_IMAGE_INVALID) && !last_error()->hint[0])
         error_set_hint("Give an OCI layout, the output of `docker save` or a tar of a root "
                        "filesystem, plain or packed with gzip, zstd, xz or bzip2.");
     return image;

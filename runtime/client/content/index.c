@@ -33,7 +33,7 @@ static json_t *index_read(const struct store *store)
     if (!text && errno == ENOENT)
         return json_object();
     if (!text) {
-        error_set_errno("store_unusable", "cannot read %s/" INDEX, store->path);
+        error_set_errno(ERR_STORE_UNUSABLE, "cannot read %s/" INDEX, store->path);
         return NULL;
     }
     json_auto_t *index = json_loads(text, 0, NULL);
@@ -44,7 +44,7 @@ static json_t *index_read(const struct store *store)
         sound = sound && is_id(id) && json_is_array(json_object_get(image, "names"));
     if (sound)
         return json_incref(index);
-    error_set("store_damaged", "%s/" INDEX " is damaged", store->path);
+    error_set(ERR_STORE_DAMAGED, "%s/" INDEX " is damaged", store->path);
     error_set_hint("Delete that file and import the images again. Existing spaces keep working.");
     return NULL;
 }
@@ -95,14 +95,14 @@ static const char *index_find(json_t *index, const char *reference, char name[RE
         if (!is_prefix || !text_after(id, prefix) || text_equal(id, found))
             continue;
         if (found) {
-            error_set("image_ambiguous", "%s stands for both %s and %s", reference, found, id);
+            error_set(ERR_IMAGE_AMBIGUOUS, "%s stands for both %s and %s", reference, found, id);
             error_set_hint("Give the whole id, or the name with its tag.");
             return NULL;
         }
         found = id;
     }
     if (!found) {
-        error_set("image_not_found", "there is no image %s here", reference);
+        error_set(ERR_IMAGE_NOT_FOUND, "there is no image %s here", reference);
         error_set_hint("Fetch it with `spacerun image pull %s`, or see `spacerun image list`.",
                        reference);
     }
@@ -170,7 +170,7 @@ json_t *image_publish(const struct store *store, const struct draft *draft, cons
 {
     /* The files reach the disk before their name does, so a folder in images/ is always whole. */
     if (syncfs(draft->dir) < 0) {
-        error_set_errno("store_write_failed", "cannot write the image to disk");
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot write the image to disk");
         return NULL;
     }
     uint64_t bytes = 0;
@@ -180,7 +180,7 @@ json_t *image_publish(const struct store *store, const struct draft *draft, cons
     if (!users)
         return NULL;
     if (faccessat(images, id, F_OK, 0) < 0 && renameat(draft->dir, "root", images, id) < 0) {
-        error_set_errno("store_write_failed", "cannot put the image in place");
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot put the image in place");
         return NULL;
     }
     if (!json_object_get(index, id)) {
@@ -217,7 +217,7 @@ int image_remove(const struct store *store, const char *reference, struct pruned
         return 0;
     }
     json_auto_t *users = content_users(store);
-    if (!users || content_refuse_in_use(users, ROOT_OF(id), "image_in_use", reference) < 0)
+    if (!users || content_refuse_in_use(users, ROOT_OF(id), ERR_IMAGE_IN_USE, reference) < 0)
         return -1;
     json_object_del(index, id);
     if (index_write(images, index) < 0 || draft_swallow(store, &draft, ROOT_OF(id)) < 0)

@@ -35,7 +35,7 @@ static const char *text_at(const json_t *object, const char *key)
 
 static void *invalid(const char *why)
 {
-    error_set("image_invalid", "%s", why);
+    error_set(ERR_IMAGE_INVALID, "%s", why);
     return NULL;
 }
 
@@ -43,8 +43,8 @@ int digest_check(const char *path, const char *expected, const char *found)
 {
     if (!expected || text_equal(expected, found))
         return 0;
-    error_set("image_digest_mismatch", "%.200s has the digest sha256:%s, and should have sha256:%s",
-              path, found, expected);
+    error_set(ERR_IMAGE_DIGEST_MISMATCH,
+              "%.200s has the digest sha256:%s, and should have sha256:%s", path, found, expected);
     return fail_hint("The image was damaged or changed. Fetch or save it again.");
 }
 
@@ -53,12 +53,12 @@ int blob_open(int folder, const char *path, const char *digest)
     scoped_fd blob = open_in_root(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
     struct stat status;
     if (blob < 0 || fstat(blob, &status) < 0)
-        return fail_errno("image_invalid", "cannot open %.200s", path);
+        return fail_errno(ERR_IMAGE_INVALID, "cannot open %.200s", path);
     if (!S_ISREG(status.st_mode))
-        return fail("image_invalid", "%.200s is not a regular file", path);
+        return fail(ERR_IMAGE_INVALID, "%.200s is not a regular file", path);
     char found[DIGEST_LENGTH + 1];
     if (digest && !SHA256File(FD_PATH(blob), found))
-        return fail_errno("image_invalid", "cannot read %.200s", path);
+        return fail_errno(ERR_IMAGE_INVALID, "cannot read %.200s", path);
     return digest && digest_check(path, digest, found) < 0 ? -1 : fd_take(&blob);
 }
 
@@ -71,7 +71,7 @@ static json_t *read_json(int folder, const char *path, const char *digest, char 
     size_t length;
     scoped_free char *text = read_all(blob, MAX_JSON_BYTES, &length);
     if (!text) {
-        error_set_errno("image_invalid", "cannot read %.200s, which may have 4 MiB", path);
+        error_set_errno(ERR_IMAGE_INVALID, "cannot read %.200s, which may have 4 MiB", path);
         return NULL;
     }
     char own[DIGEST_LENGTH + 1];
@@ -80,7 +80,7 @@ static json_t *read_json(int folder, const char *path, const char *digest, char 
     json_error_t problem;
     json_t *value = json_loadb(text, length, 0, &problem);
     if (!value)
-        error_set("image_invalid", "%.200s is not JSON: %s", path, problem.text);
+        error_set(ERR_IMAGE_INVALID, "%.200s is not JSON: %s", path, problem.text);
     return value;
 }
 
@@ -107,7 +107,7 @@ static bool runs_here(const json_t *platform)
 
 static void *wrong_platform(void)
 {
-    error_set("image_wrong_platform", "the image is not for linux/" ARCHITECTURE);
+    error_set(ERR_IMAGE_WRONG_PLATFORM, "the image is not for linux/" ARCHITECTURE);
     error_set_hint("Build or save it with --platform linux/" ARCHITECTURE ".");
     return NULL;
 }
@@ -295,7 +295,7 @@ static const json_t *choose(json_t *candidates, const char *wanted)
             text_put(seen + used, sizeof seen - used, "%s%s", used ? ", " : ": ", label);
         }
     }
-    error_set("image_ambiguous", "it holds %zu images%s", json_object_size(candidates), seen);
+    error_set(ERR_IMAGE_AMBIGUOUS, "it holds %zu images%s", json_object_size(candidates), seen);
     error_set_hint("Give the name of the one to import after the path.");
     return NULL;
 }

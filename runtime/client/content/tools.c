@@ -15,7 +15,7 @@
 int volume_locate(const struct store *store, const char *key, struct volume *volume)
 {
     if (!text_made_of(key, LOWER_HEX, KEY_LENGTH, KEY_LENGTH)) {
-        error_set("invalid_tools_key", "\"%.80s\" is not a tools key", key);
+        error_set(ERR_INVALID_TOOLS_KEY, "\"%.80s\" is not a tools key", key);
         return fail_hint("A key is 16 lower-case hex digits, such as the start of a SHA-256.");
     }
     text_put(volume->key, sizeof volume->key, "%s", key);
@@ -65,11 +65,12 @@ int volume_check(const struct store *store, const struct volume *volume)
 {
     json_auto_t *labels = read_labels(store, volume);
     if (!labels) {
-        error_set("tools_not_found", "owner %s has no tools volume %s", store->owner, volume->key);
+        error_set(ERR_TOOLS_NOT_FOUND, "owner %s has no tools volume %s", store->owner,
+                  volume->key);
         return fail_hint("Make it with `spacerun tools fill`, or see `spacerun tools list`.");
     }
     if (!marker_holds_key(store, volume)) {
-        error_set("tools_marker_mismatch", "the marker of tools volume %s is absent or wrong",
+        error_set(ERR_TOOLS_MARKER_MISMATCH, "the marker of tools volume %s is absent or wrong",
                   volume->key);
         return fail_hint("Remove or switch the spaces that use it, then fill it again.");
     }
@@ -92,7 +93,7 @@ int tools_switch(struct space *space, const char *key)
     if (json_equal(tools, json_object_get(space->record, "tools")))
         return 0;
     if (space_is_running(space)) {
-        error_set("space_running", "space %s is running with other tools", space->id);
+        error_set(ERR_SPACE_RUNNING, "space %s is running with other tools", space->id);
         return fail_hint("Stop it first: spacerun stop %s", space->id);
     }
     json_object_set(space->record, "tools", tools);
@@ -154,7 +155,7 @@ int tools_remove(const struct store *store, const char *key, struct pruned *prun
         return -1;
     scoped_fd lock = content_lock(store);
     json_auto_t *users = lock < 0 ? NULL : content_users(store);
-    if (!users || content_refuse_in_use(users, volume.root, "tools_in_use", volume.name) < 0)
+    if (!users || content_refuse_in_use(users, volume.root, ERR_TOOLS_IN_USE, volume.name) < 0)
         return -1;
     json_auto_t *labels = read_labels(store, &volume);
     if (!labels)
@@ -177,7 +178,7 @@ int tools_prune(const struct store *store, struct pruned *pruned)
     json_auto_t *keys = owned_keys(store);
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const char *key = json_string_value(json_array_get(keys, i));
-        if (tools_remove(store, key, pruned) < 0 && !error_is("tools_in_use"))
+        if (tools_remove(store, key, pruned) < 0 && !error_is(ERR_TOOLS_IN_USE))
             pruned_note(pruned, "tools", key, -1);
     }
     return keys ? 0 : -1;

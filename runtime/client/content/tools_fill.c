@@ -4,9 +4,9 @@
 
 #include "policy/labels.h"
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/content/tools_input.h"
 #include "runtime/client/content/tools_seal.h"
 #include "runtime/client/space/lifecycle.h"
@@ -24,7 +24,7 @@ static int lock_key(int tools, const struct volume *volume)
     if (lock >= 0)
         notice("waiting for another fill of %s", volume->key);
     if (lock < 0 || TEMP_FAILURE_RETRY(fcntl(lock, F_OFD_SETLKW, &byte)) < 0)
-        return fail_errno("store_write_failed", "cannot lock tools volume %s", volume->key);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot lock tools volume %s", volume->key);
     return fd_take(&lock);
 }
 
@@ -38,7 +38,7 @@ static int discard_unfilled(const struct store *store, const struct volume *volu
     json_auto_t *users = lock < 0 ? NULL : content_users(store);
     if (!users)
         return -1;
-    if (content_refuse_in_use(users, volume->root, "tools_marker_mismatch", volume->name) < 0)
+    if (content_refuse_in_use(users, volume->root, ERR_TOOLS_MARKER_MISMATCH, volume->name) < 0)
         return fail_context("its marker is absent or wrong, and it cannot be filled again");
     return draft_swallow(store, draft, volume->path);
 }
@@ -48,10 +48,10 @@ static int make_volume(const struct draft *draft, const json_t *labels, uid_t ow
 {
     scoped_free char *text = json_dumps(labels, JSON_COMPACT);
     if (mkdirat(draft->dir, "volume", 0700) < 0 || mkdirat(draft->dir, "volume/root", 0755) < 0)
-        return fail_errno("store_write_failed", "cannot make the volume");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make the volume");
     scoped_fd root = open_dir_at(draft->dir, "volume/root");
     if (root < 0 || fchown(root, owner, owner) < 0)
-        return fail_errno("store_write_failed", "cannot hand the volume to its space");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot hand the volume to its space");
     return replace_file_at(draft->dir, "volume/labels.json", text, strlen(text), false) < 0
                ? -1
                : fd_take(&root);
@@ -67,7 +67,7 @@ static int run_command(const struct space *space, const struct fill *fill)
     };
     scoped(session_close) struct session session = SESSION_INIT;
     if (session_start(space, &command, &session) < 0)
-        return fail_as("tools_fill_failed");
+        return fail_as(ERR_TOOLS_FILL_FAILED);
 
     /* stdout is kept for our own answer. */
     scoped_fd answer = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
@@ -75,11 +75,11 @@ static int run_command(const struct space *space, const struct fill *fill)
     int status = session_attach(&session);
     dup2(answer, STDOUT_FILENO);
     if (session.timed_out) {
-        error_set("tools_fill_failed", "%s ran out of time", fill->command[0]);
+        error_set(ERR_TOOLS_FILL_FAILED, "%s ran out of time", fill->command[0]);
         return fail_hint("Give it longer with --timeout.");
     }
     if (status > 0)
-        return fail("tools_fill_failed", "%s ended with status %d", fill->command[0], status);
+        return fail(ERR_TOOLS_FILL_FAILED, "%s ended with status %d", fill->command[0], status);
     return status;
 }
 
@@ -126,7 +126,7 @@ static int fill_anew(const struct store *store, const struct volume *volume, int
     if (run_filler(store, fill) < 0 || tools_seal(root, volume->key) < 0)
         return -1;
     if (renameat(draft.dir, "volume", tools, volume->name) < 0 || fsync(tools) < 0)
-        return fail_errno("store_write_failed", "cannot put the volume in place");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot put the volume in place");
     return 0;
 }
 

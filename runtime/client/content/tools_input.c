@@ -30,19 +30,19 @@ static bool name_valid(const char *name)
 static int check_files(const json_t *files)
 {
     if (!json_is_array(files) || json_array_size(files) > MAX_FILES)
-        return fail("invalid_tools_input", "\"files\" must be an array of up to %d", MAX_FILES);
+        return fail(ERR_INVALID_TOOLS_INPUT, "\"files\" must be an array of up to %d", MAX_FILES);
     json_int_t room = MAX_TOTAL_BYTES;
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i), *bytes = json_object_get(file, "bytes");
         if (!name_valid(json_string_value(json_object_get(file, "name"))))
-            return fail("invalid_tools_input",
+            return fail(ERR_INVALID_TOOLS_INPUT,
                         "file %zu needs a relative name with no \".\" or \"..\" in its path, other "
                         "than " TOOLS_MARKER,
                         i + 1);
         if (!json_is_integer(bytes) || json_integer_value(bytes) < 0)
-            return fail("invalid_tools_input", "file %zu needs a whole number of bytes", i + 1);
+            return fail(ERR_INVALID_TOOLS_INPUT, "file %zu needs a whole number of bytes", i + 1);
         if ((room -= json_integer_value(bytes)) < 0)
-            return fail("invalid_tools_input", "the files have over 1 GiB together");
+            return fail(ERR_INVALID_TOOLS_INPUT, "the files have over 1 GiB together");
     }
     return 0;
 }
@@ -64,17 +64,17 @@ static int unpack_file(FILE *input, const json_t *entry, int root, uid_t owner)
     const char *name = json_string_value(json_object_get(entry, "name"));
     scoped_fd file = create_file(root, name, owner);
     if (file < 0)
-        return fail_errno(errno == EEXIST || errno == ENOTDIR ? "invalid_tools_input"
-                                                              : "store_write_failed",
+        return fail_errno(errno == EEXIST || errno == ENOTDIR ? ERR_INVALID_TOOLS_INPUT
+                                                              : ERR_STORE_WRITE_FAILED,
                           "cannot make %s", name);
     scoped_free char *chunk = allocate(1, CHUNK_BYTES);
     for (size_t left = (size_t)json_integer_value(json_object_get(entry, "bytes")); left > 0;) {
         size_t got = fread(chunk, 1, left < CHUNK_BYTES ? left : CHUNK_BYTES, input);
         if (got == 0)
-            return fail("invalid_tools_input", "it ends %zu bytes short of the end of %s", left,
+            return fail(ERR_INVALID_TOOLS_INPUT, "it ends %zu bytes short of the end of %s", left,
                         name);
         if (write_all(file, chunk, got) < 0)
-            return fail_errno("store_write_failed", "cannot write %s", name);
+            return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write %s", name);
         left -= got;
     }
     return 0;
@@ -84,28 +84,28 @@ static int unpack(FILE *input, const char *key, int root, uid_t owner)
 {
     scoped_free char *line = allocate(1, MAX_HEADER_BYTES);
     if (!fgets(line, MAX_HEADER_BYTES, input))
-        return ferror(input) ? fail_errno("invalid_tools_input", "cannot read it") : 0;
+        return ferror(input) ? fail_errno(ERR_INVALID_TOOLS_INPUT, "cannot read it") : 0;
     json_error_t problem;
     json_auto_t *header = json_loads(line, JSON_REJECT_DUPLICATES, &problem);
     if (!header)
-        return fail("invalid_tools_input", "its first line is not JSON of up to 1 MiB: %s",
+        return fail(ERR_INVALID_TOOLS_INPUT, "its first line is not JSON of up to 1 MiB: %s",
                     problem.text);
     if (!text_equal(json_string_value(json_object_get(header, "key")), key))
-        return fail("invalid_tools_input", "its \"key\" is not %s", key);
+        return fail(ERR_INVALID_TOOLS_INPUT, "its \"key\" is not %s", key);
     const json_t *files = json_object_get(header, "files");
     if (check_files(files) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(files); i++)
         if (unpack_file(input, json_array_get(files, i), root, owner) < 0)
             return -1;
-    return getc(input) == EOF ? 0 : fail("invalid_tools_input", "bytes follow the last file");
+    return getc(input) == EOF ? 0 : fail(ERR_INVALID_TOOLS_INPUT, "bytes follow the last file");
 }
 
 int tools_input_unpack(FILE *input, const char *key, int root, uid_t owner)
 {
     if (unpack(input, key, root, owner) == 0)
         return 0;
-    if (error_is("invalid_tools_input"))
+    if (error_is(ERR_INVALID_TOOLS_INPUT))
         error_set_hint(
             "Send one line, {\"key\":\"%s\",\"files\":[{\"name\":\"a\",\"bytes\":3}]}, and "
             "then the contents. For no files, add </dev/null.",

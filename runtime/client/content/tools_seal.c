@@ -15,7 +15,7 @@ static int seal_entry(int folder, const char *name, int depth)
 {
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno("tools_fill_failed", "cannot read %s", name);
+        return fail_errno(ERR_TOOLS_FILL_FAILED, "cannot read %s", name);
     if (S_ISLNK(status.st_mode))
         return 0;
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
@@ -23,16 +23,17 @@ static int seal_entry(int folder, const char *name, int depth)
 
     mode_t mode = S_ISDIR(status.st_mode) || status.st_mode & 0111 ? 0755 : 0644;
     if ((status.st_mode & ALLPERMS) != mode && fchmodat(folder, name, mode, 0) < 0)
-        return fail_errno("tools_fill_failed", "cannot set the mode of %s", name);
+        return fail_errno(ERR_TOOLS_FILL_FAILED, "cannot set the mode of %s", name);
     if (!S_ISDIR(status.st_mode))
         return 0;
 
     if (depth > MAX_DEPTH)
-        return fail("tools_fill_failed", "the volume's folders lie over %d levels deep", MAX_DEPTH);
+        return fail(ERR_TOOLS_FILL_FAILED, "the volume's folders lie over %d levels deep",
+                    MAX_DEPTH);
     int fd = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
     scoped(dir_close) DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir)
-        return fail_errno("tools_fill_failed", "cannot list %s", name);
+        return fail_errno(ERR_TOOLS_FILL_FAILED, "cannot list %s", name);
     for (const struct dirent *entry; (entry = readdir(dir));)
         if (!text_made_of(entry->d_name, ".", 1, 2) && seal_entry(fd, entry->d_name, depth + 1) < 0)
             return -1;
@@ -42,14 +43,14 @@ static int seal_entry(int folder, const char *name, int depth)
 int tools_seal(int root, const char *key)
 {
     if (fchmod(root, 0755) < 0)
-        return fail_errno("tools_fill_failed", "cannot set the volume's mode");
+        return fail_errno(ERR_TOOLS_FILL_FAILED, "cannot set the volume's mode");
     if (seal_entry(root, ".", 0) < 0 || tree_remove(root, TOOLS_MARKER) < 0)
         return -1;
     if (syncfs(root) < 0)
-        return fail_errno("store_write_failed", "cannot write the volume to disk");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write the volume to disk");
     scoped_fd marker = open_beneath(root, TOOLS_MARKER, O_WRONLY | O_CREAT | O_EXCL, 0644);
     if (marker < 0 || write_all(marker, key, strlen(key)) < 0 || fchmod(marker, 0644) < 0 ||
         fsync(marker) < 0 || fsync(root) < 0)
-        return fail_errno("store_write_failed", "cannot write the volume's marker");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write the volume's marker");
     return 0;
 }

@@ -20,9 +20,9 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/message.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/sandbox/sandbox.h"
 
 #define CHUNK_BYTES (256 * 1024)
@@ -58,14 +58,14 @@ static int start_helper(const struct launch *launch, struct sandbox *helper)
         return -1;
     int ends[2];
     if (channel_pair(ends) < 0)
-        return fail_errno("image_unpack_failed", "cannot make a channel");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot make a channel");
     scoped_fd theirs = ends[1];
     helper->channel = ends[0];
     pid_t parent = getpid(), pid = fork();
     if (pid == 0)
         become_helper(launch, program, theirs, parent);
     if (pid < 0 || (helper->pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
-        return fail_errno("image_unpack_failed", "cannot start the unpack helper");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot start the unpack helper");
     helper->pid = pid;
     return 0;
 }
@@ -76,8 +76,8 @@ static int read_report(const struct sandbox *helper, struct unpack_amount *used)
     scoped(message_close) struct message message = {0};
     if (message_receive(helper->channel, &message, &report, sizeof report) <= 0 ||
         message.length != sizeof report || message.type >= UNPACK_OUTCOME_COUNT)
-        return fail("image_unpack_failed", "the unpack helper died; the archive is damaged or "
-                                           "needs too much memory or time");
+        return fail(ERR_IMAGE_UNPACK_FAILED, "the unpack helper died; the archive is damaged or "
+                                             "needs too much memory or time");
     *used = report.used;
     if (message.type == UNPACK_DONE)
         return 0;
@@ -110,11 +110,11 @@ static int pump(struct unpacking *unpacking, int from, int to, uint64_t max_byte
     for (;;) {
         ssize_t got = TEMP_FAILURE_RETRY(read(from, chunk, CHUNK_BYTES));
         if (got < 0)
-            return fail_errno("image_unpack_failed", "cannot read from the unpack helper");
+            return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot read from the unpack helper");
         if (got == 0)
             break;
         if ((total += (uint64_t)got) > max_bytes)
-            return fail("image_too_large", "it decompresses to more than the size limit");
+            return fail(ERR_IMAGE_TOO_LARGE, "it decompresses to more than the size limit");
         if (write_all(to, chunk, (size_t)got) < 0)
             return 0;
         SHA256Update(&hash, chunk, (size_t)got);
@@ -129,7 +129,7 @@ static int make_pipe(int *read_end, int *write_end)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("image_unpack_failed", "cannot make a pipe");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot make a pipe");
     fcntl(ends[0], F_SETPIPE_SZ, CHUNK_BYTES);
     *read_end = ends[0];
     *write_end = ends[1];
@@ -166,7 +166,7 @@ static int run_helpers(struct unpacking *unpacking, int source, struct unpack_am
         read_report(&extractor, &used) < 0)
         return -1;
     if (!whole || used.bytes > cap.bytes || used.entries > cap.entries)
-        return fail("image_unpack_failed", "the unpack helper broke its protocol");
+        return fail(ERR_IMAGE_UNPACK_FAILED, "the unpack helper broke its protocol");
     unpacking->used.bytes += used.bytes;
     unpacking->used.entries += used.entries;
     return 0;
@@ -204,7 +204,7 @@ int unpack_tar(struct unpacking *unpacking, int source, const char *what,
     sighandler_t before = signal(SIGPIPE, SIG_IGN);
     int outcome = run_helpers(unpacking, source, cap, what, digest);
     signal(SIGPIPE, before);
-    if (outcome < 0 && error_is("image_too_large"))
+    if (outcome < 0 && error_is(ERR_IMAGE_TOO_LARGE))
         return explain_size_limit(unpacking->max_bytes, disk_is_short);
     return outcome;
 }

@@ -1,8 +1,8 @@
 #include "runtime/client/content/usage.h"
 
+#include "runtime/base/json.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/content/image.h"
 #include "runtime/client/content/tools.h"
 

@@ -6,6 +6,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
@@ -34,11 +35,11 @@ int copy_plan_read(char *const *operands, struct copy_plan *plan)
     const char *inside = operands[plan->inward], *colon = space_colon(inside);
     plan->host_path = operands[!plan->inward];
     if (!colon || colon == inside || space_colon(plan->host_path) || !plan->host_path[0]) {
-        error_set("usage", "one of SRC and DEST must be SPACE:PATH, and the other a host path");
+        error_set(ERR_USAGE, "one of SRC and DEST must be SPACE:PATH, and the other a host path");
         return fail_hint("Start a host path that holds a colon with ./");
     }
     if (text_equal(plan->host_path, "-")) {
-        error_set("usage", "cp takes no archive on a standard stream");
+        error_set(ERR_USAGE, "cp takes no archive on a standard stream");
         return fail_hint("Use tar inside: spacerun exec SPACE tar -c PATH");
     }
     text_put(plan->space, sizeof plan->space, "%.*s", (int)(colon - inside), inside);
@@ -94,7 +95,7 @@ int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context, 
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("copy_failed", "cannot make a pipe");
+        return fail_errno(ERR_COPY_FAILED, "cannot make a pipe");
     fcntl(ends[0], F_SETPIPE_SZ, (int)(4 * COPY_CHUNK));
     signal(SIGPIPE, SIG_IGN);
     struct far_thread far = {plan, far_end, context, .stream = ends[!plan->inward]};
@@ -102,12 +103,12 @@ int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context, 
     if ((errno = pthread_create(&thread, NULL, run_far_end, &far)) != 0) {
         fd_close(&ends[0]);
         fd_close(&ends[1]);
-        return fail_errno("copy_failed", "cannot start a thread");
+        return fail_errno(ERR_COPY_FAILED, "cannot start a thread");
     }
     struct copy_totals totals = {0};
     int result = copy_host_end(plan, ends[plan->inward], &totals);
     pthread_join(thread, NULL);
-    if (far.result < 0 && (result == 0 || error_is("copy_interrupted")))
+    if (far.result < 0 && (result == 0 || error_is(ERR_COPY_INTERRUPTED)))
         *last_error() = far.error;
     return result < 0 || far.result < 0 ? -1 : report(&totals, &far.totals, json);
 }

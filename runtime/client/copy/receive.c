@@ -32,7 +32,7 @@ static int receive_entry(struct receiver *receiver, const struct piece *piece, s
 
 static int malformed(void)
 {
-    return fail("copy_failed", "the other end of the copy sent nonsense");
+    return fail(ERR_COPY_FAILED, "the other end of the copy sent nonsense");
 }
 
 static int take(const struct receiver *receiver, struct piece *piece)
@@ -67,7 +67,7 @@ static int check_replaceable(struct place place)
     if (fstatat(place.dir, place.name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))
         return 0;
-    return fail("copy_failed", "cannot replace %s: it is %s", place.path,
+    return fail(ERR_COPY_FAILED, "cannot replace %s: it is %s", place.path,
                 S_ISDIR(status.st_mode) ? "a folder" : "a device, FIFO or socket");
 }
 
@@ -183,7 +183,7 @@ static int receive_children(struct receiver *receiver, int dir, const char *path
 static int receive_folder(struct receiver *receiver, const struct piece *piece, struct place place)
 {
     if (++receiver->depth > COPY_MAX_DEPTH)
-        return fail("copy_too_deep", "the source is nested more than %d folders deep",
+        return fail(ERR_COPY_TOO_DEEP, "the source is nested more than %d folders deep",
                     COPY_MAX_DEPTH);
     bool made = mkdirat(place.dir, place.name, plain_mode(piece) | S_IRWXU) == 0;
     if (!made && errno != EEXIST)
@@ -216,12 +216,12 @@ static int receive_as(struct receiver *receiver, const struct piece *piece)
 {
     const struct copy_side *side = receiver->side;
     if (piece->kind != PIECE_FOLDER && side->shown[strlen(side->shown) - 1] == '/')
-        return fail("path_not_found", "there is no folder %s", side->shown);
+        return fail(ERR_PATH_NOT_FOUND, "there is no folder %s", side->shown);
     /* The user's own link is followed. Replacing /dev/stdout would break the machine for root. */
     struct stat status;
     bool exists = side_is_host(side) && stat(side->path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode)) {
-        error_set("copy_failed", "%s is neither a file nor a folder", side->shown);
+        error_set(ERR_COPY_FAILED, "%s is neither a file nor a folder", side->shown);
         return fail_hint("To stream a file: spacerun exec SPACE cat PATH");
     }
     scoped_free char *path = exists ? realpath(side->path, NULL) : text_copy(side->path);

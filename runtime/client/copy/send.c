@@ -120,8 +120,8 @@ static int send_child(struct sender *sender, int dir, const char *name, const ch
 static int send_children(struct sender *sender, DIR *dir, const char *path)
 {
     if (++sender->depth > COPY_MAX_DEPTH)
-        return fail("copy_too_deep", "%s is nested more than %d folders deep", sender->side->shown,
-                    COPY_MAX_DEPTH);
+        return fail(ERR_COPY_TOO_DEEP, "%s is nested more than %d folders deep",
+                    sender->side->shown, COPY_MAX_DEPTH);
     for (const struct dirent *entry; errno = 0, (entry = readdir(dir));) {
         if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
             continue;
@@ -147,7 +147,7 @@ static int send_opened(struct sender *sender, int fd, const char *name, const ch
                    ? -1
                    : send_contents(sender, held, status.st_size, path);
     if (!S_ISDIR(status.st_mode))
-        return fail("copy_failed", "%s is neither a file nor a folder", path);
+        return fail(ERR_COPY_FAILED, "%s is neither a file nor a folder", path);
     scoped(dir_close) DIR *dir = fdopendir(held);
     if (!dir)
         return copy_fail("read", path);

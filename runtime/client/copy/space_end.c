@@ -43,13 +43,14 @@ static int open_tmp(const struct space *space)
 {
     json_int_t pid = init_pid(space);
     if (pid < 0)
-        return error_is("space_not_running") ? fail_hint("/tmp exists only while the space runs.")
-                                             : -1;
+        return error_is(ERR_SPACE_NOT_RUNNING) ? fail_hint("/tmp exists only while the space runs.")
+                                               : -1;
     scoped_free char *path = text_format("/proc/%" JSON_INTEGER_FORMAT "/root/tmp", pid);
     scoped_fd tmp = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (tmp < 0)
         return copy_fail("open", "the space's /tmp");
-    return init_pid(space) == pid ? fd_take(&tmp) : fail("space_not_running", "the space stopped");
+    return init_pid(space) == pid ? fd_take(&tmp)
+                                  : fail(ERR_SPACE_NOT_RUNNING, "the space stopped");
 }
 
 static int open_root(const struct space *space, const char *path, bool writing, const char **rest)
@@ -61,13 +62,13 @@ static int open_root(const struct space *space, const char *path, bool writing, 
                          : (*rest = path_under(path, SPACE_HOME)) ? "home"
                                                                   : NULL;
     if (!folder) {
-        error_set("invalid_space_path", "%s is not in a folder of the space's own", path);
+        error_set(ERR_INVALID_SPACE_PATH, "%s is not in a folder of the space's own", path);
         return fail_hint("cp reaches %s, " SPACE_HOME " and /tmp. The rest is read-only; read it "
                          "with `spacerun exec`.",
                          work);
     }
     if (writing && json_is_true(json_object_get(space->record, "readOnly")))
-        return fail("invalid_space_path", "%s is read-only in this space", path);
+        return fail(ERR_INVALID_SPACE_PATH, "%s is read-only in this space", path);
     int root = open_dir_at(space->dir, folder);
     return root < 0 ? copy_fail("open the space's folder", folder) : root;
 }
@@ -81,7 +82,7 @@ static int act_as(uid_t user, gid_t group)
     setfsgid(group);
     setfsuid(user);
     if ((uid_t)setfsuid((uid_t)-1) != user || (gid_t)setfsgid((gid_t)-1) != group)
-        return fail("copy_failed", "cannot act as the space's user, %u", user);
+        return fail(ERR_COPY_FAILED, "cannot act as the space's user, %u", user);
     return 0;
 }
 

@@ -3,9 +3,9 @@
 #include "policy/units.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 
 #define MAX_SKIPS_NAMED 20
 #define PROGRESS_EVERY_MS 5000
@@ -29,10 +29,10 @@ int copy_fail(const char *action, const char *path)
     scoped_free char *shown = text_escape(path, strlen(path), "");
     errno = cause;
     if (cause == ELOOP) {
-        error_set("copy_blocked_by_link", "cannot %s %s: a link is in the way", action, shown);
+        error_set(ERR_COPY_BLOCKED_BY_LINK, "cannot %s %s: a link is in the way", action, shown);
         return fail_hint("cp follows no link of a space. Name the link's target instead.");
     }
-    error_set_errno(cause == ENOENT ? "path_not_found" : "copy_failed", "cannot %s %s", action,
+    error_set_errno(cause == ENOENT ? ERR_PATH_NOT_FOUND : ERR_COPY_FAILED, "cannot %s %s", action,
                     shown);
     if (cause == EACCES)
         error_set_hint(
@@ -42,7 +42,7 @@ int copy_fail(const char *action, const char *path)
 
 int copy_fail_broken(void)
 {
-    return fail("copy_interrupted", "the other end of the copy stopped early");
+    return fail(ERR_COPY_INTERRUPTED, "the other end of the copy stopped early");
 }
 
 void copy_advance(const struct copy_side *side, size_t bytes)

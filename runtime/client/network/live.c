@@ -8,6 +8,8 @@
 #include "policy/grant_spec.h"
 #include "policy/plan.h"
 #include "policy/rules.h"
+#include "runtime/base/json.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
@@ -46,7 +48,7 @@ static int edit_lock(struct edit *edit)
         return -1;
     edit->network = json_object_get(edit->space.record, "network");
     if (!json_is_array(json_object_get(edit->network, "grants")))
-        return fail("space_damaged", "the record of space %s has no network", edit->space.id);
+        return fail(ERR_SPACE_DAMAGED, "the record of space %s has no network", edit->space.id);
     return 0;
 }
 
@@ -54,7 +56,7 @@ static int edit_lock(struct edit *edit)
 static int edit_send(struct edit *edit, json_t *request)
 {
     edit->answer = supervisor_ask(&edit->space, request);
-    return edit->answer || error_is("space_not_running") ? 0 : -1;
+    return edit->answer || error_is(ERR_SPACE_NOT_RUNNING) ? 0 : -1;
 }
 
 static int edit_save(const struct edit *edit, const struct args *args)
@@ -113,7 +115,7 @@ static int check_not_shared(const json_t *network, const json_t *record)
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         if (space_can_read(record, path)) {
-            error_set("invalid_grant", "the space can read %s", path);
+            error_set(ERR_INVALID_GRANT, "the space can read %s", path);
             return fail_hint(
                 "Keep the key outside the system's folders and those given with --ro.");
         }
@@ -142,7 +144,7 @@ int live_grant(const struct args *args)
     else if (json_array_size(specs) < MAX_GRANTS)
         json_array_append(specs, spec);
     else
-        return fail("invalid_grant", "a space has at most %d grants", MAX_GRANTS);
+        return fail(ERR_INVALID_GRANT, "a space has at most %d grants", MAX_GRANTS);
     if (edit_send(&edit, json_pack("{s:s, s:O, s:O}", "op", "network.grant", "spec", spec,
                                    "secrets", secrets)) < 0)
         return -1;
@@ -161,7 +163,7 @@ int live_revoke(const struct args *args)
     if (index >= 0) {
         json_array_remove(specs, (size_t)index);
     } else if (!json_is_true(json_object_get(edit.answer, "changed"))) {
-        error_set("grant_not_found", "space %s has no grant \"%.64s\"", edit.space.id, id);
+        error_set(ERR_GRANT_NOT_FOUND, "space %s has no grant \"%.64s\"", edit.space.id, id);
         return fail_hint("`spacerun inspect %s` lists its grants.", edit.space.id);
     }
     return edit_save(&edit, args);

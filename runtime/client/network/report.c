@@ -4,9 +4,9 @@
 
 #include "policy/agents.h"
 #include "policy/name.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/supervisor/egress/egress.h"
 
 int journal_load(int space_dir, struct journal_contents *contents)
@@ -14,7 +14,7 @@ int journal_load(int space_dir, struct journal_contents *contents)
     *contents = (struct journal_contents){0};
     scoped_fd fd = openat(space_dir, JOURNAL_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return errno == ENOENT ? 0 : fail_errno("journal_unreadable", "cannot open the journal");
+        return errno == ENOENT ? 0 : fail_errno(ERR_JOURNAL_UNREADABLE, "cannot open the journal");
     return journal_file_read(fd, contents);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
@@ -106,18 +107,18 @@ static int print_news(const struct space *space, struct journal_view view, uint6
     for (size_t i = 0; i < json_array_size(records); i++)
         if (print_record(json_array_get(records, i), view) < 0)
             return -1;
-    return fflush(stdout) == 0 ? 0 : fail_errno("output_failed", "cannot print the journal");
+    return fflush(stdout) == 0 ? 0 : fail_errno(ERR_OUTPUT_FAILED, "cannot print the journal");
 }
 
 int journal_follow(const struct space *space, struct journal_view view)
 {
     /* The connection closes when the space stops. */
     scoped_fd supervisor = supervisor_connect(space);
-    if (supervisor < 0 && !error_is("space_not_running"))
+    if (supervisor < 0 && !error_is(ERR_SPACE_NOT_RUNNING))
         return -1;
     scoped_fd changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (supervisor >= 0 && inotify_add_watch(changes, FD_PATH(space->dir), IN_MODIFY) < 0) {
-        error_set("journal_unreadable", "cannot watch the journal");
+        error_set(ERR_JOURNAL_UNREADABLE, "cannot watch the journal");
         return fail_hint("Raise fs.inotify.max_user_instances, or leave out -f.");
     }
 
@@ -134,7 +135,7 @@ int journal_follow(const struct space *space, struct journal_view view)
             return 0;
         if ((poll(watched, COUNT(watched), -1) < 0 && errno != EINTR) ||
             (read(changes, events, sizeof events) < 0 && errno != EAGAIN))
-            return fail_errno("journal_unreadable", "cannot wait for more records");
+            return fail_errno(ERR_JOURNAL_UNREADABLE, "cannot wait for more records");
         if (watched[2].revents)
             return 0;
     }

@@ -63,12 +63,12 @@ static enum space_reach reach_space(const struct job *job, struct dispatch_answe
         return SPACE_UNKNOWN;
     scoped_fd connection = supervisor_connect(&space);
     if (connection < 0)
-        return error_is("space_not_running") ? SPACE_STOPPED : SPACE_UNREACHABLE;
+        return error_is(ERR_SPACE_NOT_RUNNING) ? SPACE_STOPPED : SPACE_UNREACHABLE;
     if (job->question.kind == ASK_FATE)
         return wait_for_fd(connection, POLLIN, FATE_MS) > 0 ? SPACE_STOPPED : SPACE_UNREACHABLE;
     scoped_fd inside = space_dial(connection, host->inside_port);
     if (inside < 0 || set_nonblocking(inside) < 0)
-        return error_is("space_not_running") ? SPACE_STOPPED : SPACE_UNREACHABLE;
+        return error_is(ERR_SPACE_NOT_RUNNING) ? SPACE_STOPPED : SPACE_UNREACHABLE;
     if (job->question.kind == ASK_LOGIN && !read_token(&space, answer->token))
         return SPACE_HAS_NO_TOKEN;
     setsockopt(inside, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -121,10 +121,10 @@ static int take_question(struct service *service)
     struct job job = {.service = service};
     int got = message_receive(service->gate.channel, &message, &job.question, sizeof job.question);
     if (got == 0)
-        return fail("dispatcher_failed", "the dispatcher's process has ended");
+        return fail(ERR_DISPATCHER_FAILED, "the dispatcher's process has ended");
     if (got < 0 || !question_allowed(service->host->setup, &message, &job.question) ||
         !take_slot(service))
-        return fail("dispatcher_failed", "the dispatcher's process has broken its protocol");
+        return fail(ERR_DISPATCHER_FAILED, "the dispatcher's process has broken its protocol");
     struct job *owned = memcpy(allocate(1, sizeof job), &job, sizeof job);
     pthread_t thread;
     if (pthread_create(&thread, NULL, answer_question, owned) == 0)
@@ -139,7 +139,7 @@ static int serve(struct service *service)
     const struct dispatch_host *host = service->host;
     if (message_send(service->gate.channel, DISPATCH_SETUP, host->setup, sizeof *host->setup,
                      &host->listener, 1) < 0)
-        return fail_errno("dispatcher_failed", "cannot set up the dispatcher");
+        return fail_errno(ERR_DISPATCHER_FAILED, "cannot set up the dispatcher");
     scoped_fd signals = service_announce(host->url, host->json);
     if (signals < 0)
         return -1;

@@ -1,8 +1,8 @@
 #include "runtime/client/ports/forward.h"
 
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/ports/dispatcher.h"
 #include "runtime/client/ports/service.h"
 #include "runtime/host/ports/forward.h"
@@ -51,7 +51,7 @@ static int serve_raw(const struct space *space, const struct forward_options *op
         return -1;
     struct event_base *base = event_base_new();
     if (!base)
-        return fail_errno("internal_error", "cannot make an event loop");
+        return fail_errno(ERR_INTERNAL_ERROR, "cannot make an event loop");
     struct dialler dialler = {.space = space, .busy = -1};
     struct forward *forward = forward_start(&(struct forward_setup){.base = base,
                                                                     .listener = fd_take(listener),

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/cli/output.h"
 
@@ -36,7 +37,7 @@ int service_catch_signals(void)
     sigset_t set = ending_signals();
     sigprocmask(SIG_BLOCK, &set, NULL);
     int signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    return signals < 0 ? fail_errno("internal_error", "cannot watch for signals") : signals;
+    return signals < 0 ? fail_errno(ERR_INTERNAL_ERROR, "cannot watch for signals") : signals;
 }
 
 void service_release_signals(void)

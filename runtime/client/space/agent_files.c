@@ -55,8 +55,8 @@ static int put_file(const struct space *space, const struct agent *agent,
                 (replaces ? renameat(space->dir, draft, folder, name) == 0
                           : linkat(space->dir, draft, folder, name, 0) == 0 || errno == EEXIST);
     if (!done)
-        error_set_errno("store_write_failed", "cannot write ~/%s in the space, for %s", file->path,
-                        agent->name);
+        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot write ~/%s in the space, for %s",
+                        file->path, agent->name);
     unlinkat(space->dir, draft, 0);
     return done ? 0 : -1;
 }

@@ -155,7 +155,7 @@ int session_attach(struct session *session)
     if (has_modes)
         set_modes(false);
     errno = pumps[1].error ? pumps[1].error : pumps[2].error;
-    return errno ? fail_errno("output_failed", "some of the command's output is lost") : status;
+    return errno ? fail_errno(ERR_OUTPUT_FAILED, "some of the command's output is lost") : status;
 }
 
 static bool same_file(int first, int second)
@@ -168,10 +168,10 @@ static bool same_file(int first, int second)
 int command_from_options(const struct args *args, struct command *command)
 {
     if (args_has(args, "tty") && args_has(args, "no-tty"))
-        return fail("usage", "-t and -T exclude each other");
+        return fail(ERR_USAGE, "-t and -T exclude each other");
     command->no_input = args_has(args, "no-stdin");
     if (command->no_input && args_has(args, "interactive"))
-        return fail("usage", "-n and -i exclude each other");
+        return fail(ERR_USAGE, "-n and -i exclude each other");
     if (args_has(args, "timeout") &&
         parse_duration(args_value(args, "timeout"), &command->timeout_ms) < 0)
         return fail_context("--timeout");
@@ -191,9 +191,9 @@ int session_run_attached(const struct space *space, const struct command *comman
     scoped(session_close) struct session session = SESSION_INIT;
     scoped_fd nothing = command->no_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
     if (command->no_input && dup2(nothing, STDIN_FILENO) < 0)
-        return fail_errno("command_spawn_failed", "cannot open /dev/null for -n");
+        return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot open /dev/null for -n");
     if (session_start(space, command, &session) < 0) {
-        if (error_is("command_not_found") && !json_object_get(space->record, "image"))
+        if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
             given_suggest(command->argv[0]);
         return -1;
     }
@@ -201,10 +201,10 @@ int session_run_attached(const struct space *space, const struct command *comman
     if (!session.timed_out)
         return status;
     if (session.overdue && !command->is_main) {
-        error_set("command_timeout",
+        error_set(ERR_COMMAND_TIMEOUT,
                   "the command has passed its --timeout, and may still be running");
         return fail_hint("To be sure that it ends: spacerun restart %s", space->id);
     }
-    return fail("command_timeout", "the command was ended after its --timeout of %g s",
+    return fail(ERR_COMMAND_TIMEOUT, "the command was ended after its --timeout of %g s",
                 (double)command->timeout_ms / 1000);
 }

@@ -50,7 +50,7 @@ static void copy_or_null(json_t *to, const char *key, const json_t *from, const 
 json_t *space_details(const struct space *space)
 {
     json_auto_t *status = supervisor_ask(space, json_pack("{s:s}", "op", "status"));
-    if (!status && !error_is("space_not_running"))
+    if (!status && !error_is(ERR_SPACE_NOT_RUNNING))
         return NULL;
     json_auto_t *exit = status ? NULL : space_last_exit(space);
     json_auto_t *network =

@@ -34,7 +34,7 @@ static int open_journal(const char *path)
     int journal = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
     if (journal >= 0)
         return journal;
-    error_set_errno("invalid_option", "--journal %s", path);
+    error_set_errno(ERR_INVALID_OPTION, "--journal %s", path);
     return fail_hint("Name a file in a folder that exists and that you can write to.");
 }
 
@@ -49,7 +49,7 @@ static int launch(const struct space *space, const struct start_options *options
         return -1;
     int ends[2];
     if (channel_pair(ends) < 0)
-        return fail_errno("sandbox_failed", "cannot make a channel");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make a channel");
     scoped_fd ours = ends[0];
     fflush(NULL);
     pid_t pid = fork();
@@ -59,12 +59,12 @@ static int launch(const struct space *space, const struct start_options *options
     close(ends[1]);
     fd_close(&locks);
     if (pid < 0)
-        return fail_errno("sandbox_failed", "cannot start a supervisor");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot start a supervisor");
     json_auto_t *started = supervisor_answer(ours);
     if (!started) {
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-        return error_is("space_not_running")
-                   ? fail("sandbox_failed", "the supervisor died while it built the space")
+        return error_is(ERR_SPACE_NOT_RUNNING)
+                   ? fail(ERR_SANDBOX_FAILED, "the supervisor died while it built the space")
                    : -1;
     }
     if (options->tether)
@@ -84,7 +84,7 @@ int space_start(struct space *space, const struct start_options *options)
     if (space_is_running(space)) {
         json_auto_t *revived = supervisor_ask(space, json_pack("{s:s}", "op", "revive"));
         /* If it was on its way down, launch() waits for it to end. */
-        if (revived || !error_is("space_not_running"))
+        if (revived || !error_is(ERR_SPACE_NOT_RUNNING))
             return revived ? 0 : -1;
     }
     if (!options->tether && space_take_over(space) < 0)
@@ -108,9 +108,9 @@ int space_start_main(const struct space *space)
     if (session_start(space, &(struct command){.argv = argv, .is_main = true, .logged = true},
                       &session) == 0)
         return 0;
-    if (error_is("command_not_found") && !json_object_get(space->record, "image"))
+    if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
         given_suggest(argv[0]);
-    return error_is("main_already_started") ? 0 : -1;
+    return error_is(ERR_MAIN_ALREADY_STARTED) ? 0 : -1;
 }
 
 static int supervisor_process(int connection)
@@ -134,7 +134,7 @@ json_t *space_stop(const struct space *space, int64_t grace_ms)
 {
     scoped_fd connection = supervisor_connect(space);
     if (connection < 0)
-        return error_is("space_not_running") ? stop_report(NULL) : NULL;
+        return error_is(ERR_SPACE_NOT_RUNNING) ? stop_report(NULL) : NULL;
     return space_stop_through(space, connection, grace_ms);
 }
 
@@ -146,7 +146,7 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
     bool answered =
         wait_for_fd(connection, POLLIN, grace_ms < 0 ? -1 : grace_ms + SUPERVISOR_PATIENCE_MS) > 0;
     if (!answered && syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0) < 0) {
-        error_set("stop_failed", "the supervisor of %s does not answer", space->id);
+        error_set(ERR_STOP_FAILED, "the supervisor of %s does not answer", space->id);
         return NULL;
     }
     json_t *report = answered ? supervisor_answer(connection) : stop_report("process-tree-kill");

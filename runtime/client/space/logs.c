@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
@@ -39,7 +40,7 @@ static int read_rest(struct log_reader *reader, int file)
         }
         ssize_t got = read(file, reader->text + reader->length, CHUNK);
         if (got <= 0)
-            return got < 0 ? fail_errno("log_unreadable", "cannot read the log") : 0;
+            return got < 0 ? fail_errno(ERR_LOG_UNREADABLE, "cannot read the log") : 0;
         reader->length += (size_t)got;
     }
     return 0;
@@ -61,7 +62,7 @@ static int open_pair(int dir, int *older, int *newer)
         fd_close(newer);
         if (((*older = openat(dir, "log.1", O_RDONLY | O_CLOEXEC)) < 0 && errno != ENOENT) ||
             ((*newer = openat(dir, "log", O_RDONLY | O_CLOEXEC)) < 0 && errno != ENOENT))
-            return fail_errno("log_unreadable", "cannot open the log");
+            return fail_errno(ERR_LOG_UNREADABLE, "cannot open the log");
     } while (!has_name(dir, *older, "log.1"));
     return 0;
 }
@@ -135,7 +136,7 @@ static int print_text(struct log_reader *reader, bool more_follows)
         result = write_all(STDOUT_FILENO, escaped, strlen(escaped));
     }
     drop_front(reader, length);
-    return result < 0 ? fail_errno("output_failed", "cannot print the log") : 0;
+    return result < 0 ? fail_errno(ERR_OUTPUT_FAILED, "cannot print the log") : 0;
 }
 
 /* `supervisor` is a connection that closes when the space stops. */
@@ -152,7 +153,7 @@ static int follow(struct log_reader *reader, int changes, int supervisor)
             return -1;
         if ((poll(watched, COUNT(watched), -1) < 0 && errno != EINTR) ||
             (read(changes, events, sizeof events) < 0 && errno != EAGAIN))
-            return fail_errno("log_unreadable", "cannot wait for more output");
+            return fail_errno(ERR_LOG_UNREADABLE, "cannot wait for more output");
         if (read_news(reader) < 0)
             return -1;
     }
@@ -164,7 +165,7 @@ static int watch_folder(int dir)
     scoped_fd changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (changes >= 0 && inotify_add_watch(changes, FD_PATH(dir), IN_MODIFY | IN_MOVE) >= 0)
         return fd_take(&changes);
-    error_set_errno("log_unreadable", "cannot watch the log");
+    error_set_errno(ERR_LOG_UNREADABLE, "cannot watch the log");
     return fail_hint("Raise fs.inotify.max_user_instances or max_user_watches, or leave out -f.");
 }
 
@@ -172,7 +173,7 @@ int logs_print(const struct space *space, const struct log_options *options)
 {
     scoped_fd changes = -1, supervisor = -1;
     if (options->follow && (supervisor = supervisor_connect(space)) < 0 &&
-        !error_is("space_not_running"))
+        !error_is(ERR_SPACE_NOT_RUNNING))
         return -1;
     if (supervisor >= 0 && (changes = watch_folder(space->dir)) < 0)
         return -1;

@@ -101,7 +101,7 @@ int pump_start(struct pump *pump)
         return 0;
     pump->finish = eventfd(0, EFD_CLOEXEC);
     if (pump->finish < 0 || set_nonblocking(pump->drains ? *pump->from : *pump->to) < 0)
-        return fail_errno("command_spawn_failed", "cannot attach the streams");
+        return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot attach the streams");
     /* With SIGPIPE and SIGTTIN blocked, the thread sees errors in their place. */
     sigset_t all, before;
     sigfillset(&all);
@@ -109,7 +109,7 @@ int pump_start(struct pump *pump)
     errno = pthread_create(&pump->thread, NULL, run, pump);
     pump->started = errno == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return pump->started ? 0 : fail_errno("command_spawn_failed", "cannot attach the streams");
+    return pump->started ? 0 : fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot attach the streams");
 }
 
 void pump_wind_down(const struct pump *pump)

@@ -34,12 +34,12 @@ static json_t *parse(const struct store *store, const json_t *record, const json
         *colon = '\0';
     scoped_free char *source = realpath(host, NULL);
     if (!source) {
-        error_set_errno("invalid_mount", "--ro %s", host);
+        error_set_errno(ERR_INVALID_MOUNT, "--ro %s", host);
         error_set_hint("Name a folder or file that exists on this machine: --ro HOSTPATH[:PATH]");
         return NULL;
     }
     if (colon && colon[1] != '/') {
-        error_set("invalid_mount", "--ro %s: the place inside must be an absolute path", option);
+        error_set(ERR_INVALID_MOUNT, "--ro %s: the place inside must be an absolute path", option);
         return NULL;
     }
     scoped_free char *target = absolute(colon ? colon + 1 : host);
@@ -49,7 +49,7 @@ static json_t *parse(const struct store *store, const json_t *record, const json
     json_t *given =
         strlen(target) < 1024 ? json_pack("{s:s, s:s}", "source", source, "target", target) : NULL;
     if (!given)
-        error_set("invalid_mount",
+        error_set(ERR_INVALID_MOUNT,
                   "--ro %s: paths must be UTF-8, and the place inside under 1024 bytes", option);
     return given;
 }
@@ -89,7 +89,7 @@ int given_from_options(const struct store *store, const struct args *args, json_
     if (args_count(args, "ro") == 0)
         return 0;
     if (args_count(args, "ro") > GIVEN_LIMIT)
-        return fail("invalid_mount", "a space takes up to %d --ro options", GIVEN_LIMIT);
+        return fail(ERR_INVALID_MOUNT, "a space takes up to %d --ro options", GIVEN_LIMIT);
     json_auto_t *secret_paths = network_secret_paths(json_object_get(record, "network"));
     for (size_t i = 0; i < args_count(args, "ro"); i++)
         if (json_array_append_new(

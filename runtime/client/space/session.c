@@ -10,9 +10,9 @@
 #include "policy/environment.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/space/agent_files.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
@@ -60,7 +60,7 @@ static int write_text(const char *directory, char *const *argv, json_t *env,
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out)
-        return fail_errno("command_spawn_failed", "cannot prepare the command");
+        return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot prepare the command");
     fprintf(out, "%s%c", directory, 0);
     for (; argv[request->argument_count]; request->argument_count++)
         fprintf(out, "%s%c", argv[request->argument_count], 0);
@@ -72,10 +72,10 @@ static int write_text(const char *directory, char *const *argv, json_t *env,
     }
     fclose(out);
     if (length > COMMAND_TEXT_LIMIT)
-        return fail("invalid_command", "a command and its environment may take up to 2 MiB");
+        return fail(ERR_INVALID_COMMAND, "a command and its environment may take up to 2 MiB");
     scoped_fd file = memfd_create("command", MFD_CLOEXEC);
     if (file < 0 || write_all(file, text, length) < 0 || lseek(file, 0, SEEK_SET) < 0)
-        return fail_errno("command_spawn_failed", "cannot prepare the command");
+        return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot prepare the command");
     return fd_take(&file);
 }
 
@@ -136,7 +136,7 @@ static int send_request(const struct space *space, const struct command *command
     session->channel = ends[0];
     out.fds[0] = ends[1];
     if (!made)
-        return fail_errno("command_spawn_failed", "cannot prepare the command's streams");
+        return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot prepare the command's streams");
     if (command->logged) {
         fd_close(&session->in);
         out.fds[out.fd_count++] = fd_take(&session->out);
@@ -152,23 +152,23 @@ static int explain_failure(const struct job_failure *failure, const char *name,
 {
     errno = failure->error;
     if (failure->step == STEP_DIRECTORY) {
-        error_set_errno("invalid_workdir", "cannot start in %s", directory);
+        error_set_errno(ERR_INVALID_WORKDIR, "cannot start in %s", directory);
         return fail_hint("Name a folder inside the space with -w.");
     }
     if (failure->step == STEP_INTERPRETER) {
-        error_set("command_not_found", "%s is in the space, but its interpreter or loader is not",
+        error_set(ERR_COMMAND_NOT_FOUND, "%s is in the space, but its interpreter or loader is not",
                   name);
         return fail_hint("Show that with --ro too. For a script, it is named on the first line.");
     }
     if (failure->step != STEP_EXECUTE) {
-        error_set_errno("command_spawn_failed", "the space cannot start %s", name);
+        error_set_errno(ERR_COMMAND_SPAWN_FAILED, "the space cannot start %s", name);
         return errno == EAGAIN ? fail_hint("It is at its limit of processes. Restart it, or give "
                                            "it a higher --pids-limit.")
                                : -1;
     }
     if (errno == ENOENT || errno == ENOTDIR)
-        return fail("command_not_found", "%s: command not found in the space", name);
-    return fail_errno("command_not_executable", "cannot execute %s", name);
+        return fail(ERR_COMMAND_NOT_FOUND, "%s: command not found in the space", name);
+    return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot execute %s", name);
 }
 
 static bool is_terminal_master(int fd)
@@ -192,7 +192,7 @@ int session_start(const struct space *space, const struct command *command, stru
     session->terminal = command->terminal;
     session->is_main = command->is_main;
     if (!command->argv || !command->argv[0] || !*command->argv[0])
-        return fail("invalid_command", "there is no command to run");
+        return fail(ERR_INVALID_COMMAND, "there is no command to run");
     scoped_free char *directory = directory_for(space, command);
     if ((session->connection = supervisor_connect(space)) < 0)
         return -1;
@@ -209,7 +209,7 @@ int session_start(const struct space *space, const struct command *command, stru
     scoped(message_close) struct message answer = {0};
     struct job_failure failure = {0};
     if (!await_report(session))
-        return fail("command_timeout", "the space did not start the command in time");
+        return fail(ERR_COMMAND_TIMEOUT, "the space did not start the command in time");
     /* Silence means that the command, or the space, was killed at once. session_wait() says so. */
     if (message_receive(session->channel, &answer, &failure, sizeof failure) <= 0)
         return 0;
@@ -217,7 +217,7 @@ int session_start(const struct space *space, const struct command *command, stru
         return explain_failure(&failure, command->argv[0], directory);
     if (answer.type != JOB_STARTED ||
         (command->terminal && (answer.fd_count != 1 || !is_terminal_master(answer.fds[0]))))
-        return fail("command_spawn_failed", "the space gave an answer that makes no sense");
+        return fail(ERR_COMMAND_SPAWN_FAILED, "the space gave an answer that makes no sense");
     if (command->terminal)
         session->out = fd_take(&answer.fds[0]);
     return 0;

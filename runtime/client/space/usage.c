@@ -1,9 +1,9 @@
 #include "runtime/client/space/usage.h"
 
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/host/rpc/request.h"
 
 #define FILE_LIMIT 8192
@@ -54,7 +54,7 @@ static int add_processes(long long init, struct totals *totals)
     scoped_free char *path = text_format("/proc/%lld/root/proc", init);
     scoped(dir_close) DIR *proc = opendir(path);
     if (!proc)
-        return fail_errno(errno == ENOENT ? "space_not_running" : "stats_unreadable",
+        return fail_errno(errno == ENOENT ? ERR_SPACE_NOT_RUNNING : ERR_STATS_UNREADABLE,
                           "cannot list the space's processes");
     for (const struct dirent *entry; (entry = readdir(proc));)
         if (text_made_of(entry->d_name, DIGITS, 1, 10))

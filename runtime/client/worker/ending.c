@@ -89,7 +89,7 @@ void worker_escalate(struct worker *worker)
 
 static void cpu_used_up(struct worker *worker)
 {
-    error_set("cpu_limit", "the worker has used up limits.cpuMs, %ju ms",
+    error_set(ERR_CPU_LIMIT, "the worker has used up limits.cpuMs, %ju ms",
               (uintmax_t)worker->spec.cpu_ms);
     worker_fault(worker);
 }
@@ -118,7 +118,7 @@ void worker_check_cpu(struct worker *worker)
 
 void worker_refused(struct worker *worker)
 {
-    error_set("probe_scope_denied", "the inspection made a request that was refused");
+    error_set(ERR_PROBE_SCOPE_DENIED, "the inspection made a request that was refused");
     error_set_hint("--journal FILE records the refusal.");
     worker_fault(worker);
 }
@@ -143,10 +143,10 @@ void worker_judge_end(struct worker *worker)
     if (worker->exit_code == 128 + SIGXCPU) {
         cpu_used_up(worker);
     } else if (worker->exit_code != 0) {
-        error_set("worker_failed", "the worker exited with status %d", worker->exit_code);
+        error_set(ERR_WORKER_FAILED, "the worker exited with status %d", worker->exit_code);
         worker->fault = *last_error();
     } else if (!worker->protocol.schemas && !worker->interrupted) {
-        error_set("handshake_missing", "the worker exited without a hello");
+        error_set(ERR_HANDSHAKE_MISSING, "the worker exited without a hello");
         worker->fault = *last_error();
     }
 }

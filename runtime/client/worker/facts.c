@@ -30,24 +30,24 @@ int component_check(const struct worker_spec *spec, int init, char digest[DIGEST
     scoped_free char *root_path = text_format("/proc/%d/root", init);
     scoped_fd root = open_dir_at(AT_FDCWD, root_path);
     if (root < 0)
-        return fail_errno("space_verification_failed", "cannot look into the space");
+        return fail_errno(ERR_SPACE_VERIFICATION_FAILED, "cannot look into the space");
     scoped_fd file = open_in_root(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
     struct stat status;
     struct statvfs mount;
     if (file < 0 || fstat(file, &status) < 0 || fstatvfs(file, &mount) < 0) {
-        error_set_errno("invalid_worker_spec", "cannot open component.path, %s, in the space",
+        error_set_errno(ERR_INVALID_WORKER_SPEC, "cannot open component.path, %s, in the space",
                         path);
         return fail_hint("Bring it in with --ro HOSTPATH:PATH.");
     }
     /* On any other mount it could change between this hash and its use. */
     if (!S_ISREG(status.st_mode) || !(mount.f_flag & ST_RDONLY)) {
-        error_set("invalid_worker_spec", "%s is not a regular file on a read-only mount", path);
+        error_set(ERR_INVALID_WORKER_SPEC, "%s is not a regular file on a read-only mount", path);
         return fail_hint("Bring it in with --ro HOSTPATH:PATH.");
     }
     if (hash_file(file, digest) < 0)
-        return fail_errno("invalid_worker_spec", "cannot read %s", path);
+        return fail_errno(ERR_INVALID_WORKER_SPEC, "cannot read %s", path);
     if (spec->component_digest && strcasecmp(digest, spec->component_digest) != 0)
-        return fail("handshake_identity_mismatch", "%s has the digest %s, not the spec's", path,
+        return fail(ERR_HANDSHAKE_IDENTITY_MISMATCH, "%s has the digest %s, not the spec's", path,
                     digest);
     return 0;
 }

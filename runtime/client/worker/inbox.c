@@ -59,7 +59,7 @@ static int blame_controller(struct inbox *inbox)
 {
     inbox->closed = true;
     error_add_context("from the controller");
-    return fail_as("controller_frame_invalid");
+    return fail_as(ERR_CONTROLLER_FRAME_INVALID);
 }
 
 static int take_frame(struct inbox *inbox, const struct frame *frame)
@@ -153,7 +153,7 @@ int inbox_release(struct inbox *inbox)
             return 0;
         struct request *request = TAILQ_FIRST(&inbox->waiting);
         if (request->length > protocol->max_body) {
-            error_set("frame_message_limit", "a frame is longer than %zu bytes",
+            error_set(ERR_FRAME_MESSAGE_LIMIT, "a frame is longer than %zu bytes",
                       protocol->max_body);
             return blame_controller(inbox);
         }

@@ -4,10 +4,10 @@
 #include <sys/eventfd.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/text_file.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/ports/service.h"
 #include "runtime/client/space/lifecycle.h"
@@ -17,12 +17,12 @@
 static json_t *read_spec(const char *path)
 {
     if (!path) {
-        error_set("usage", "a worker needs --spec FILE");
+        error_set(ERR_USAGE, "a worker needs --spec FILE");
         return NULL;
     }
     json_t *json = userfile_read_json(path, USERFILE_LIMIT);
     if (!json)
-        fail_as("invalid_worker_spec");
+        fail_as(ERR_INVALID_WORKER_SPEC);
     return json;
 }
 
@@ -46,7 +46,7 @@ static int watch_refusals(struct worker *worker)
 {
     worker->refusals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (worker->refusals < 0)
-        return fail_errno("internal_error", "cannot make an eventfd");
+        return fail_errno(ERR_INTERNAL_ERROR, "cannot make an eventfd");
     scoped_fd connection = supervisor_connect(&worker->space);
     if (connection < 0)
         return -1;
@@ -100,7 +100,7 @@ static void remove_space(struct worker *worker)
     if (worker->space.dir < 0)
         return;
     bool locked = worker->space.lock >= 0 || space_lock(&worker->space) == 0;
-    if ((!locked || space_remove(&worker->space) < 0) && !error_is("space_not_found") &&
+    if ((!locked || space_remove(&worker->space) < 0) && !error_is(ERR_SPACE_NOT_FOUND) &&
         !worker_has_fault(worker))
         worker->fault = *last_error();
 }

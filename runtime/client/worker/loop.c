@@ -40,7 +40,7 @@ static int parse_output(struct worker *worker)
             return -1;
     }
     if (worker->output_overflowed)
-        return fail("output_limit", "the worker has written more than limits.outputBytes, %ju",
+        return fail(ERR_OUTPUT_LIMIT, "the worker has written more than limits.outputBytes, %ju",
                     (uintmax_t)worker->spec.output_bytes);
     return worker->output_ended ? frame_reader_finish(&worker->reader) : 0;
 }
@@ -131,7 +131,7 @@ static void keep_deadlines(struct worker *worker)
     if (now >= worker->cpu_check_at)
         worker_check_cpu(worker);
     if (now >= worker->wall_clock_at) {
-        error_set("wall_clock_limit", "the worker has run for limits.wallClockMs, %ju ms",
+        error_set(ERR_WALL_CLOCK_LIMIT, "the worker has run for limits.wallClockMs, %ju ms",
                   (uintmax_t)worker->spec.wall_clock_ms);
         worker_fault(worker);
     }

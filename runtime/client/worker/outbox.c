@@ -72,7 +72,7 @@ void outbox_add(struct outbox *outbox, const struct frame *frame)
 static int controller_gone(struct outbox *outbox)
 {
     outbox->broken = true;
-    return fail_errno("controller_gone", "cannot write to the controller");
+    return fail_errno(ERR_CONTROLLER_GONE, "cannot write to the controller");
 }
 
 int outbox_send(struct outbox *outbox)
@@ -101,7 +101,7 @@ int outbox_check_stall(struct outbox *outbox)
     outbox->stall_check_at = now + STALL_CHECK_MS;
     if (now - outbox->progress_at < STALL_MS)
         return 0;
-    error_set("backpressure_limit", "the controller has read nothing for %d s", STALL_MS / 1000);
+    error_set(ERR_BACKPRESSURE_LIMIT, "the controller has read nothing for %d s", STALL_MS / 1000);
     return fail_hint("Read spacerun's stdout all the time, also while writing to its stdin.");
 }
 

@@ -81,18 +81,18 @@ int journal_file_read(int fd, struct journal_contents *contents)
     *contents = (struct journal_contents){0};
     struct journal_header *header = &contents->header;
     if (pread(fd, header, sizeof *header, 0) < 0)
-        return fail_errno("journal_unreadable", "cannot read the journal");
+        return fail_errno(ERR_JOURNAL_UNREADABLE, "cannot read the journal");
     TERMINATE(header->magic);
     TERMINATE(header->since);
     if (header->magic[0] && !text_equal(header->magic, JOURNAL_MAGIC)) {
-        error_set("journal_unreadable", "the journal is damaged, or from a later spacerun");
+        error_set(ERR_JOURNAL_UNREADABLE, "the journal is damaged, or from a later spacerun");
         return fail_hint("Stop the space, and move the file \"journal\" out of its folder.");
     }
     /* The ring comes last, as it does for the writer: it then holds all that went before. */
     for (enum region region = REGION_COUNT; region-- > 0;) {
         struct entries *entries = &contents->regions[region];
         if (read_region(fd, region, entries) < 0)
-            return fail_errno("journal_unreadable", "cannot read the journal");
+            return fail_errno(ERR_JOURNAL_UNREADABLE, "cannot read the journal");
         uint64_t latest = latest_sequence(entries);
         contents->total = latest > contents->total ? latest : contents->total;
     }

@@ -24,7 +24,7 @@ int listen_on_loopback(int *port)
         setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
         bind(listener, (struct sockaddr *)&address, size) < 0 || listen(listener, SOMAXCONN) < 0 ||
         getsockname(listener, (struct sockaddr *)&address, &size) < 0) {
-        error_set_errno("listen_failed", "cannot listen on 127.0.0.1:%d", *port);
+        error_set_errno(ERR_LISTEN_FAILED, "cannot listen on 127.0.0.1:%d", *port);
         return fail_hint("Choose another host port from 1024 up, or 0 for any free one.");
     }
     *port = ntohs(address.sin_port);
@@ -44,7 +44,7 @@ int listen_on_path(const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (!*path || !text_put(address.sun_path, sizeof address.sun_path, "%s", path))
-        return fail("listen_failed", "a socket's path must have 1 to %zu bytes: \"%s\"",
+        return fail(ERR_LISTEN_FAILED, "a socket's path must have 1 to %zu bytes: \"%s\"",
                     sizeof address.sun_path - 1, path);
     if (is_abandoned(&address))
         unlink(path);
@@ -53,7 +53,7 @@ int listen_on_path(const char *path)
     if (listener < 0 || fchmod(listener, 0600) < 0 ||
         bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(listener, SOMAXCONN) < 0) {
-        error_set_errno("listen_failed", "cannot listen on %s", path);
+        error_set_errno(ERR_LISTEN_FAILED, "cannot listen on %s", path);
         return fail_hint("Choose a path that is not in use, in a folder that you may write.");
     }
     return fd_take(&listener);

@@ -25,7 +25,7 @@ static int ask_for_socket(struct loopback_dial *dial, int family)
     int ends[2];
     fd_close(&dial->fd);
     if (channel_pair(ends) < 0)
-        return fail_errno("connect_failed", "cannot make a channel");
+        return fail_errno(ERR_CONNECT_FAILED, "cannot make a channel");
     scoped_fd theirs = ends[1];
     dial->family = family;
     dial->fd = ends[0];
@@ -45,7 +45,7 @@ int loopback_begin(struct loopback_dial *dial, socket_asker *ask, void *context,
 static int give_up(const struct loopback_dial *dial, int cause)
 {
     errno = dial->family == AF_INET6 ? ECONNREFUSED : cause;
-    error_set_errno("connect_failed", "cannot connect to port %d in the space", dial->port);
+    error_set_errno(ERR_CONNECT_FAILED, "cannot connect to port %d in the space", dial->port);
     return fail_hint("Start the server inside first, listening on 127.0.0.1:%d.", dial->port);
 }
 
@@ -78,7 +78,7 @@ static int take_socket(struct loopback_dial *dial, bool ready)
     if (!ready || message_receive(dial->fd, &answer, &failure, sizeof failure) <= 0 ||
         answer.fd_count != 1 || !has_option(answer.fds[0], SO_DOMAIN, dial->family) ||
         !has_option(answer.fds[0], SO_PROTOCOL, IPPROTO_TCP) || set_nonblocking(answer.fds[0]) < 0)
-        return dial->family == AF_INET ? fail("connect_failed", "the space gave no socket")
+        return dial->family == AF_INET ? fail(ERR_CONNECT_FAILED, "the space gave no socket")
                                        : give_up(dial, 0);
     close(dial->fd);
     dial->fd = fd_take(&answer.fds[0]);

@@ -6,9 +6,9 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/host/rpc/loopback.h"
 
 #define SOCKET_PATIENCE_MS 90000
@@ -66,13 +66,13 @@ int supervisor_connect(const struct space *space)
     int64_t deadline = monotonic_ms() + SOCKET_PATIENCE_MS;
     while (connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof address) < 0) {
         if (errno != ENOENT && errno != ECONNREFUSED && errno != EINTR)
-            return fail_errno("request_failed", "cannot reach the supervisor of %s", space->id);
+            return fail_errno(ERR_REQUEST_FAILED, "cannot reach the supervisor of %s", space->id);
         if (!space_is_running(space)) {
-            error_set("space_not_running", "space %s is not running", space->id);
+            error_set(ERR_SPACE_NOT_RUNNING, "space %s is not running", space->id);
             return fail_hint("Start it: spacerun start %s", space->id);
         }
         if (monotonic_ms() > deadline) {
-            error_set("request_failed", "space %s runs, but its supervisor's socket is gone",
+            error_set(ERR_REQUEST_FAILED, "space %s runs, but its supervisor's socket is gone",
                       space->id);
             return fail_hint("End the spacerun-super process that holds %s/spaces/%s/lock open; "
                              "`fuser` shows it.",
@@ -89,7 +89,7 @@ json_t *supervisor_answer(int connection)
     scoped(message_close) struct message message;
     json_auto_t *reply = value_receive(connection, &message);
     if (!reply)
-        error_set("space_not_running", "the space has stopped");
+        error_set(ERR_SPACE_NOT_RUNNING, "the space has stopped");
     else if (json_object_get(reply, "error"))
         error_from_json(json_object_get(reply, "error"));
     return json_incref(json_object_get(reply, "result"));
@@ -101,7 +101,7 @@ json_t *supervisor_call(int connection, json_t *request, const int *fds, size_t 
     json_decref(request);
     if (sent == 0 || errno == EPIPE || errno == ECONNRESET)
         return supervisor_answer(connection);
-    error_set_errno("request_failed", "cannot send a request to the supervisor");
+    error_set_errno(ERR_REQUEST_FAILED, "cannot send a request to the supervisor");
     return NULL;
 }
 

@@ -9,14 +9,14 @@
 #include "policy/parent_proxy.h"
 #include "policy/rules.h"
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/supervisor/egress/egress.h"
 
 #define SOURCE_LIMIT 65536
 #define PROMPT_TIMEOUT_MS 300000 /* time to unlock a password manager */
-#define UNAVAILABLE "secret_unavailable"
 
 /* Takes the value out of what an editor or `echo` put around it. */
 static char *tidy(const char *text, size_t length, const char *source)
@@ -30,9 +30,9 @@ static char *tidy(const char *text, size_t length, const char *source)
     if (end > text && grant_secret_valid(text, (size_t)(end - text)))
         return text_format("%.*s", (int)(end - text), text);
     if (end == text)
-        error_set(UNAVAILABLE, "%s is empty", source);
+        error_set(ERR_SECRET_UNAVAILABLE, "%s is empty", source);
     else
-        error_set(UNAVAILABLE, "%s is not one line of up to %d plain characters", source,
+        error_set(ERR_SECRET_UNAVAILABLE, "%s is not one line of up to %d plain characters", source,
                   GRANT_MAX_SECRET);
     error_set_hint("It must be the key and nothing else.");
     return NULL;
@@ -57,11 +57,12 @@ static char *from_variable(const json_t *names)
     }
     const char *first = json_string_value(json_array_get(names, 0));
     if (first && is_a_value(first)) {
-        error_set(UNAVAILABLE, "env= has the value of a variable, and not its name");
+        error_set(ERR_SECRET_UNAVAILABLE, "env= has the value of a variable, and not its name");
         error_set_hint("Write env=MODEL_KEY, with no $.");
         return NULL;
     }
-    error_set(UNAVAILABLE, "the variable %s is not set, or is empty", first ? first : "");
+    error_set(ERR_SECRET_UNAVAILABLE, "the variable %s is not set, or is empty",
+              first ? first : "");
     error_set_hint("Export it, or name another source with env=VAR, file=PATH or command=PROGRAM.");
     return NULL;
 }
@@ -83,9 +84,9 @@ static char *from_file(const char *path)
     scoped_free char *text = fd < 0 ? NULL : read_all(fd, SOURCE_LIMIT, &length);
     if (!text) {
         if (errno == ESPIPE)
-            error_set(UNAVAILABLE, "%s is not a regular file", path);
+            error_set(ERR_SECRET_UNAVAILABLE, "%s is not a regular file", path);
         else
-            error_set_errno(UNAVAILABLE, "cannot read %s", path);
+            error_set_errno(ERR_SECRET_UNAVAILABLE, "cannot read %s", path);
         error_set_hint("file= names a file that holds the key. For a program, use command=.");
         return NULL;
     }
@@ -124,8 +125,8 @@ char *secret_command_finish(struct secret_command *command)
     if (status == 0)
         return tidy(out->text, out->length, "the output of its command");
     if (status > 0)
-        error_set(UNAVAILABLE, "its command ended with status %d", status);
-    fail_as(UNAVAILABLE);
+        error_set(ERR_SECRET_UNAVAILABLE, "its command ended with status %d", status);
+    fail_as(ERR_SECRET_UNAVAILABLE);
     error_set_hint("The command runs with sh -c, and must print the key and exit with 0.");
     return NULL;
 }
@@ -174,9 +175,9 @@ static int check_certificates(const char *path, const char *origin)
     scoped_fd fd = certificates_open(path);
     scoped_free char *text = fd < 0 ? NULL : read_all(fd, 16U << 20, NULL);
     if (!text)
-        error_set_errno("invalid_grant", "cannot read the certificates in %s (%s)", path, origin);
+        error_set_errno(ERR_INVALID_GRANT, "cannot read the certificates in %s (%s)", path, origin);
     else if (!strstr(text, "CERTIFICATE-----"))
-        error_set("invalid_grant", "%s (%s) holds no certificate", path, origin);
+        error_set(ERR_INVALID_GRANT, "%s (%s) holds no certificate", path, origin);
     else
         return 0;
     return fail_hint("Name a file of certificates in PEM form.");

@@ -6,14 +6,15 @@
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
 
 static const struct {
-    const char *member, *missing;
-} kinds[] = {{"image", "image_not_found"}, {"tools", "tools_not_found"}};
+    const char *member;
+    enum error_code missing;
+} kinds[] = {{"image", ERR_IMAGE_NOT_FOUND}, {"tools", ERR_TOOLS_NOT_FOUND}};
 
 static const char *root_in(const json_t *record, const char *member)
 {
@@ -27,7 +28,7 @@ static int content_lock_folder(const struct store *store, const char *name, int 
     if (folder < 0)
         return -1;
     if (TEMP_FAILURE_RETRY(flock(folder, how)) < 0)
-        return fail_errno("store_write_failed", "cannot lock %s/%s", store->path, name);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot lock %s/%s", store->path, name);
     return fd_take(&folder);
 }
 
@@ -73,7 +74,8 @@ json_t *content_users(const struct store *store)
     return store_each_space(store, true, note_user, users) < 0 ? NULL : json_incref(users);
 }
 
-int content_refuse_in_use(const json_t *users, const char *root, const char *code, const char *name)
+int content_refuse_in_use(const json_t *users, const char *root, enum error_code code,
+                          const char *name)
 {
     const json_t *spaces = json_object_get(users, root);
     if (!spaces)
@@ -96,7 +98,7 @@ json_t *content_names(const struct store *store, const char *folder)
         return NULL;
     scoped(dir_close) DIR *dir = fdopendir(fd);
     if (!dir) {
-        error_set_errno("store_unusable", "cannot list %s/%s", store->path, folder);
+        error_set_errno(ERR_STORE_UNUSABLE, "cannot list %s/%s", store->path, folder);
         close(fd);
         return NULL;
     }
@@ -154,7 +156,7 @@ int draft_begin(const struct store *store, struct draft *draft)
     unsigned char random[8];
     char name[2 * sizeof random + 1];
     if (getrandom(random, sizeof random, 0) != sizeof random)
-        return fail_errno("store_write_failed", "cannot name a draft");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot name a draft");
     text_hex(random, sizeof random, name);
     text_put(draft->path, sizeof draft->path, "drafts/%s", name);
 
@@ -163,7 +165,7 @@ int draft_begin(const struct store *store, struct draft *draft)
         return -1;
     if (mkdirat(drafts, name, 0700) < 0 || (draft->dir = open_dir_at(drafts, name)) < 0 ||
         flock(draft->dir, LOCK_EX) < 0)
-        return fail_errno("store_write_failed", "cannot make %s/%s", store->path, draft->path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s/%s", store->path, draft->path);
     return 0;
 }
 
@@ -171,7 +173,7 @@ int draft_swallow(const struct store *store, const struct draft *draft, const ch
 {
     const char *slash = strrchr(path, '/');
     if (renameat(store->dir, path, draft->dir, slash ? slash + 1 : path) < 0 && errno != ENOENT)
-        return fail_errno("store_write_failed", "cannot move %s/%s", store->path, path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot move %s/%s", store->path, path);
     return 0;
 }
 

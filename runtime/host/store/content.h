@@ -12,6 +12,7 @@
 
 #include <stdint.h>
 
+#include "runtime/base/error.h"
 #include "runtime/host/store/store.h"
 
 /*
@@ -29,7 +30,7 @@ int content_lock(const struct store *store);
  */
 json_t *content_users(const struct store *store);
 /* Fails with `code` when `users` has the root, and names the spaces. */
-int content_refuse_in_use(const json_t *users, const char *root, const char *code,
+int content_refuse_in_use(const json_t *users, const char *root, enum error_code code,
                           const char *name);
 
 /* The names in a folder of the store, as an array. */

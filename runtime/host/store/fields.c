@@ -73,10 +73,11 @@ static const struct row {
 static int check_value(const struct row *row, const json_t *value, const char *name)
 {
     if (!value)
-        return row->types & REQUIRED ? fail("space_record_damaged", "%s is missing", name) : 0;
+        return row->types & REQUIRED ? fail(ERR_SPACE_RECORD_DAMAGED, "%s is missing", name) : 0;
     if (!(row->types & 1U << json_typeof(value)))
-        return fail("space_record_damaged", "%s must be %s", name, row->expected);
-    return json_number_value(value) < 0 ? fail("space_record_damaged", "%s is negative", name) : 0;
+        return fail(ERR_SPACE_RECORD_DAMAGED, "%s must be %s", name, row->expected);
+    return json_number_value(value) < 0 ? fail(ERR_SPACE_RECORD_DAMAGED, "%s is negative", name)
+                                        : 0;
 }
 
 /* Follows `path` down from `value`, whose name is `name`. */

@@ -21,7 +21,7 @@ static int open_trash(const struct store *store, int how)
 {
     scoped_fd trash = store_folder(store, "trash");
     if (trash >= 0 && TEMP_FAILURE_RETRY(flock(trash, how)) < 0)
-        return fail_errno("store_unusable", "cannot lock %s/trash", store->path);
+        return fail_errno(ERR_STORE_UNUSABLE, "cannot lock %s/trash", store->path);
     return fd_take(&trash);
 }
 
@@ -47,7 +47,7 @@ static int fill(int trash, const char *draft, struct space *space)
         make_writable_folder(space, "work") < 0 || make_writable_folder(space, "home") < 0 ||
         (space->lock = space_open_locks(space)) < 0 ||
         write_all(space->lock, owner, strlen(owner)) < 0)
-        return fail_errno("store_write_failed", "cannot make a space in %s", space->store->path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a space in %s", space->store->path);
     return lock_byte(space->lock, LOCK_VERB, F_WRLCK) < 0 ? -1 : space_save(space);
 }
 
@@ -63,8 +63,8 @@ static int publish(int trash, const char *draft, const struct space *space)
         return 0;
     }
     if (errno != EEXIST && errno != ENOTEMPTY)
-        return fail_errno("store_write_failed", "cannot make a space in %s", space->store->path);
-    error_set("space_name_taken", "the id %s is in use", space->id);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a space in %s", space->store->path);
+    error_set(ERR_SPACE_NAME_TAKEN, "the id %s is in use", space->id);
     return fail_hint("Choose another --id, or leave it out.");
 }
 
@@ -95,7 +95,7 @@ int store_delete_space(const struct space *space)
         return -1;
     if (renameat(space->store->dir, path, trash, grave) < 0)
         return errno == ENOENT ? 0
-                               : fail_errno("remove_failed", "cannot remove space %s", space->id);
+                               : fail_errno(ERR_REMOVE_FAILED, "cannot remove space %s", space->id);
     /* A verb that opened the folder before the rename can still add a file, such as the lock. */
     for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
         if (tree_remove(trash, grave) == 0)

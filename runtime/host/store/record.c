@@ -24,7 +24,7 @@ int space_give(const struct space *space, int fd)
 
 static int damaged(const struct space *space, const char *cause)
 {
-    error_set("space_record_damaged", "the record of space %s is damaged: %s", space->id, cause);
+    error_set(ERR_SPACE_RECORD_DAMAGED, "the record of space %s is damaged: %s", space->id, cause);
     return fail_hint("Nothing was deleted. Its files are in %s/spaces/%s; repair " RECORD
                      " there, or save what you need and delete that folder.",
                      space->store->path, space->id);
@@ -32,7 +32,7 @@ static int damaged(const struct space *space, const char *cause)
 
 static int not_found(const char *reference)
 {
-    error_set("space_not_found", "there is no space '%s'", reference);
+    error_set(ERR_SPACE_NOT_FOUND, "there is no space '%s'", reference);
     return fail_hint("`spacerun list` shows your spaces.");
 }
 
@@ -59,7 +59,7 @@ static int load(struct space *space)
     json_auto_t *record = json_loadb(text, length, 0, &fault);
     json_int_t format = json_integer_value(json_object_get(record, "format"));
     if (format > STORE_FORMAT) {
-        error_set("store_format_newer", "space %s was made by a newer spacerun (format %lld)",
+        error_set(ERR_STORE_FORMAT_NEWER, "space %s was made by a newer spacerun (format %lld)",
                   space->id, format);
         return fail_hint("Upgrade spacerun. Nothing was changed.");
     }
@@ -73,7 +73,7 @@ static int load(struct space *space)
     }
     if (labels_check(json_object_get(record, "labels"), space->id) < 0) {
         error_add_context("the folder of %s holds no space of ours", space->id);
-        return fail_as("space_not_ours");
+        return fail_as(ERR_SPACE_NOT_OURS);
     }
     space->record = json_incref(record);
     return 0;
@@ -100,13 +100,13 @@ static int open_by_id(const struct store *store, const char *id, bool any_owner,
     if (space->dir < 0 && (errno == ENOENT || errno == ENOTDIR))
         return not_found(id);
     if (space->dir < 0)
-        return fail_errno("store_unusable", "cannot open %s/%s", store->path, path);
+        return fail_errno(ERR_STORE_UNUSABLE, "cannot open %s/%s", store->path, path);
     int result = load(space);
-    if (result < 0 && (error_is("space_not_found") || error_is("space_not_ours"))) {
+    if (result < 0 && (error_is(ERR_SPACE_NOT_FOUND) || error_is(ERR_SPACE_NOT_OURS))) {
         space_close(space);
     } else if (!any_owner && !is_callers(space)) {
         space_close(space);
-        error_set("space_not_ours", "space %s belongs to another owner", id);
+        error_set(ERR_SPACE_NOT_OURS, "space %s belongs to another owner", id);
         return fail_hint("Give its owner with --owner or SPACERUN_OWNER.");
     }
     return result;
@@ -128,12 +128,12 @@ int store_each_space(const struct store *store, bool any_owner,
         scoped(space_close) struct space space = SPACE_INIT;
         if (!is_id(entry->d_name))
             continue;
-        if (open_by_id(store, entry->d_name, any_owner, &space) < 0 && error_is("store_unusable"))
+        if (open_by_id(store, entry->d_name, any_owner, &space) < 0 && error_is(ERR_STORE_UNUSABLE))
             return -1;
         if (space.dir >= 0 && visit(&space, context) < 0)
             return -1;
     }
-    return errno ? fail_errno("store_unusable", "cannot list %s/spaces", store->path) : 0;
+    return errno ? fail_errno(ERR_STORE_UNUSABLE, "cannot list %s/spaces", store->path) : 0;
 }
 
 struct search {
@@ -160,7 +160,8 @@ static int ambiguous(const char *reference, const json_t *ids)
         text_put(list + used, sizeof list - used, " %s", json_string_value(json_array_get(ids, i)));
         json_array_append(some, json_array_get(ids, i));
     }
-    error_set("space_ambiguous", "'%s' fits %zu spaces:%s", reference, json_array_size(ids), list);
+    error_set(ERR_SPACE_AMBIGUOUS, "'%s' fits %zu spaces:%s", reference, json_array_size(ids),
+              list);
     scoped_free char *candidates = json_dumps(some, JSON_COMPACT);
     text_put(last_error()->details, sizeof last_error()->details, "{\"candidates\":%s}",
              candidates);
@@ -195,7 +196,7 @@ int space_save(const struct space *space)
 {
     scoped_free char *text = json_dumps(space->record, JSON_INDENT(1));
     if (!text || strlen(text) > RECORD_LIMIT)
-        return fail("invalid_option", "the options of a space must be UTF-8, and within 16 MiB");
+        return fail(ERR_INVALID_OPTION, "the options of a space must be UTF-8, and within 16 MiB");
     bool durable = !json_is_true(json_object_get(space->record, "throwaway"));
     if (replace_file_at(space->dir, RECORD, text, strlen(text), durable) < 0)
         return fail_context("space %s, in %s", space->id, space->store->path);
@@ -208,14 +209,14 @@ int space_open_locks(const struct space *space)
     if (locks >= 0)
         return locks;
     return errno == ENOENT ? not_found(space->id)
-                           : fail_errno("store_write_failed", "cannot lock space %s", space->id);
+                           : fail_errno(ERR_STORE_WRITE_FAILED, "cannot lock space %s", space->id);
 }
 
 int lock_byte(int locks, enum space_lock_byte byte, short type)
 {
     struct flock range = {.l_type = type, .l_start = byte, .l_len = 1};
     if (TEMP_FAILURE_RETRY(fcntl(locks, F_OFD_SETLKW, &range)) < 0)
-        return fail_errno("store_unusable", "cannot take a lock in the state folder");
+        return fail_errno(ERR_STORE_UNUSABLE, "cannot take a lock in the state folder");
     return 0;
 }
 

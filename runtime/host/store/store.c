@@ -27,7 +27,7 @@ static char *configured_path(void)
     const struct passwd *account = home ? NULL : getpwuid(geteuid());
     if (home || account)
         return text_format("%s/.local/share/spacerun", home ? home : account->pw_dir);
-    error_set("store_unusable", "there is no home folder to keep spaces in");
+    error_set(ERR_STORE_UNUSABLE, "there is no home folder to keep spaces in");
     error_set_hint("Set SPACERUN_HOME to a folder of your own.");
     return NULL;
 }
@@ -52,7 +52,7 @@ static char *resolve(const char *path)
 
 static int unusable(const char *path)
 {
-    error_set_errno("store_unusable", "cannot use the state folder %s", path);
+    error_set_errno(ERR_STORE_UNUSABLE, "cannot use the state folder %s", path);
     return last_error()->hint[0] ? -1 : fail_hint("Set SPACERUN_HOME to a folder of your own.");
 }
 
@@ -93,13 +93,13 @@ static int check_format(const struct store *store)
     if (text_equal(text, current))
         return 0;
     if (text && strtol(text, &end, 10) > STORE_FORMAT) {
-        error_set("store_format_newer",
+        error_set(ERR_STORE_FORMAT_NEWER,
                   "%s was written by a newer spacerun (format %.*s; this one knows %d)",
                   store->path, (int)(end - text), text, STORE_FORMAT);
         return fail_hint(
             "Upgrade spacerun, or set SPACERUN_HOME to another folder. Nothing was changed.");
     }
-    error_set("store_damaged", "%s/format does not hold a format version", store->path);
+    error_set(ERR_STORE_DAMAGED, "%s/format does not hold a format version", store->path);
     return fail_hint("If this version of spacerun made the folder, write %d into that file.",
                      STORE_FORMAT);
 }
@@ -116,7 +116,7 @@ int store_open(struct store *store, const char *owner)
         return unusable(store->path);
     /* Whoever can write a record decides what a space may see, and so must be the caller. */
     if (folder.st_uid != geteuid()) {
-        error_set("store_unusable", "the state folder %s belongs to another user", store->path);
+        error_set(ERR_STORE_UNUSABLE, "the state folder %s belongs to another user", store->path);
         return fail_hint("Set SPACERUN_HOME to a folder of your own. Under sudo, use `sudo -H`.");
     }
     if ((folder.st_mode & 077) && fchmod(store->dir, 0700) < 0)
@@ -136,5 +136,5 @@ int store_folder(const struct store *store, const char *name)
     if (folder < 0 && errno == ENOENT && (mkdirat(store->dir, name, 0700) == 0 || errno == EEXIST))
         folder = open_dir_at(store->dir, name);
     return folder >= 0 ? folder
-                       : fail_errno("store_unusable", "cannot open %s/%s", store->path, name);
+                       : fail_errno(ERR_STORE_UNUSABLE, "cannot open %s/%s", store->path, name);
 }

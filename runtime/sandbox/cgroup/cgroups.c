@@ -40,7 +40,7 @@ static int set(const char *group, const char *file, long long value)
     text_put(text, sizeof text, "%lld", value);
     scoped_free char *path = text_format("%s/%s", group, file);
     if (write_existing_at(AT_FDCWD, path, text) < 0)
-        return fail_errno("limit_unenforceable", "cannot write %s to %s", text, path);
+        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot write %s to %s", text, path);
     return 0;
 }
 
@@ -70,10 +70,10 @@ static int make_part(struct cgroups *cgroups, enum cgroup_part part, const json_
     char *const *paths = cgroups->paths[part];
     for (int i = 0; i < CONTROLLER_COUNT; i++)
         if (is_first_use(paths, i) && mkdir(paths[i], 0755) < 0)
-            return fail_errno("limit_unenforceable", "cannot make the cgroup %s", paths[i]);
+            return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot make the cgroup %s", paths[i]);
     if (cgroups->unified &&
         (cgroups->clone_targets[part] = open_dir_at(AT_FDCWD, paths[MEMORY])) < 0)
-        return fail_errno("limit_unenforceable", "cannot open the cgroup %s", paths[MEMORY]);
+        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot open the cgroup %s", paths[MEMORY]);
 
     long long memory = GATEKEEPER_MEMORY, pids = GATEKEEPER_PIDS;
     if (part == CGROUP_SPACE) {
@@ -130,7 +130,7 @@ static int make_groups(struct cgroups *cgroups, const char *id, int space_dir, c
     uint32_t salt;
     char name[NAME_SIZE];
     if (getrandom(&salt, sizeof salt, GRND_INSECURE) < 0)
-        return fail_errno("cgroup_failed", "cannot name the space's cgroups");
+        return fail_errno(ERR_CGROUP_FAILED, "cannot name the space's cgroups");
     text_put(name, sizeof name, "spacerun-%s-%08x", id, salt);
 
     scoped(home_free) struct cgroup_home home = {0};
@@ -140,7 +140,7 @@ static int make_groups(struct cgroups *cgroups, const char *id, int space_dir, c
     if (space_dir >= 0 && cgroups_remove_leftovers(space_dir) < 0)
         return -1;
     if (space_dir >= 0 && (cgroups->space_dir = open_dir_at(space_dir, ".")) < 0)
-        return fail_errno("cgroup_failed", "cannot open the space's folder");
+        return fail_errno(ERR_CGROUP_FAILED, "cannot open the space's folder");
     if (plan_groups(cgroups, &home, name) < 0 || make_part(cgroups, CGROUP_SPACE, limits) < 0)
         return -1;
     return make_part(cgroups, CGROUP_GATEKEEPER, limits);
@@ -162,11 +162,11 @@ static const char *option_asked(const json_t *limits)
 /* Grade basic is for a caller who asked for no more and to whom the host gives no cgroup. */
 static int settle_for_basic(struct cgroups *cgroups, const char *option, bool need_strong)
 {
-    if (!error_is("limit_unenforceable"))
+    if (!error_is(ERR_LIMIT_UNENFORCEABLE))
         return -1;
     if (need_strong) {
         error_add_context("grade strong is not available");
-        return fail_as("grade_unavailable");
+        return fail_as(ERR_GRADE_UNAVAILABLE);
     }
     if (option)
         return fail_context("%s cannot be enforced", option);

@@ -113,7 +113,7 @@ static int find_v1(const char *membership, struct cgroup_home *home)
         if (folder && may_write(folder, "."))
             home->folders[i] = pointer_take(&folder);
         else if (i == MEMORY || i == PIDS)
-            return fail("limit_unenforceable", "you may not make a cgroup (v1) with a %s limit",
+            return fail(ERR_LIMIT_UNENFORCEABLE, "you may not make a cgroup (v1) with a %s limit",
                         v1_names[i]);
     }
     return 0;
@@ -174,7 +174,7 @@ static int vacate(const char *folder)
 {
     scoped_free char *leaf = text_format("%s/" LEAF, folder);
     if (mkdir(leaf, 0755) < 0 && errno != EEXIST)
-        return fail_errno("limit_unenforceable", "cannot make %s", leaf);
+        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot make %s", leaf);
     for (int tries = 0; tries < VACATE_TRIES; tries++) {
         scoped_free char *pids = read_in(folder, "cgroup.procs");
         for (char *rest = pids, *pid; (pid = strsep(&rest, "\n")) && *pid;)
@@ -182,7 +182,7 @@ static int vacate(const char *folder)
         if (enable_limits(folder) == 0)
             return 0;
     }
-    return fail_errno("limit_unenforceable", "cannot turn on limits beneath %s", folder);
+    return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot turn on limits beneath %s", folder);
 }
 
 static char *own_folder(void)
@@ -195,7 +195,7 @@ static char *scope_folder(const char *name)
 {
     scoped_fd systemd = systemd_connect();
     if (systemd < 0) {
-        error_set("limit_unenforceable",
+        error_set(ERR_LIMIT_UNENFORCEABLE,
                   "no cgroup is delegated to you, and no systemd is there to give you one");
         return NULL;
     }
@@ -204,7 +204,7 @@ static char *scope_folder(const char *name)
         return NULL;
     scoped_free char *folder = own_folder();
     if (!folder || !text_equal(strrchr(folder, '/') + 1, unit) || !is_ours(folder)) {
-        error_set("limit_unenforceable", "systemd does not delegate memory and pids to %s", unit);
+        error_set(ERR_LIMIT_UNENFORCEABLE, "systemd does not delegate memory and pids to %s", unit);
         return NULL;
     }
     return vacate(folder) < 0 ? NULL : pointer_take(&folder);
@@ -231,7 +231,7 @@ static int find_v2(const struct home_request *request, const char *membership,
     scoped_free char *group = group_in(membership, "");
     scoped_free char *own = folder_of("", group);
     if (!own)
-        return fail("limit_unenforceable", "no cgroup with a memory limit is mounted at " MOUNT);
+        return fail(ERR_LIMIT_UNENFORCEABLE, "no cgroup with a memory limit is mounted at " MOUNT);
     scoped_free char *folder = unified_folder(request, own);
     if (!folder)
         return -1;
@@ -253,7 +253,7 @@ int home_find(const struct home_request *request, struct cgroup_home *home)
     if (!request->needs_cpu)
         free(pointer_take(&home->folders[CPU]));
     else if (!home->folders[CPU]) {
-        error_set("limit_unenforceable", "the cpu controller is not delegated to you");
+        error_set(ERR_LIMIT_UNENFORCEABLE, "the cpu controller is not delegated to you");
         return fail_hint("Leave out --cpus, or have root set Delegate=cpu memory pids with "
                          "`systemctl edit user@.service`.");
     }

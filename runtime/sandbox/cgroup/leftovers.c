@@ -29,7 +29,7 @@ int cgroup_remove(const char *path)
     int64_t deadline = monotonic_ms() + EMPTYING_DEADLINE_MS;
     while (rmdir(path) < 0 && errno != ENOENT) {
         if (errno != EBUSY || monotonic_ms() > deadline)
-            return fail_errno("cgroup_not_removed", "cannot remove the cgroup %s", path);
+            return fail_errno(ERR_CGROUP_NOT_REMOVED, "cannot remove the cgroup %s", path);
         poll(NULL, 0, 2);
     }
     return 0;
@@ -47,7 +47,7 @@ int cgroups_remove_leftovers(int space_dir)
     if (!note && errno == ENOENT)
         return 0;
     if (!note && errno != EFBIG)
-        return fail_errno("cgroup_not_removed", "cannot read the note of the space's cgroups");
+        return fail_errno(ERR_CGROUP_NOT_REMOVED, "cannot read the note of the space's cgroups");
     for (char *rest = note, *path; (path = strsep(&rest, "\n"));)
         if (could_be_ours(path) && cgroup_remove(path) < 0)
             return -1;

@@ -124,7 +124,7 @@ int systemd_enter_scope(int connection, const char *name)
     int status;
     if (child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child)
         errno = WIFEXITED(status) ? WEXITSTATUS(status) : ETIMEDOUT;
-    return errno ? fail_errno("limit_unenforceable", "systemd did not start the scope %s", name)
+    return errno ? fail_errno(ERR_LIMIT_UNENFORCEABLE, "systemd did not start the scope %s", name)
                  : 0;
 }
 

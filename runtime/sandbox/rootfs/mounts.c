@@ -100,14 +100,14 @@ static int build_skeleton(const struct plan *plan, int skeleton)
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct planned_entry *entry = &plan->entries[i];
         if (make_entry(skeleton, entry->kind, entry->path, entry->content) < 0)
-            return fail_errno("sandbox_failed", "cannot make %s", entry->path);
+            return fail_errno(ERR_SANDBOX_FAILED, "cannot make %s", entry->path);
     }
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct planned_mount *mount = &plan->mounts[i];
         const struct planned_mount *above = plan_enclosing(plan, mount->target);
         bool needed = !above || above->kind == MOUNT_OVERLAY || mount->kind == MOUNT_OVERLAY;
         if (needed && mount->kind != MOUNT_INHERITED && make_mount_point(skeleton, mount) < 0)
-            return fail_errno("sandbox_failed", "cannot make a place for %s", mount->target);
+            return fail_errno(ERR_SANDBOX_FAILED, "cannot make a place for %s", mount->target);
     }
     return 0;
 }
@@ -149,12 +149,12 @@ static int explain(const struct planned_mount *mount)
 {
     if (mount->kind == MOUNT_PROC && errno == EPERM) {
         error_set_errno(
-            "proc_unavailable",
+            ERR_PROC_UNAVAILABLE,
             "cannot mount a fresh /proc, because a part of this system's /proc is covered");
         return fail_hint("That is usual in a container. Run spacerun on the host, or unmask /proc: "
                          "--security-opt systempaths=unconfined (Docker), unmask=ALL (Podman).");
     }
-    error_set_errno("sandbox_failed", "cannot mount %s", mount->target);
+    error_set_errno(ERR_SANDBOX_FAILED, "cannot mount %s", mount->target);
     if (errno == ELOOP || errno == ENOTDIR)
         return fail_hint(
             "A link or a file is in the way of this --ro. In a space that exists, delete it from "
@@ -181,7 +181,7 @@ static int build_stage(void)
         mkdir(STAGE "/skeleton", 0755) < 0 || mkdir(STAGE "/root", 0755) < 0 ||
         mkdir(STAGE "/empty", 0555) < 0 || mknod(STAGE "/empty-file", S_IFREG | 0444, 0) < 0 ||
         mknod(STAGE "/init", S_IFREG, 0) < 0)
-        return fail_errno("sandbox_failed", "cannot prepare the space's mounts");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot prepare the space's mounts");
     return 0;
 }
 
@@ -191,7 +191,7 @@ static int mount_root(const struct plan *plan, int skeleton)
     scoped_fd image = plan->image.source ? open_source(&plan->image) : -1;
     if (plan->image.source ? overlay_on(skeleton, image, point) < 0
                            : bind_on(skeleton, point, &(struct planned_mount){0}) < 0)
-        return fail_errno("sandbox_failed", "cannot mount the space's root");
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount the space's root");
     return open(STAGE "/root", O_PATH | O_CLOEXEC);
 }
 
@@ -201,7 +201,7 @@ static int seal_program(const char *path)
     scoped_fd source = open(path, O_PATH | O_CLOEXEC);
     scoped_fd point = open(STAGE "/init", O_PATH | O_CLOEXEC);
     if (source < 0 || bind_on(source, point, &(struct planned_mount){0}) < 0)
-        return fail_errno("sandbox_failed", "cannot mount %s", path);
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount %s", path);
     return open(STAGE "/init", O_PATH | O_CLOEXEC);
 }
 

@@ -50,7 +50,7 @@ static json_t *host_mount_points(void)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table) {
-        error_set_errno("sandbox_failed", "cannot read the host's mounts");
+        error_set_errno(ERR_SANDBOX_FAILED, "cannot read the host's mounts");
         return NULL;
     }
     json_t *points = json_array();
@@ -102,7 +102,7 @@ int survey_check_source(const struct store *store, const json_t *secret_paths, c
     struct stat found;
     scoped_free char *real = realpath(source, NULL);
     if (!real || stat(real, &found) < 0) {
-        error_set_errno("invalid_mount", "--ro %s", source);
+        error_set_errno(ERR_INVALID_MOUNT, "--ro %s", source);
         return fail_hint("Name a folder or file that exists and that you can read.");
     }
     const char *secret = secret_within(secret_paths, source), *fault = NULL;
@@ -115,7 +115,7 @@ int survey_check_source(const struct store *store, const json_t *secret_paths, c
     else if (lies_within(source, "/proc") || lies_within(source, "/sys"))
         fault = "is a view of the host's kernel";
     if (fault || secret) {
-        error_set("invalid_mount", "--ro %s %s%s", source,
+        error_set(ERR_INVALID_MOUNT, "--ro %s %s%s", source,
                   fault ? fault : "would show the secret in ", fault ? "" : secret);
         return fail_hint("Name only the folders or regular files that the space needs.");
     }
@@ -124,7 +124,7 @@ int survey_check_source(const struct store *store, const json_t *secret_paths, c
     for (size_t i = 0; i < json_array_size(points); i++) {
         const char *rest = mount_beneath(points, i, source);
         if (rest) {
-            error_set("invalid_mount", "--ro %s has a mount beneath it, at %s%s", source, source,
+            error_set(ERR_INVALID_MOUNT, "--ro %s has a mount beneath it, at %s%s", source, source,
                       rest);
             return fail_hint("Give the folders on each side of that mount their own --ro.");
         }
@@ -159,7 +159,7 @@ static int plan_given(const struct space *space, const json_t *secret_paths, con
     const char *source, *asked;
     if (json_unpack((json_t *)given, "{s:s, s:s}", "source", &source, "target", &asked) < 0 ||
         *asked != '/')
-        return fail("space_record_damaged", "the record of %s has a broken --ro", space->id);
+        return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --ro", space->id);
     scoped_free char *target = resolve_target(space, plan, asked);
     if (survey_check_source(space->store, secret_paths, source) < 0 ||
         plan_check_target(space->id, target) < 0)
@@ -178,7 +178,7 @@ static int plan_given(const struct space *space, const json_t *secret_paths, con
     }
     struct planned_mount mount = {
         .kind = MOUNT_OVERLAY, .target = target, .source = (char *)source};
-    return plan_source(plan, AT_FDCWD, mount) < 0 ? fail_errno("invalid_mount", "--ro %s", source)
+    return plan_source(plan, AT_FDCWD, mount) < 0 ? fail_errno(ERR_INVALID_MOUNT, "--ro %s", source)
                                                   : 0;
 }
 
@@ -191,7 +191,7 @@ static int plan_stored(const struct space *space, struct plan *plan, const char 
                                   .writable = writable};
     if (plan_source(plan, space->store->dir, mount) == 0)
         return 0;
-    error_set_errno("space_damaged", "cannot find the space's %s, in %s/%s", target,
+    error_set_errno(ERR_SPACE_DAMAGED, "cannot find the space's %s, in %s/%s", target,
                     space->store->path, source);
     return fail_hint("Put that folder back, or remove the space: spacerun rm -f %s", space->id);
 }
@@ -202,7 +202,7 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
         json_string_value(json_object_get(json_object_get(space->record, "image"), "root"));
     struct stat found;
     if (image && fstatat(space->store->dir, image, &found, 0) < 0)
-        return fail_errno("space_damaged", "cannot find the space's image, in %s/%s",
+        return fail_errno(ERR_SPACE_DAMAGED, "cannot find the space's image, in %s/%s",
                           space->store->path, image);
     if (image) {
         plan->image = (struct planned_mount){
@@ -219,7 +219,7 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
                                       .source = (char *)devices[i],
                                       .no_exec = true};
         if (plan_source(plan, AT_FDCWD, mount) < 0)
-            return fail_errno("sandbox_failed", "cannot find the device %s", devices[i]);
+            return fail_errno(ERR_SANDBOX_FAILED, "cannot find the device %s", devices[i]);
     }
     for (size_t i = 0; i < COUNT(proc_covers); i++)
         if (stat(proc_covers[i].path, &found) == 0)
@@ -241,7 +241,8 @@ static int check_system_hides(const struct space *space, const json_t *secret_pa
                                 ? space->store->path
                                 : secret_within(secret_paths, folder);
         if (shown) {
-            error_set("invalid_mount", "%s lies in %s, which every space can read", shown, folder);
+            error_set(ERR_INVALID_MOUNT, "%s lies in %s, which every space can read", shown,
+                      folder);
             return fail_hint(
                 "Keep the state folder and files with secrets elsewhere, such as in your home.");
         }

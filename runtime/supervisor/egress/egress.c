@@ -85,7 +85,7 @@ static int provide_descriptors(const struct broker *broker)
     limit.rlim_cur = needed;
     if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
         return 0;
-    error_set("limit_unenforceable",
+    error_set(ERR_LIMIT_UNENFORCEABLE,
               "the connection caps need %llu open files, and %llu are allowed",
               (unsigned long long)needed, (unsigned long long)limit.rlim_max);
     return fail_hint("Lower --max-tunnels and --max-window, or raise the hard limit (ulimit -Hn).");
@@ -203,7 +203,7 @@ int broker_check_changeable(const struct broker *broker)
 {
     if (!broker->setup.errand)
         return 0;
-    return fail("space_not_running", "space %s is stopped, and awake only to be read",
+    return fail(ERR_SPACE_NOT_RUNNING, "space %s is stopped, and awake only to be read",
                 broker->setup.id);
 }
 
@@ -280,7 +280,7 @@ json_t *broker_request(struct broker *broker, const json_t *request)
             return ops[i].changes && broker_check_changeable(broker) < 0
                        ? NULL
                        : ops[i].serve(broker, request);
-    error_set("invalid_request", "the space's supervisor does not know this request");
+    error_set(ERR_INVALID_REQUEST, "the space's supervisor does not know this request");
     error_set_hint("It was started by another version of spacerun. Restart the space.");
     return NULL;
 }

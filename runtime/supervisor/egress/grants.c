@@ -51,7 +51,8 @@ static int send_grant(const struct live_grant *grant)
                    lseek(memory, 0, SEEK_SET) == 0;
     secret_free(text);
     if (!written)
-        return fail_errno("gatekeeper_failed", "cannot pass the grant %s to the window", grant->id);
+        return fail_errno(ERR_GATEKEEPER_FAILED, "cannot pass the grant %s to the window",
+                          grant->id);
 
     /* Without its own authority, a grant's connections fail their certificate check. */
     const char *ca_file = grant_spec_text(grant->spec, "ca");
@@ -199,7 +200,7 @@ int grants_put(struct broker *broker, const json_t *spec, const char *secret, js
         return -1;
     struct live_grant *earlier = grant_by_id(broker, checked.id);
     if (!earlier && grant_count(broker) >= MAX_GRANTS)
-        return fail("invalid_grant", "a space has at most %d grants", MAX_GRANTS);
+        return fail(ERR_INVALID_GRANT, "a space has at most %d grants", MAX_GRANTS);
     if (window_start(broker) < 0)
         return -1;
 

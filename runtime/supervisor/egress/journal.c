@@ -81,7 +81,7 @@ int journal_prepare(struct journal *journal)
     scoped_fd fd =
         openat(journal->space_dir, JOURNAL_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
-        return fail_errno("store_write_failed", "cannot open the journal");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot open the journal");
     journal_contents_clear(stored);
     if (journal_file_read(fd, stored) < 0)
         return -1;
@@ -90,7 +90,7 @@ int journal_prepare(struct journal *journal)
     memcpy(stored->header.magic, JOURNAL_MAGIC, sizeof JOURNAL_MAGIC);
     stored->header.not_copied = 0;
     if (write_header(journal, fd) < 0)
-        return fail_errno("store_write_failed", "cannot write the journal");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write the journal");
 
     journal->slots = json_object();
     for (enum region region = 0; region < REGION_COUNT; region++) {

@@ -3,9 +3,9 @@
  * grants with a given secret. Nothing here can name a file or a command of the host's.
  */
 #include "policy/grant_spec.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/supervisor/egress/state.h"
 
 #define MAX_DOMAINS 500
@@ -45,7 +45,7 @@ static json_t *get_journal(struct broker *broker, json_t *body)
 static int read_domains(const json_t *given, json_t *names)
 {
     if (json_array_size(given) > MAX_DOMAINS)
-        return fail("invalid_domain", "domains holds at most %d names", MAX_DOMAINS);
+        return fail(ERR_INVALID_DOMAIN, "domains holds at most %d names", MAX_DOMAINS);
     json_auto_t *seen = json_object();
     for (size_t i = 0; i < json_array_size(given); i++) {
         const char *text = json_string_value(json_array_get(given, i));
@@ -53,7 +53,7 @@ static int read_domains(const json_t *given, json_t *names)
         bool fits = text && text_put(name, sizeof name, "%s", text);
         name_normalise(name);
         if (!fits || !name_valid(name))
-            return fail("invalid_domain", "domains[%zu] is not a valid name", i);
+            return fail(ERR_INVALID_DOMAIN, "domains[%zu] is not a valid name", i);
         if (!json_object_get(seen, name))
             json_array_append_new(names, json_string(name));
         json_object_set(seen, name, json_true());
@@ -126,6 +126,5 @@ int route_request(struct broker *broker, const char *method, const char *path, c
     *answer = route->serve(broker, parsed);
     if (*answer)
         return 200;
-    return complain(text_after(last_error()->code, "invalid_") ? 400 : 500, last_error()->message,
-                    answer);
+    return complain(error_status(false) == EXIT_USAGE ? 400 : 500, last_error()->message, answer);
 }

@@ -163,7 +163,7 @@ int main(void)
     sigprocmask(SIG_SETMASK, &all, NULL);
     int children = children_open();
     if (children < 0) {
-        error_set_errno("sandbox_failed", "init cannot watch its children");
+        error_set_errno(ERR_SANDBOX_FAILED, "init cannot watch its children");
         startup_fail(INIT_CHANNEL);
     }
     startup_ready(INIT_CHANNEL);

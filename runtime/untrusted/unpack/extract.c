@@ -32,7 +32,8 @@ static void reader_free(struct archive **reader)
 
 static int fail_reading(struct archive *reader, const char *what)
 {
-    return fail("image_invalid", "%s: %s", what, archive_error_string(reader) ?: "it is cut short");
+    return fail(ERR_IMAGE_INVALID, "%s: %s", what,
+                archive_error_string(reader) ?: "it is cut short");
 }
 
 int decompress_stream(int from, int to)
@@ -55,7 +56,7 @@ int decompress_stream(int from, int to)
     while (status == ARCHIVE_OK &&
            (status = archive_read_data_block(reader, &data, &length, &offset)) == ARCHIVE_OK)
         if (write_all(to, data, length) < 0)
-            return fail_errno("image_unpack_failed", "cannot pass the data on");
+            return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot pass the data on");
     return status == ARCHIVE_EOF ? 0 : fail_reading(reader, "cannot decompress it");
 }
 
@@ -68,16 +69,16 @@ static int copy_data(struct archive *reader, int file, int64_t size)
     while ((status = archive_read_data_block(reader, &data, &length, &offset)) == ARCHIVE_OK) {
         /* The caps were charged for `size`, and a sparse map can claim any offset. */
         if (offset < 0 || offset > size || length > (uint64_t)(size - offset))
-            return fail("image_invalid", "its data lies beyond its size");
+            return fail(ERR_IMAGE_INVALID, "its data lies beyond its size");
         if ((offset != end && lseek(file, offset, SEEK_SET) < 0) ||
             write_all(file, data, length) < 0)
-            return fail_errno("image_unpack_failed", "cannot write it");
+            return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot write it");
         end = offset + (la_int64_t)length;
     }
     if (status != ARCHIVE_EOF)
         return fail_reading(reader, "cannot read it");
     if (end != size && ftruncate(file, size) < 0)
-        return fail_errno("image_unpack_failed", "cannot write it");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot write it");
     return 0;
 }
 
@@ -87,7 +88,7 @@ static int make_file(struct archive *reader, struct archive_entry *entry, int fo
     mode_t mode = archive_entry_perm(entry) & 0111 ? 0755 : 0644;
     scoped_fd file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file < 0)
-        return fail_errno("image_unpack_failed", "cannot make it");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot make it");
     if (copy_data(reader, file, archive_entry_size(entry)) < 0)
         return -1;
     /* Python compares a source file's time with its cache, which it could not write again. */
@@ -111,8 +112,8 @@ static int make_hard_link(struct layer *layer, const char *target_text, int fold
     if (layer_claim(layer, folder, name, false) < 0)
         return -1;
     if (source < 0 || linkat(source, target.name, folder, name, 0) < 0)
-        return fail_errno(source < 0 || errno == ENOENT || errno == EPERM ? "image_unsafe"
-                                                                          : "image_unpack_failed",
+        return fail_errno(source < 0 || errno == ENOENT || errno == EPERM ? ERR_IMAGE_UNSAFE
+                                                                          : ERR_IMAGE_UNPACK_FAILED,
                           "it is a hard link to %.200s, which is no file of the image",
                           target_text);
     return 0;
@@ -135,7 +136,7 @@ static int make_entry(struct layer *layer, struct archive *reader, struct archiv
         outcome = mkdirat(folder, name, 0755);
     else if (type == AE_IFLNK)
         outcome = symlinkat(archive_entry_symlink(entry) ?: "", folder, name);
-    return outcome < 0 ? fail_errno("image_unpack_failed", "cannot make it") : 0;
+    return outcome < 0 ? fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot make it") : 0;
 }
 
 static int extract_entry(struct layer *layer, struct archive *reader, struct archive_entry *entry,
@@ -148,7 +149,7 @@ static int extract_entry(struct layer *layer, struct archive *reader, struct arc
     if (!path.name[0])
         return archive_entry_filetype(entry) == AE_IFDIR
                    ? 0
-                   : fail("image_unsafe", "it would replace the image's root");
+                   : fail(ERR_IMAGE_UNSAFE, "it would replace the image's root");
     int folder = layer_open_folder(layer, path.folder);
     if (folder < 0)
         return -1;
@@ -187,9 +188,9 @@ int extract_tar(int from, int root, bool is_layer, struct unpack_amount cap,
 
     /* A layer has a digest. For any other tar, only its end mark shows that it is whole. */
     if (!is_layer && layer.used.entries == 0)
-        return fail("image_invalid", "it is empty");
+        return fail(ERR_IMAGE_INVALID, "it is empty");
     if (!is_layer && archive_filter_bytes(reader, 0) == archive_read_header_position(reader))
-        return fail("image_invalid", "the tar archive is cut short");
+        return fail(ERR_IMAGE_INVALID, "the tar archive is cut short");
     drain(from);
     *used = layer.used;
     return 0;

@@ -15,7 +15,7 @@
 int entry_path_split(const char *text, struct entry_path *path)
 {
     if (!text || strlen(text) > PATH_MAX - 3)
-        return fail("image_invalid", "a path is missing or has over %d bytes", PATH_MAX - 3);
+        return fail(ERR_IMAGE_INVALID, "a path is missing or has over %d bytes", PATH_MAX - 3);
     char *end = stpcpy(path->folder, ".");
     path->name[0] = '\0';
     for (int depth = 0; *text; text += strspn(text, "/")) {
@@ -25,9 +25,9 @@ int entry_path_split(const char *text, struct entry_path *path)
         if (length == 0 || (length == 1 && *part == '.'))
             continue;
         if (length == 2 && text_after(part, ".."))
-            return fail("image_unsafe", "a path climbs out with \"..\"");
+            return fail(ERR_IMAGE_UNSAFE, "a path climbs out with \"..\"");
         if (length > NAME_MAX || ++depth > MAX_DEPTH)
-            return fail("image_invalid", "a path has a name of over %d bytes, or over %d levels",
+            return fail(ERR_IMAGE_INVALID, "a path has a name of over %d bytes, or over %d levels",
                         NAME_MAX, MAX_DEPTH);
         if (path->name[0])
             end = stpcpy(stpcpy(end, "/"), path->name);
@@ -42,9 +42,9 @@ int layer_charge(struct layer *layer, uint64_t bytes)
     uint64_t room = layer->cap.bytes - layer->used.bytes;
     uint64_t cost = bytes - bytes % BLOCK_BYTES + BLOCK_BYTES;
     if (bytes > room || cost > room)
-        return fail("image_too_large", "it unpacks to more than the size limit");
+        return fail(ERR_IMAGE_TOO_LARGE, "it unpacks to more than the size limit");
     if (layer->used.entries == layer->cap.entries)
-        return fail("image_too_large", "it has more entries than the limit");
+        return fail(ERR_IMAGE_TOO_LARGE, "it has more entries than the limit");
     layer->used.bytes += cost;
     layer->used.entries++;
     return 0;
@@ -98,14 +98,14 @@ int layer_open_folder(struct layer *layer, const char *path)
             if (mkdirat(folder, name, 0755) == 0)
                 next = open_folder(layer, walked);
             else if (errno == EEXIST)
-                return fail("image_unsafe", "it lies behind a link that leaves the image");
+                return fail(ERR_IMAGE_UNSAFE, "it lies behind a link that leaves the image");
         }
         fd_close(&folder);
         folder = next;
     }
     if (folder < 0)
-        return fail_errno(errno == ENOTDIR || errno == ELOOP ? "image_invalid"
-                                                             : "image_unpack_failed",
+        return fail_errno(errno == ENOTDIR || errno == ELOOP ? ERR_IMAGE_INVALID
+                                                             : ERR_IMAGE_UNPACK_FAILED,
                           "cannot open its folder");
     text_put(walked, PATH_MAX, "%s", path);
     return layer->folder = fd_take(&folder);
@@ -117,7 +117,7 @@ static int remove_entry(struct layer *layer, int folder, const char *name)
     layer->folder_path[0] = '\0';
     if (unlinkat(folder, name, 0) == 0 || errno == ENOENT)
         return 0;
-    return tree_remove(folder, name) < 0 ? fail_as("image_unpack_failed") : 0;
+    return tree_remove(folder, name) < 0 ? fail_as(ERR_IMAGE_UNPACK_FAILED) : 0;
 }
 
 /* The old entry is unlinked and never written to: it may be a link, or have other names. */
@@ -144,9 +144,9 @@ static int hide(struct layer *layer, int folder, const char *name, int depth)
         return 0;
     scoped(dir_close) DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir)
-        return fail_errno("image_unpack_failed", "cannot list a folder");
+        return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot list a folder");
     if (depth > MAX_DEPTH)
-        return fail("image_invalid", "folders lie over %d levels deep", MAX_DEPTH);
+        return fail(ERR_IMAGE_INVALID, "folders lie over %d levels deep", MAX_DEPTH);
     for (const struct dirent *entry; (entry = readdir(dir));)
         if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
             hide(layer, fd, entry->d_name, depth + 1) < 0)
@@ -157,7 +157,7 @@ static int hide(struct layer *layer, int folder, const char *name, int depth)
 int layer_hide(struct layer *layer, int folder, const char *name)
 {
     if (name && text_made_of(name, ".", 0, 2))
-        return fail("image_unsafe", "a whiteout names its own folder or the one above");
+        return fail(ERR_IMAGE_UNSAFE, "a whiteout names its own folder or the one above");
     return hide(layer, folder, name, 0);
 }
 

@@ -1,0 +1,13 @@
+/* Text and errors as JSON values. */
+#pragma once
+
+#include <jansson.h>
+
+/* A JSON string from any bytes: those that are not UTF-8 are escaped. NULL gives null. */
+json_t *json_text(const char *text);
+
+/* {code, message, details} for the recorded error. Its hint is details.hint. */
+json_t *error_to_json(void);
+
+/* Makes that the recorded error again. Gives -1. */
+int error_from_json(const json_t *error);
