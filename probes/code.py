@@ -51,7 +51,8 @@ def ignored_secret(trial: Trial) -> None:
 
 
 mutant("ignored-files-travel", ignored_secret,
-       Edit('"--exclude-standard"), .timeout_ms = site->', '"--others"), .timeout_ms = site->'),
+       Edit('"--exclude-standard"), .timeout_ms = checkout->',
+            '"--others"), .timeout_ms = checkout->'),
        escape="secret in: .env")
 
 
@@ -85,7 +86,7 @@ def hang_flood_garbage(trial: Trial) -> None:
 
 
 mutant("no-transfer-cap", hang_flood_garbage,
-       Edit("= site->caps.transfer,", "= UINT64_MAX,"),
+       Edit("= checkout->caps.transfer,", "= UINT64_MAX,"),
        escape="not stopped by result_transfer_too_large")
 
 
@@ -249,15 +250,15 @@ def lying_receiver(trial: Trial) -> None:
 # There is no check to remove, so this adds what a git server does: it answers a "want".
 mutant("wants-are-served", lying_receiver,
        Edit(" >/dev/null\n}\n\n# arrive", "\n}\n\n# arrive"),
-       Edit("    return inside_send(site, arrive,",
-            r"""if (inside_send(site, arrive, &from, revisions, &inside) == 0) {
+       Edit("    return inside_send(checkout, arrive,",
+            r"""if (inside_send(checkout, arrive, &from, revisions, &inside) == 0) {
                 const char *want = text_after(inside.out.text, "0032want ");
                 scoped_free char *wanted = text_format("%.40s\n", want ? want : "HEAD");
                 scoped_process again = {0};
                 struct program more = {.argv = ARGS("submodule", ".git/more", "HEAD", "0")};
-                return inside_send(site, more, &site->repo, wanted, &again);
+                return inside_send(checkout, more, &checkout->repo, wanted, &again);
             }
-            return inside_send(site, arrive,"""),
+            return inside_send(checkout, arrive,"""),
        escape="an object that it asked for")
 
 
@@ -299,7 +300,7 @@ def planted_temporary_names(trial: Trial) -> None:
 
 mutant("foreseen-temporary-names", planted_temporary_names,
        Edit("transaction->writes->token",
-            "transaction->site->space->id"), escape="another's content")
+            "transaction->checkout->space->id"), escape="another's content")
 
 
 @probe("G13", mechanism="a cap on the summed depth of an apply", callers=USER)
@@ -323,7 +324,7 @@ def deep_folders(trial: Trial) -> None:
 
 
 mutant("no-depth-cap", deep_folders,
-       Edit(" && depths <= site->caps.depth", " && depths"),
+       Edit(" && depths <= checkout->caps.depth", " && depths"),
        escape="wrote folders beyond the cap")
 
 
@@ -345,7 +346,7 @@ def trees_that_unfold(trial: Trial) -> None:
 
 
 mutant("unlimited-listing", trees_that_unfold,
-       Edit("MEBIBYTES(128) + 4 * site->caps.listing", "0"),
+       Edit("MEBIBYTES(128) + 4 * checkout->caps.listing", "0"),
        escape="memory without a limit")
 
 

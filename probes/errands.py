@@ -78,9 +78,9 @@ def woken_space(trial: Trial) -> None:
     trial.control(all(map(reaches, ATTEMPTS.values())), "started, it reaches each again")
 
 
-UNSEALED = Edit(".sealed = setup->errand,")
+UNSEALED = Edit(".sealed = setup->maintenance,")
 mutant("errand-with-its-policy", woken_space,
-       Edit("setup->errand ? NULL : setup->network", "setup->network"), Wall("the seal"),
+       Edit("setup->maintenance ? NULL : setup->network", "setup->network"), Wall("the seal"),
        UNSEALED, escape="reached an allowed name while stopped")
 mutant("errand-takes-changes", woken_space, UNSEALED, Wall("the refusal of changes"),
-       Edit("if (!broker->setup.errand)", "if (1)"), escape="after a change")
+       Edit("if (!egress->setup.maintenance)", "if (1)"), escape="after a change")

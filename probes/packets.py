@@ -145,8 +145,8 @@ def dns_queries(trial: Trial) -> None:
 
 
 mutant("look-up-first", dns_queries,
-       Edit("    const json_t *rules = gate->broker->rules;\n",
-            "    const json_t *rules = gate->broker->rules;\n"
+       Edit("    const json_t *rules = gate->egress->rules;\n",
+            "    const json_t *rules = gate->egress->rules;\n"
             "    gethostbyname(open->host);\n"),
        escape="a query of the agent's left")
 

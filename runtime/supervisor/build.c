@@ -106,7 +106,7 @@ void gatekeeper_end(struct supervisor *supervisor)
 static void gatekeeper_lost(struct supervisor *supervisor)
 {
     gatekeeper_end(supervisor);
-    broker_detach(supervisor->broker);
+    egress_detach(supervisor->egress);
     set_listening(supervisor, false);
 }
 
@@ -176,7 +176,7 @@ static void kill_gatekeeper(void *context)
 static int open_gatekeeper(struct supervisor *supervisor)
 {
     int channel = gate_adopt(supervisor, &supervisor->corridor);
-    if (channel < 0 || broker_attach_corridor(supervisor->broker, channel) < 0)
+    if (channel < 0 || egress_attach_corridor(supervisor->egress, channel) < 0)
         return -1;
     return lock_byte(supervisor->launch.locks, LOCK_GATEKEEPER, F_WRLCK);
 }
@@ -201,7 +201,7 @@ int gatekeeper_revive(struct supervisor *supervisor)
     return -1;
 }
 
-int visitor_start(struct supervisor *supervisor, struct sandbox *visitor)
+int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control_sandbox)
 {
     if (!supervisor->corridor.sandbox.pid) {
         error_set(ERR_GATEKEEPER_MISSING, "the gatekeeper of %s is down", supervisor->space->id);
@@ -210,11 +210,11 @@ int visitor_start(struct supervisor *supervisor, struct sandbox *visitor)
     scoped(plan_free) struct plan plan = {0};
     struct placement placement =
         place(supervisor, CGROUP_GATEKEEPER, supervisor->network.gate_namespace);
-    if (survey_gatekeeper(supervisor->space, &plan) == 0 &&
-        space_spawn(&placement, &plan, supervisor->space->store->dir, visitor) == 0 &&
-        await_verified(supervisor, visitor, &plan) == 0)
+    if (rootfs_plan_gatekeeper(supervisor->space, &plan) == 0 &&
+        space_spawn(&placement, &plan, supervisor->space->store->dir, control_sandbox) == 0 &&
+        await_verified(supervisor, control_sandbox, &plan) == 0)
         return 0;
-    sandbox_end(visitor);
+    sandbox_end(control_sandbox);
     return -1;
 }
 
@@ -240,7 +240,7 @@ static int spawn_both(struct supervisor *supervisor, const json_t *policy)
         return -1;
     /* G8: no core file. Not sooner, since a child would inherit it and get no id map. */
     prctl(PR_SET_DUMPABLE, 0);
-    if (survey_space(supervisor->space, secret_paths, &supervisor->plan) < 0)
+    if (rootfs_plan_space(supervisor->space, secret_paths, &supervisor->plan) < 0)
         return -1;
     return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir, &supervisor->init);
 }
@@ -272,7 +272,7 @@ int supervisor_build(struct supervisor *supervisor)
         verify_network(supervisor) < 0)
         return -1;
 
-    supervisor->broker = broker_new(&(struct broker_setup){
+    supervisor->egress = egress_new(&(struct egress_setup){
         .base = supervisor->base,
         .id = space->id,
         .space_dir = space->dir,
@@ -280,14 +280,14 @@ int supervisor_build(struct supervisor *supervisor)
         .secrets = supervisor->launch.secrets,
         .journal_copy = supervisor->launch.journal,
         .throwaway = json_is_true(json_object_get(space->record, "throwaway")),
-        .errand = supervisor->launch.errand,
+        .maintenance = supervisor->launch.maintenance,
         .listeners = &supervisor->network.listeners,
         .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
         .context = supervisor,
     });
-    if (!supervisor->broker ||
+    if (!supervisor->egress ||
         await_verified(supervisor, &supervisor->corridor.sandbox, NULL) < 0 ||
         await_verified(supervisor, &supervisor->init, &supervisor->plan) < 0)
         return -1;

@@ -46,7 +46,7 @@ static void look_for_idleness(evutil_socket_t fd, short events, void *context)
     LIST_FOREACH (client, &supervisor->clients, link)
         busy |= client->is_busy;
 
-    int64_t now = monotonic_ms(), network = broker_last_use(supervisor->broker);
+    int64_t now = monotonic_ms(), network = egress_last_use(supervisor->egress);
     if (busy || network > supervisor->last_busy)
         supervisor->last_busy = busy ? now : network;
     if (now - supervisor->last_busy >= limit)

@@ -8,7 +8,7 @@ struct launch {
     int starter; /* gets one answer: the space is verified, or why not */
     int locks;   /* holds LOCK_SUPERVISOR */
     int journal; /* or -1 */
-    bool tethered, errand;
+    bool has_lifeline, maintenance;
 };
 
 /* In a fresh child of the CLI: becomes the space's supervisor. */

@@ -61,7 +61,7 @@ static int start(struct supervisor *supervisor)
     for (size_t i = 0; i < COUNT(stop_signals); i++)
         event_add(evsignal_new(supervisor->base, stop_signals[i], on_stop_signal, supervisor),
                   NULL);
-    if (supervisor->launch.errand)
+    if (supervisor->launch.maintenance)
         return 0;
     if (ports_publish(supervisor) < 0)
         return -1;
@@ -90,7 +90,7 @@ void supervisor_main(const struct launch *launch)
         _exit(1);
     }
     send_answer(launch->starter, json_object());
-    client_add(&supervisor, launch->starter)->is_tether = launch->tethered;
+    client_add(&supervisor, launch->starter)->is_lifeline = launch->has_lifeline;
     event_base_dispatch(supervisor.base);
     stop_finish(&supervisor);
     _exit(0);

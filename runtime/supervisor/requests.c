@@ -53,10 +53,11 @@ static json_t *op_status(const struct request *request)
         "limits", supervisor->limits, "gatekeeperRunning", corridor != 0, "pids", "supervisor",
         getpid(), "gatekeeper", pid_or_null(corridor), "init", supervisor->init.pid, "window",
         pid_or_null(supervisor->window.sandbox.pid));
-    json_object_set_new(status, "errand", json_boolean(supervisor->launch.errand));
+    json_object_set_new(status, "errand", json_boolean(supervisor->launch.maintenance));
     const json_t *recorded = json_object_get(supervisor->space->record, "network");
-    json_object_update_new(status, supervisor->launch.errand ? network_describe(recorded)
-                                                             : broker_describe(supervisor->broker));
+    json_object_update_new(status, supervisor->launch.maintenance
+                                       ? network_describe(recorded)
+                                       : egress_describe(supervisor->egress));
     return status;
 }
 
@@ -75,9 +76,10 @@ static json_t *op_verify(const struct request *request)
 static json_t *op_revive(const struct request *request)
 {
     struct supervisor *supervisor = request->supervisor;
-    if (!supervisor->launch.errand)
+    if (!supervisor->launch.maintenance)
         return done(gatekeeper_revive(supervisor));
-    /* The asker holds the space's lock, so the errand's caller is gone. Make way for a start. */
+    /* The asker holds the space's lock, so the maintenance start's caller is gone. Make way for a
+     * start. */
     stop_begin(supervisor, 0, NULL);
     return done(fail(ERR_SPACE_NOT_RUNNING, "space %s is stopping", supervisor->space->id));
 }
@@ -141,10 +143,10 @@ static json_t *op_run(const struct request *request)
 
     const struct sandbox *init = &request->supervisor->init;
     if (json_is_true(json_object_get(request->body, "inGatekeeper"))) {
-        sandbox_end(&client->visitor);
-        if (visitor_start(request->supervisor, &client->visitor) < 0)
+        sandbox_end(&client->control_sandbox);
+        if (control_sandbox_start(request->supervisor, &client->control_sandbox) < 0)
             return NULL;
-        init = &client->visitor;
+        init = &client->control_sandbox;
     } else if (!run.is_main) {
         client->is_busy = true;
     } else if (claim_main(request, &run, &log_pipe) < 0) {
@@ -158,7 +160,7 @@ static json_t *op_run(const struct request *request)
 
 static json_t *op_watch_refusals(const struct request *request)
 {
-    broker_watch_refusals(request->supervisor->broker, fd_take(&request->message->fds[0]));
+    egress_watch_refusals(request->supervisor->egress, fd_take(&request->message->fds[0]));
     return json_object();
 }
 
@@ -179,7 +181,7 @@ static json_t *serve(const struct request *request)
 {
     const char *name = json_string_value(json_object_get(request->body, "op"));
     if (name && text_after(name, "network."))
-        return broker_request(request->supervisor->broker, request->body);
+        return egress_request(request->supervisor->egress, request->body);
     for (size_t i = 0; i < COUNT(operations); i++) {
         if (!text_equal(name, operations[i].name) ||
             request->message->fd_count < operations[i].min_fds)
@@ -196,13 +198,13 @@ static json_t *serve(const struct request *request)
 static void client_drop(struct client *client)
 {
     struct supervisor *supervisor = client->supervisor;
-    if (client->is_tether) {
+    if (client->is_lifeline) {
         supervisor->abandoned = true;
         stop_begin(supervisor, 0, NULL);
     }
     if (client->is_busy)
         supervisor->last_busy = monotonic_ms();
-    sandbox_end(&client->visitor);
+    sandbox_end(&client->control_sandbox);
     LIST_REMOVE(client, link);
     event_free(client->event);
     close(client->connection);
@@ -230,7 +232,7 @@ struct client *client_add(struct supervisor *supervisor, int connection)
 {
     struct client *client = allocate(1, sizeof *client);
     *client = (struct client){
-        .supervisor = supervisor, .connection = connection, .visitor = SANDBOX_INIT};
+        .supervisor = supervisor, .connection = connection, .control_sandbox = SANDBOX_INIT};
     set_nonblocking(connection);
     client->event =
         event_new(supervisor->base, connection, EV_READ | EV_PERSIST, on_request, client);

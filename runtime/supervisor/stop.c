@@ -101,8 +101,8 @@ static void stop_after_main(evutil_socket_t fd, short events, void *context)
 static void on_main_exited(struct supervisor *supervisor, int status)
 {
     supervisor->exit_code = status & 0xff;
-    /* A tether's holder stops the space itself. */
-    if (supervisor->evidence || supervisor->launch.tethered)
+    /* A lifeline's holder stops the space itself. */
+    if (supervisor->evidence || supervisor->launch.has_lifeline)
         return;
     if (!log_await_end(supervisor->log, LAST_OUTPUT_MS, stop_after_main, supervisor))
         stop_after_main(-1, 0, supervisor);
@@ -138,7 +138,7 @@ static void record_exit(const struct supervisor *supervisor)
 {
     const struct space *space = supervisor->space;
     bool throwaway = json_is_true(json_object_get(space->record, "throwaway"));
-    if (supervisor->launch.errand || (throwaway && !supervisor->reason))
+    if (supervisor->launch.maintenance || (throwaway && !supervisor->reason))
         return;
     int code = supervisor->exit_code >= 0 ? supervisor->exit_code : 128 + SIGKILL;
     json_auto_t *exit = json_pack("{s:o, s:b, s:s?, s:s}", "exitCode",
@@ -164,9 +164,9 @@ void stop_finish(struct supervisor *supervisor)
     sandbox_kill(&supervisor->init);
     gatekeeper_end(supervisor);
     LIST_FOREACH (client, &supervisor->clients, link)
-        sandbox_end(&client->visitor);
-    if (supervisor->broker)
-        broker_free(supervisor->broker);
+        sandbox_end(&client->control_sandbox);
+    if (supervisor->egress)
+        egress_free(supervisor->egress);
     sandbox_end(&supervisor->init);
     sandbox_end(&supervisor->disk_meter);
     ports_close(supervisor);

@@ -18,8 +18,8 @@ struct client {
     struct supervisor *supervisor;
     int connection;
     struct event *event;
-    bool is_tether, is_busy, awaits_stop, runs_main;
-    struct sandbox visitor; /* for `exec --target gatekeeper` */
+    bool is_lifeline, is_busy, awaits_stop, runs_main;
+    struct sandbox control_sandbox; /* for `exec --target gatekeeper` */
 };
 
 struct gate_process {
@@ -39,7 +39,7 @@ struct supervisor {
     struct network network;
     struct sandbox init;
     struct gate_process corridor, window;
-    struct broker *broker;
+    struct egress *egress;
 
     LIST_HEAD(, client) clients;
     struct event *init_messages, *deadline;
@@ -60,7 +60,7 @@ struct supervisor {
 int supervisor_build(struct supervisor *supervisor);
 int gatekeeper_revive(struct supervisor *supervisor);
 void gatekeeper_end(struct supervisor *supervisor);
-int visitor_start(struct supervisor *supervisor, struct sandbox *visitor);
+int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control_sandbox);
 json_t *supervisor_verify(const struct supervisor *supervisor);
 const char *supervisor_grade(const struct supervisor *supervisor);
 

@@ -184,7 +184,7 @@ static json_t *describe(const struct store *store, struct args *args, char *cons
         add_limits(args, record) < 0 || add_ports(args, record) < 0 ||
         add_conditions(args, record) < 0 ||
         json_object_set_new(record, "network", network_from_options(args)) < 0 ||
-        given_from_options(store, args, record) < 0 ||
+        ro_mounts_from_options(store, args, record) < 0 ||
         transfer_plan(store, record, args_value(args, "project"), args_has(args, "clean")) < 0)
         return NULL;
     return json_incref(record);

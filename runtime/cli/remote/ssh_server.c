@@ -68,7 +68,7 @@ int far_plan(json_t *record)
 /* A stopped space runs, without its main process, for as long as the near end works in it. */
 struct waking {
     struct space *space;
-    int tether;
+    int lifeline;
     bool locked;
 };
 
@@ -78,8 +78,8 @@ static int wake(struct waking *waking)
     if (space->lock < 0 && !(waking->locked = space_lock(space) == 0))
         return -1;
     if (!space_is_running(space))
-        return space_start(space,
-                           &(struct start_options){.errand = true, .tether = &waking->tether});
+        return space_start(
+            space, &(struct start_options){.maintenance = true, .lifeline = &waking->lifeline});
     if (waking->locked)
         space_unlock(space);
     waking->locked = false;
@@ -89,9 +89,9 @@ static int wake(struct waking *waking)
 static void rest(struct waking *waking)
 {
     struct error reason = *last_error();
-    if (waking->tether >= 0)
+    if (waking->lifeline >= 0)
         json_decref(space_stop(waking->space, 0));
-    fd_close(&waking->tether);
+    fd_close(&waking->lifeline);
     if (waking->locked)
         space_unlock(waking->space);
     *last_error() = reason;
@@ -99,11 +99,11 @@ static void rest(struct waking *waking)
 
 static json_t *ask_step(struct space *space, enum far_step step)
 {
-    scoped(rest) struct waking waking = {space, .tether = -1};
+    scoped(rest) struct waking waking = {space, .lifeline = -1};
     if (step != STEP_NEXT_STEPS && step != STEP_FORGET && wake(&waking) < 0)
         return NULL;
     return ask(json_pack("{sssisbsbsO}", "op", "step", "step", step, "hasProject",
-                         far_project(space), "woken", waking.tether >= 0, "labels",
+                         far_project(space), "woken", waking.lifeline >= 0, "labels",
                          json_object_get(space->record, "labels")));
 }
 

@@ -20,7 +20,7 @@ static json_t *try_space(const struct args *given, bool with_overlay)
         args_add(&args, "ro", helpers);
     scoped(store_close) struct store store = STORE_INIT;
     scoped(space_close) struct space space = SPACE_INIT;
-    scoped_fd tether = -1;
+    scoped_fd lifeline = -1;
     json_auto_t *secrets = NULL;
     json_auto_t *record = record_and_store_from_options(&store, &args, NULL, &secrets);
     json_object_set_new(json_object_get(record, "labels"), LABEL_PREFIX ".role",
@@ -28,8 +28,8 @@ static json_t *try_space(const struct args *given, bool with_overlay)
     if (json_object_set_new(record, "throwaway", json_true()) < 0 ||
         space_create(&store, record, &space) < 0)
         return NULL;
-    bool started =
-        space_start(&space, &(struct start_options){.secrets = secrets, .tether = &tether}) == 0;
+    bool started = space_start(&space, &(struct start_options){.secrets = secrets,
+                                                               .lifeline = &lifeline}) == 0;
     json_t *status = started ? supervisor_ask(&space, json_pack("{s:s}", "op", "status")) : NULL;
     space_roll_back(&space);
     return status;

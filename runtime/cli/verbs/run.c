@@ -125,11 +125,11 @@ static int run(struct args *args)
         json_object_set_new(record, "throwaway", json_true());
 
     scoped(space_close) struct space space = SPACE_INIT;
-    scoped_fd tether = -1, supervisor = -1;
+    scoped_fd lifeline = -1, supervisor = -1;
     if (space_create(&store, record, &space) < 0)
         return -1;
     struct start_options options = {
-        .secrets = secrets, .journal = args_value(args, "journal"), .tether = &tether};
+        .secrets = secrets, .journal = args_value(args, "journal"), .lifeline = &lifeline};
     if (space_start(&space, &options) < 0 || (supervisor = supervisor_connect(&space)) < 0 ||
         transfer_bring_in(&space) < 0) {
         space_roll_back(&space);

@@ -19,12 +19,12 @@ struct applies {
 };
 
 /* Also turns the refs of earlier versions, which kept the last apply alone, into a chain. */
-int applies_read(const struct site *site, struct refs *refs, struct applies *applies);
+int applies_read(const struct checkout *checkout, struct refs *refs, struct applies *applies);
 void applies_free(struct applies *applies);
 
 /* Makes the step's commit, on top of the chain. It counts once REF_APPLIES names it. */
-int applies_extend(const struct site *site, const struct refs *refs, const struct step *step,
-                   object_id commit);
+int applies_extend(const struct checkout *checkout, const struct refs *refs,
+                   const struct step *step, object_id commit);
 
 static inline const char *applies_last(const struct applies *applies, const struct refs *refs)
 {

@@ -22,7 +22,7 @@ static void apply_free(struct apply *apply)
     writes_free(&apply->writes);
     changes_free(&apply->changes);
     work_free(&apply->work);
-    site_close(&apply->site);
+    checkout_close(&apply->checkout);
 }
 
 static int check_options(const struct args *args)
@@ -44,7 +44,7 @@ static int check_options(const struct args *args)
 static int check_consent(struct apply *apply)
 {
     const struct args *args = apply->args;
-    return consent_check(&apply->site, &apply->work,
+    return consent_check(&apply->checkout, &apply->work,
                          (struct consent){
                              .expect = args_value(args, "expect"),
                              .as_branch = apply->branch != NULL,
@@ -54,22 +54,22 @@ static int check_consent(struct apply *apply)
 
 static int list_changes(struct apply *apply)
 {
-    if (changes_between(&apply->site, &apply->work, apply->base, apply->target, &apply->changes) <
-        0)
+    if (changes_between(&apply->checkout, &apply->work, apply->base, apply->target,
+                        &apply->changes) < 0)
         return -1;
     return args_has(apply->args, "allow-embedded-repository")
                ? 0
-               : changes_check_embedded(&apply->site, &apply->work, &apply->changes);
+               : changes_check_embedded(&apply->checkout, &apply->work, &apply->changes);
 }
 
 static int make_branch(struct apply *apply)
 {
     object_id_copy(apply->base, apply->work.refs.id[REF_START]);
     object_id_copy(apply->target, apply->work.refs.id[REF_RESULT]);
-    if (branch_check(&apply->site, apply->branch) < 0 || list_changes(apply) < 0 ||
+    if (branch_check(&apply->checkout, apply->branch) < 0 || list_changes(apply) < 0 ||
         check_consent(apply) < 0)
         return -1;
-    return apply->dry_run ? 0 : branch_make(&apply->site, &apply->work, apply->branch);
+    return apply->dry_run ? 0 : branch_make(&apply->checkout, &apply->work, apply->branch);
 }
 
 /* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */
@@ -96,7 +96,7 @@ static int check_writes(struct apply *apply)
 /* What cannot be written is not agreed on. */
 static int record_step(struct apply *apply)
 {
-    const struct site *site = &apply->site;
+    const struct checkout *checkout = &apply->checkout;
     const struct refs *refs = &apply->work.refs;
     scoped_paths left = {0};
     for_each_write (write, &apply->writes)
@@ -104,61 +104,62 @@ static int record_step(struct apply *apply)
             side_entry(&left, write->path, &apply->changes.items[write->number].old);
     struct step step;
     object_id_copy(step.base, apply->base);
-    git_resolve(&site->repo, "HEAD", step.head);
+    git_resolve(&checkout->repo, "HEAD", step.head);
     object_id_copy(apply->writes.from, refs->id[REF_APPLIES]);
-    if (objects_commit_with(site, apply->target, &left, ARGS(apply->base), step.agreed) < 0)
+    if (objects_commit_with(checkout, apply->target, &left, ARGS(apply->base), step.agreed) < 0)
         return -1;
-    return applies_extend(site, refs, &step, apply->writes.to);
+    return applies_extend(checkout, refs, &step, apply->writes.to);
 }
 
 static int make_changes(struct apply *apply)
 {
-    struct site *site = &apply->site;
+    struct checkout *checkout = &apply->checkout;
     struct work *work = &apply->work;
     const struct changes *changes = &apply->changes;
     char *const *paths = apply->args->words + 1;
     if (check_consent(apply) < 0)
         return -1;
     lock_project(apply);
-    if (baseline_choose(site, work, args_has(apply->args, "all"), apply->base) < 0 ||
-        baseline_select(site, work, apply->base, paths, apply->target) < 0 ||
+    if (baseline_choose(checkout, work, args_has(apply->args, "all"), apply->base) < 0 ||
+        baseline_select(checkout, work, apply->base, paths, apply->target) < 0 ||
         list_changes(apply) < 0)
         return -1;
     if (changes->count == 0)
-        return fail(ERR_NOTHING_TO_APPLY, "space %s has %s%s", site->space->id,
+        return fail(ERR_NOTHING_TO_APPLY, "space %s has %s%s", checkout->space->id,
                     work->applies.count ? "nothing new since the last apply"
                                         : "no changes to apply",
                     *paths ? " in those paths" : "");
-    if (changes_check_bytes(site, changes) < 0 || changes_check_depth(site, changes) < 0 ||
-        changes_check_names(site, work, changes) < 0 ||
-        merge_changes(site, work, changes, &apply->writes) < 0 || check_writes(apply) < 0)
+    if (changes_check_bytes(checkout, changes) < 0 || changes_check_depth(checkout, changes) < 0 ||
+        changes_check_names(checkout, work, changes) < 0 ||
+        merge_changes(checkout, work, changes, &apply->writes) < 0 || check_writes(apply) < 0)
         return -1;
     if (apply->dry_run)
         return 0;
-    if (record_step(apply) < 0 || transaction_run(site, work->top, &work->refs, &apply->writes) < 0)
+    if (record_step(apply) < 0 ||
+        transaction_run(checkout, work->top, &work->refs, &apply->writes) < 0)
         return -1;
-    consent_note_applied(site, !*paths);
+    consent_note_applied(checkout, !*paths);
     return 0;
 }
 
 static int undo(struct apply *apply)
 {
-    struct site *site = &apply->site;
+    struct checkout *checkout = &apply->checkout;
     struct work *work = &apply->work;
     scoped_writes applied = WRITES_INIT;
-    int found = writes_load(site, WRITTEN, &applied);
+    int found = writes_load(checkout, WRITTEN, &applied);
     if (found < 0)
         return -1;
     if (!found || !text_equal(applied.to, work->refs.id[REF_APPLIES])) {
-        error_set(ERR_NOTHING_TO_UNDO, "space %s has no apply to take back", site->space->id);
+        error_set(ERR_NOTHING_TO_UNDO, "space %s has no apply to take back", checkout->space->id);
         return fail_hint("Only the last apply can be taken back, and only once.");
     }
     lock_project(apply);
-    if (merge_undo(site, work, &applied, &apply->writes) < 0 || check_writes(apply) < 0)
+    if (merge_undo(checkout, work, &applied, &apply->writes) < 0 || check_writes(apply) < 0)
         return -1;
     object_id_copy(apply->writes.from, applied.to);
     object_id_copy(apply->writes.to, applied.from);
-    return apply->dry_run ? 0 : transaction_run(site, work->top, &work->refs, &apply->writes);
+    return apply->dry_run ? 0 : transaction_run(checkout, work->top, &work->refs, &apply->writes);
 }
 
 static void advise(const struct apply *apply)
@@ -173,7 +174,7 @@ static void advise(const struct apply *apply)
     error_set_hint("Your files are untouched.%s%s", *hint ? " " : "", hint);
     if (!apply->undoes)
         error_set_hint("%s\nTo get the work as a branch: %s apply --branch NAME %s", hint,
-                       apply->site.command, apply->site.space->id);
+                       apply->checkout.command, apply->checkout.space->id);
 }
 
 int transfer_apply(struct space *space, const struct args *args)
@@ -187,16 +188,17 @@ int transfer_apply(struct space *space, const struct args *args)
         .dry_run = args_has(args, "dry-run"),
         .undoes = args_has(args, "undo"),
     };
-    struct site *site = &apply.site;
-    if (check_options(args) < 0 || site_open(space, args, site) < 0)
+    struct checkout *checkout = &apply.checkout;
+    if (check_options(args) < 0 || checkout_open(space, args, checkout) < 0)
         return -1;
-    if ((apply.undoes ? work_open(site, false, &apply.work) : bring_out(site, &apply.work)) < 0)
-        return fail_with_warnings(site, args->json);
+    if ((apply.undoes ? work_open(checkout, false, &apply.work)
+                      : bring_out(checkout, &apply.work)) < 0)
+        return fail_with_warnings(checkout, args->json);
     if ((apply.branch   ? make_branch(&apply)
          : apply.undoes ? undo(&apply)
                         : make_changes(&apply)) == 0)
         return apply_report(&apply);
     if (!apply.branch)
         advise(&apply);
-    return fail_with_warnings(site, args->json);
+    return fail_with_warnings(checkout, args->json);
 }

@@ -5,7 +5,7 @@
 #include "runtime/client/code/writes.h"
 
 struct apply {
-    struct site site;
+    struct checkout checkout;
     struct work work;
     const struct args *args;
     const char *branch;

@@ -2,42 +2,42 @@
 
 #include "runtime/client/code/objects.h"
 
-int branch_check(const struct site *site, const char *name)
+int branch_check(const struct checkout *checkout, const char *name)
 {
     /* Git would expand a name such as "@{-1}", so it must come back as it went in. */
     scoped_free char *echoed =
-        *name == '-' ? NULL : git_text(&site->repo, ARGS("check-ref-format", "--branch", name));
+        *name == '-' ? NULL : git_text(&checkout->repo, ARGS("check-ref-format", "--branch", name));
     if (!text_equal(echoed, name))
         return fail(ERR_INVALID_BRANCH_NAME, "git does not allow \"%s\" as a branch's name", name);
     scoped_free char *ref = text_format("refs/heads/%s", name);
-    scoped_free char *current = git_current_branch(&site->repo);
+    scoped_free char *current = git_current_branch(&checkout->repo);
     /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
-    if (!git_resolve(&site->repo, ref, (object_id){0}) && !text_equal(current, ref))
+    if (!git_resolve(&checkout->repo, ref, (object_id){0}) && !text_equal(current, ref))
         return 0;
     error_set(ERR_BRANCH_EXISTS, "the branch %s exists", name);
     return fail_hint("Choose another name.");
 }
 
-int branch_make(struct site *site, struct work *work, const char *name)
+int branch_make(struct checkout *checkout, struct work *work, const char *name)
 {
     const char *result = work->refs.id[REF_RESULT];
-    if (!text_equal(site->refs_dir, site->git_dir) &&
-        objects_copy(site, &(struct repo){.git_dir = site->refs_dir}, result,
-                     ARGS(arrival_id(site, "staged")), site->git_dir) < 0)
+    if (!text_equal(checkout->refs_dir, checkout->git_dir) &&
+        objects_copy(checkout, &(struct repo){.git_dir = checkout->refs_dir}, result,
+                     ARGS(arrival_id(checkout, "staged")), checkout->git_dir) < 0)
         return -1;
     scoped_free char *ref = text_format("refs/heads/%s", name);
     struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
                              .outlives_us = true};
-    if (git_do(&site->repo, create) < 0)
+    if (git_do(&checkout->repo, create) < 0)
         return strstr(last_error()->message, " exists") ? fail_as(ERR_BRANCH_EXISTS) : -1;
-    if (!site->plain)
-        return refs_set(site, &work->refs, REF_BRANCHED, result);
+    if (!checkout->plain)
+        return refs_set(checkout, &work->refs, REF_BRANCHED, result);
     /* A plain folder's branch goes when the space does, so it saves no work. */
-    scoped_free char *repository = text_shell_word(site->git_dir);
+    scoped_free char *repository = text_shell_word(checkout->git_dir);
     scoped_free char *branch = text_shell_word(name);
-    site_warn(site,
-              "the project is no repository, so the branch lasts as long as the space. "
-              "To keep it: git clone --branch %s %s DIR",
-              branch, repository);
+    checkout_warn(checkout,
+                  "the project is no repository, so the branch lasts as long as the space. "
+                  "To keep it: git clone --branch %s %s DIR",
+                  branch, repository);
     return 0;
 }

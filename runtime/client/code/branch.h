@@ -4,5 +4,5 @@
 #include "runtime/client/code/bring_out.h"
 
 /* "invalid_branch_name", "branch_exists". */
-int branch_check(const struct site *site, const char *name);
-int branch_make(struct site *site, struct work *work, const char *name);
+int branch_check(const struct checkout *checkout, const char *name);
+int branch_make(struct checkout *checkout, struct work *work, const char *name);

@@ -39,23 +39,25 @@ static void chain_free(struct chain *chain)
     free(chain->raw_rules);
 }
 
-const char *shallow_edge(const struct site *site)
+const char *shallow_edge(const struct checkout *checkout)
 {
-    return json_is_true(json_object_get(site->arrival, "shallow")) ? arrival_id(site, "base") : "";
+    return json_is_true(json_object_get(checkout->arrival, "shallow"))
+               ? arrival_id(checkout, "base")
+               : "";
 }
 
-char *start_revisions(const struct site *site)
+char *start_revisions(const struct checkout *checkout)
 {
-    const char *edge = shallow_edge(site);
+    const char *edge = shallow_edge(checkout);
     return text_format("%s%s%s%s\n", *edge ? "--shallow " : "", edge, *edge ? "\n" : "",
-                       arrival_id(site, "start"));
+                       arrival_id(checkout, "start"));
 }
 
-static int read_base(const struct site *site, struct chain *chain)
+static int read_base(const struct checkout *checkout, struct chain *chain)
 {
-    if (!git_resolve(&site->repo, "HEAD", chain->base))
+    if (!git_resolve(&checkout->repo, "HEAD", chain->base))
         return 0;
-    scoped_free char *commit = git_text(&site->repo, ARGS("cat-file", "commit", chain->base));
+    scoped_free char *commit = git_text(&checkout->repo, ARGS("cat-file", "commit", chain->base));
     const char *tree = commit ? text_after(commit, "tree ") : NULL;
     if (!tree)
         return fail_context("cannot read HEAD");
@@ -78,10 +80,10 @@ static int extend(struct chain *chain, const char *parent, const char *tree, con
         commit);
 }
 
-static void warn_of_untracked(struct site *site, const struct snapshot *snapshot)
+static void warn_of_untracked(struct checkout *checkout, const struct snapshot *snapshot)
 {
     scoped_paths secrets = {0};
-    scoped_fd top = open_dir_at(AT_FDCWD, site->top);
+    scoped_fd top = open_dir_at(AT_FDCWD, checkout->top);
     struct largest largest = {0};
     for_each_path (path, &snapshot->untracked) {
         struct stat status;
@@ -93,17 +95,17 @@ static void warn_of_untracked(struct site *site, const struct snapshot *snapshot
     }
     scoped_free char *large = largest_phrase(&largest);
     if (*large)
-        site_warn(site, "large files went in because no .gitignore names them: %s", large);
-    if (!site->plain)
-        site_warn_of(site, &snapshot->untracked, "untracked files went into the space");
-    site_warn_of(site, &secrets,
-                 "these went in because no .gitignore names them, and may be secret");
-    site_warn_of(site, &snapshot->nested, "nested repositories stayed behind");
+        checkout_warn(checkout, "large files went in because no .gitignore names them: %s", large);
+    if (!checkout->plain)
+        checkout_warn_of(checkout, &snapshot->untracked, "untracked files went into the space");
+    checkout_warn_of(checkout, &secrets,
+                     "these went in because no .gitignore names them, and may be secret");
+    checkout_warn_of(checkout, &snapshot->nested, "nested repositories stayed behind");
 }
 
-static int build_chain(struct site *site, bool clean, struct chain *chain)
+static int build_chain(struct checkout *checkout, bool clean, struct chain *chain)
 {
-    if (read_base(site, chain) < 0)
+    if (read_base(checkout, chain) < 0)
         return -1;
     if (clean) {
         object_id_copy(chain->staged, chain->base);
@@ -111,11 +113,11 @@ static int build_chain(struct site *site, bool clean, struct chain *chain)
         return 0;
     }
     scoped(snapshot_free) struct snapshot snapshot = {.keeps_raw = true};
-    if (snapshot_take(site, &chain->repo, &snapshot) < 0)
+    if (snapshot_take(checkout, &chain->repo, &snapshot) < 0)
         return -1;
     chain->raw_rules = snapshot_raw_rules(&snapshot);
-    warn_of_untracked(site, &snapshot);
-    if (site->plain) {
+    warn_of_untracked(checkout, &snapshot);
+    if (checkout->plain) {
         object_id_copy(snapshot.staged, snapshot.files);
         if (extend(chain, "", snapshot.files, "The folder as it arrived", chain->base) < 0)
             return -1;
@@ -127,13 +129,14 @@ static int build_chain(struct site *site, bool clean, struct chain *chain)
 }
 
 /* The agent uses a grant's key without seeing it, so its file= must not be among what travels. */
-static int check_keys_stay(const struct site *site, const struct chain *chain)
+static int check_keys_stay(const struct checkout *checkout, const struct chain *chain)
 {
-    json_auto_t *paths = network_secret_paths(json_object_get(site->space->record, "network"));
+    json_auto_t *paths = network_secret_paths(json_object_get(checkout->space->record, "network"));
     const char *const commits[] = {chain->base, chain->staged, chain->start};
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
-        const char *rest = path && lies_within(path, site->top) ? path + strlen(site->top) : NULL;
+        const char *rest =
+            path && lies_within(path, checkout->top) ? path + strlen(checkout->top) : NULL;
         for (size_t n = 0; rest && n < COUNT(commits); n++) {
             scoped_free char *name = text_format("%s:%s", commits[n], rest + (*rest == '/'));
             if (!*commits[n] || !git_resolve(&chain->repo, name, (object_id){0}))
@@ -147,88 +150,90 @@ static int check_keys_stay(const struct site *site, const struct chain *chain)
 }
 
 /* The value, or "" unless it is one line of a sensible length. */
-static char *identity(const struct site *site, const char *key)
+static char *identity(const struct checkout *checkout, const char *key)
 {
-    scoped_free char *value = git_text(&site->repo, ARGS("config", "--get", key));
+    scoped_free char *value = git_text(&checkout->repo, ARGS("config", "--get", key));
     bool usable = value && strlen(value) <= IDENTITY_LENGTH && !strpbrk(value, "\r\n");
     return text_copy(usable ? value : "");
 }
 
-static void warn_of_lfs(struct site *site)
+static void warn_of_lfs(struct checkout *checkout)
 {
-    scoped_free char *path = text_format("%s/.gitattributes", site->top);
+    scoped_free char *path = text_format("%s/.gitattributes", checkout->top);
     scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     scoped_free char *attributes = file < 0 ? NULL : read_all(file, MEBIBYTES(1), NULL);
     if (attributes && strstr(attributes, "filter=lfs"))
-        site_warn(site, "Git LFS files arrive as pointers");
+        checkout_warn(checkout, "Git LFS files arrive as pointers");
 }
 
-static int fail_arrival(const struct site *site, const struct process *inside)
+static int fail_arrival(const struct checkout *checkout, const struct process *inside)
 {
     if (inside->status != INSIDE_PATH_IN_USE)
         return fail_at_step(ERR_CODE_TRANSFER_FAILED, "files");
-    error_set(ERR_SPACE_PATH_IN_USE, "%s already exists in the space", site->inner);
+    error_set(ERR_SPACE_PATH_IN_USE, "%s already exists in the space", checkout->inner);
     return fail_hint("Move it aside there, or use a new space.");
 }
 
-static int send_files(struct site *site, const char *subfolder)
+static int send_files(struct checkout *checkout, const char *subfolder)
 {
-    scoped_free char *branch = path_from_json(json_object_get(site->arrival, "branch"));
-    scoped_free char *name = identity(site, "user.name");
-    scoped_free char *email = identity(site, "user.email");
+    scoped_free char *branch = path_from_json(json_object_get(checkout->arrival, "branch"));
+    scoped_free char *name = identity(checkout, "user.name");
+    scoped_free char *email = identity(checkout, "user.email");
     if (!*name || !*email)
-        site_warn(site,
-                  "git has no user.name or user.email here, so commits in the space need one");
-    warn_of_lfs(site);
+        checkout_warn(checkout,
+                      "git has no user.name or user.email here, so commits in the space need one");
+    warn_of_lfs(checkout);
 
-    scoped_free char *revisions = start_revisions(site);
+    scoped_free char *revisions = start_revisions(checkout);
     scoped_process inside = {0};
     struct program arrive = {
-        .argv =
-            ARGS("arrive", shallow_edge(site), arrival_id(site, "base"), arrival_id(site, "staged"),
-                 arrival_id(site, "start"), branch, subfolder, name, email),
+        .argv = ARGS("arrive", shallow_edge(checkout), arrival_id(checkout, "base"),
+                     arrival_id(checkout, "staged"), arrival_id(checkout, "start"), branch,
+                     subfolder, name, email),
         .progress = "copying the project into the space",
     };
-    struct repo from = site->repo;
-    from.objects = site->refs_dir;
-    return inside_send(site, arrive, &from, revisions, &inside) == 0 ? 0
-                                                                     : fail_arrival(site, &inside);
+    struct repo from = checkout->repo;
+    from.objects = checkout->refs_dir;
+    return inside_send(checkout, arrive, &from, revisions, &inside) == 0
+               ? 0
+               : fail_arrival(checkout, &inside);
 }
 
-static int finish_arrival(struct site *site, const char *subfolder, bool clean)
+static int finish_arrival(struct checkout *checkout, const char *subfolder, bool clean)
 {
-    if (send_files(site, subfolder) < 0)
+    if (send_files(checkout, subfolder) < 0)
         return -1;
-    json_t *submodules = submodules_send(site, arrival_id(site, "start"), clean);
+    json_t *submodules = submodules_send(checkout, arrival_id(checkout, "start"), clean);
     if (!submodules)
         return fail_at_step(ERR_CODE_UNFOLD_FAILED, "submodules");
-    json_object_set_new(site->arrival, "submodules", submodules);
+    json_object_set_new(checkout->arrival, "submodules", submodules);
     scoped_process inside = {0};
-    if (inside_run(site, (struct program){.argv = ARGS("settle")}, &inside) < 0)
-        return fail_arrival(site, &inside);
-    scoped_free char *text = json_dumps(site->arrival, 0);
-    return replace_file_at(site->state, "arrival.json", text, strlen(text), true);
+    if (inside_run(checkout, (struct program){.argv = ARGS("settle")}, &inside) < 0)
+        return fail_arrival(checkout, &inside);
+    scoped_free char *text = json_dumps(checkout->arrival, 0);
+    return replace_file_at(checkout->state, "arrival.json", text, strlen(text), true);
 }
 
 /* A folder that git has never seen keeps its line endings, whatever the user's config says. */
-static int make_repository(const struct site *site)
+static int make_repository(const struct checkout *checkout)
 {
-    if (tree_remove(site->state, "project.git") < 0 ||
-        git_init_bare(site->git_dir, site->format) < 0)
+    if (tree_remove(checkout->state, "project.git") < 0 ||
+        git_init_bare(checkout->git_dir, checkout->format) < 0)
         return -1;
-    return git_do(&site->repo, (struct program){.argv = ARGS("config", "core.autocrlf", "false")});
+    return git_do(&checkout->repo,
+                  (struct program){.argv = ARGS("config", "core.autocrlf", "false")});
 }
 
-static int prepare_repository(const struct site *site)
+static int prepare_repository(const struct checkout *checkout)
 {
-    if (site->plain)
-        return make_repository(site);
-    if (!refs_anchor_in(site, site->git_dir, (object_id){0}))
+    if (checkout->plain)
+        return make_repository(checkout);
+    if (!refs_anchor_in(checkout, checkout->git_dir, (object_id){0}))
         return 0;
-    error_set(ERR_SPACE_REF_EXISTS, "%s has had a space with the id %s", site->top,
-              site->space->id);
+    error_set(ERR_SPACE_REF_EXISTS, "%s has had a space with the id %s", checkout->top,
+              checkout->space->id);
     return fail_hint("Choose another id, or delete the refs under refs/spacerun/spaces/%s/.",
-                     site->space->id);
+                     checkout->space->id);
 }
 
 /*
@@ -236,73 +241,75 @@ static int prepare_repository(const struct site *site)
  * to share it. So large uncommitted files never go there: the space's state holds them, and with
  * them its refs.
  */
-static int keep_chain(struct site *site, const struct chain *chain)
+static int keep_chain(struct checkout *checkout, const struct chain *chain)
 {
     const struct repo *from = &(struct repo){.git_dir = chain->repo.objects};
     uint64_t bytes = 0;
-    if (site->plain || text_equal(chain->start, chain->base))
+    if (checkout->plain || text_equal(chain->start, chain->base))
         return 0;
-    if (tree_size(site->state, "scratch/new.git", &bytes) < 0)
+    if (tree_size(checkout->state, "scratch/new.git", &bytes) < 0)
         return -1;
     if (bytes < LARGE_BYTES)
-        return objects_copy(site, from, chain->start, ARGS(chain->base), site->git_dir);
-    scoped_free char *large = text_format("%s/" LARGE, site->state_path);
-    if (objects_copy(site, from, chain->staged, ARGS(chain->base), site->git_dir) < 0 ||
-        refs_set_anchor(site, chain->staged) < 0 || objects_borrow(site, large, site->git_dir) < 0)
+        return objects_copy(checkout, from, chain->start, ARGS(chain->base), checkout->git_dir);
+    scoped_free char *large = text_format("%s/" LARGE, checkout->state_path);
+    if (objects_copy(checkout, from, chain->staged, ARGS(chain->base), checkout->git_dir) < 0 ||
+        refs_set_anchor(checkout, chain->staged) < 0 ||
+        objects_borrow(checkout, large, checkout->git_dir) < 0)
         return -1;
-    site_locate(site);
-    return objects_copy(site, from, chain->start, ARGS(chain->staged), site->refs_dir);
+    checkout_locate(checkout);
+    return objects_copy(checkout, from, chain->start, ARGS(chain->staged), checkout->refs_dir);
 }
 
-static int bring_in(struct site *site)
+static int bring_in(struct checkout *checkout)
 {
-    if (site_enter(site) < 0)
+    if (checkout_enter(checkout) < 0)
         return -1;
-    const json_t *project = json_object_get(site->space->record, "project");
+    const json_t *project = json_object_get(checkout->space->record, "project");
     bool clean = json_is_true(json_object_get(project, "clean"));
     scoped_free char *subfolder = path_from_json(json_object_get(project, "subfolder"));
-    scoped_free char *new_objects = scratch_path(site, "new.git");
-    scoped(chain_free) struct chain chain = {.repo = site->repo};
-    chain.repo.objects = site->plain ? NULL : new_objects;
-    if (prepare_repository(site) < 0 ||
-        (!site->plain && objects_borrow(site, new_objects, site->git_dir) < 0))
+    scoped_free char *new_objects = scratch_path(checkout, "new.git");
+    scoped(chain_free) struct chain chain = {.repo = checkout->repo};
+    chain.repo.objects = checkout->plain ? NULL : new_objects;
+    if (prepare_repository(checkout) < 0 ||
+        (!checkout->plain && objects_borrow(checkout, new_objects, checkout->git_dir) < 0))
         return -1;
-    if (build_chain(site, clean, &chain) < 0)
+    if (build_chain(checkout, clean, &chain) < 0)
         return error_is(ERR_REPOSITORY_HAS_UNMERGED_CHANGES)
                    ? -1
                    : fail_at_step(ERR_CODE_IN_FAILED, "snapshot");
-    if (check_keys_stay(site, &chain) < 0)
+    if (check_keys_stay(checkout, &chain) < 0)
         return -1;
     if (*subfolder)
-        site_warn(site, "the whole repository at %s went into the space", site->top);
+        checkout_warn(checkout, "the whole repository at %s went into the space", checkout->top);
 
     /* The mark says that the refs with this id are ours to delete. */
-    if (replace_file_at(site->state, "has-refs", "", 0, false) < 0 ||
-        keep_chain(site, &chain) < 0 ||
-        refs_set(site, &(struct refs){0}, REF_START, chain.start) < 0)
+    if (replace_file_at(checkout->state, "has-refs", "", 0, false) < 0 ||
+        keep_chain(checkout, &chain) < 0 ||
+        refs_set(checkout, &(struct refs){0}, REF_START, chain.start) < 0)
         return fail_at_step(ERR_CODE_IN_FAILED, "refs");
-    tree_remove(site->state, "scratch/new.git");
-    scoped_free char *branch = git_current_branch(&site->repo);
-    json_decref(site->arrival);
-    site->arrival = json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged,
-                              "start", chain.start, "shallow", chain.has_history, "branch",
-                              path_to_json(branch), "identity", moved_identity(site->top));
-    json_object_set_new(site->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
-    return finish_arrival(site, subfolder, clean);
+    tree_remove(checkout->state, "scratch/new.git");
+    scoped_free char *branch = git_current_branch(&checkout->repo);
+    json_decref(checkout->arrival);
+    checkout->arrival =
+        json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged, "start",
+                  chain.start, "shallow", chain.has_history, "branch", path_to_json(branch),
+                  "identity", moved_identity(checkout->top));
+    json_object_set_new(checkout->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
+    return finish_arrival(checkout, subfolder, clean);
 }
 
 static int open_and_bring_in(struct space *space, const struct args *args)
 {
-    scoped_site site = {0};
-    if (site_open(space, args, &site) < 0)
+    scoped_checkout checkout = {0};
+    if (checkout_open(space, args, &checkout) < 0)
         return -1;
-    if (bring_in(&site) < 0) {
+    if (bring_in(&checkout) < 0) {
         struct error reason = *last_error();
-        leftovers_of_arrival(&site);
+        leftovers_of_arrival(&checkout);
         *last_error() = reason;
-        return fail_context("cannot copy %s into the space", site.top);
+        return fail_context("cannot copy %s into the space", checkout.top);
     }
-    site_print_warnings(&site);
+    checkout_print_warnings(&checkout);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include "runtime/client/code/checkout.h"
 
 /* Input for `git pack-objects --revs`: the project as it went in, without its history. */
-char *start_revisions(const struct site *site);
+char *start_revisions(const struct checkout *checkout);
 
 /* The base when it has parents, else "". */
-const char *shallow_edge(const struct site *site);
+const char *shallow_edge(const struct checkout *checkout);

@@ -35,14 +35,14 @@ static int parse_report(const struct process *inside, struct work *work, struct 
     return 0;
 }
 
-static int ask_for_snapshot(const struct site *site, const struct work *work,
+static int ask_for_snapshot(const struct checkout *checkout, const struct work *work,
                             const char *repository, struct process *inside)
 {
     const char *start = work->refs.id[REF_START];
     scoped(changes_free) struct changes applied = {0};
     scoped_paths added = {0};
     if (work->applies.count > 0 &&
-        changes_list(site, &work->objects, start, applies_last(&work->applies, &work->refs),
+        changes_list(checkout, &work->objects, start, applies_last(&work->applies, &work->refs),
                      &applied) < 0)
         return -1;
     for_each_change (change, &applied)
@@ -54,58 +54,59 @@ static int ask_for_snapshot(const struct site *site, const struct work *work,
         .input_length = added.length,
         .progress = "reading the work in the space",
     };
-    return inside_run(site, snapshot, inside);
+    return inside_run(checkout, snapshot, inside);
 }
 
 /* The files are worth having even when the agent has wrecked its repository. */
-static int snapshot_in_spare(struct site *site, const struct work *work, struct process *inside)
+static int snapshot_in_spare(struct checkout *checkout, const struct work *work,
+                             struct process *inside)
 {
     scoped_free char *complaint = complaint_of(inside);
-    scoped_free char *revisions = start_revisions(site);
-    struct program make = {.argv =
-                               ARGS("make_spare", shallow_edge(site), arrival_id(site, "base"))};
+    scoped_free char *revisions = start_revisions(checkout);
+    struct program make = {
+        .argv = ARGS("make_spare", shallow_edge(checkout), arrival_id(checkout, "base"))};
     process_clear(inside);
-    if (inside_send(site, make, &work->project, revisions, inside) < 0)
+    if (inside_send(checkout, make, &work->project, revisions, inside) < 0)
         return -1;
     process_clear(inside);
-    site_warn(site,
-              "the repository in the space is damaged, so its files come out without its "
-              "commits. It says: %s",
-              complaint);
-    return ask_for_snapshot(site, work, "spare", inside);
+    checkout_warn(checkout,
+                  "the repository in the space is damaged, so its files come out without its "
+                  "commits. It says: %s",
+                  complaint);
+    return ask_for_snapshot(checkout, work, "spare", inside);
 }
 
-static int take_snapshot(struct site *site, struct work *work, struct report *report)
+static int take_snapshot(struct checkout *checkout, struct work *work, struct report *report)
 {
     scoped_process inside = {0};
     report->repository = "own";
-    int taken = ask_for_snapshot(site, work, report->repository, &inside);
+    int taken = ask_for_snapshot(checkout, work, report->repository, &inside);
     if (inside.status == INSIDE_PROJECT_GONE)
-        return fail(ERR_RESULT_MISSING, "%s is gone from the space", site->inner);
+        return fail(ERR_RESULT_MISSING, "%s is gone from the space", checkout->inner);
     if (taken < 0 && error_is(ERR_RESULT_TOO_MANY_CHANGES))
         return -1;
     if (taken < 0 && error_is(ERR_SPACE_COMMAND_FAILED)) {
         report->repository = "spare";
-        taken = snapshot_in_spare(site, work, &inside);
+        taken = snapshot_in_spare(checkout, work, &inside);
     }
     return taken < 0 ? fail_at_step(ERR_CODE_OUT_FAILED, "snapshot")
                      : parse_report(&inside, work, report);
 }
 
-static int receive_pack(const struct site *site, const struct work *work,
+static int receive_pack(const struct checkout *checkout, const struct work *work,
                         const struct report *report)
 {
     const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
-    scoped_fd file = quarantine_open_pack(site);
+    scoped_fd file = quarantine_open_pack(checkout);
     scoped_process inside = {0};
     struct program pack = {
         .argv =
             ARGS("pack", report->repository, report->result, start, *previous ? previous : start),
         .spool_fd = file,
-        .output_limit = site->caps.transfer,
+        .output_limit = checkout->caps.transfer,
         .progress = "bringing the work out",
     };
-    if (file >= 0 && inside_run(site, pack, &inside) == 0)
+    if (file >= 0 && inside_run(checkout, pack, &inside) == 0)
         return 0;
     if (inside.err.text && strstr(inside.err.text, "bad object"))
         return fail_as(ERR_RESULT_REF_MISSING);
@@ -113,34 +114,36 @@ static int receive_pack(const struct site *site, const struct work *work,
         return fail_at_step(ERR_CODE_OUT_FAILED, "transfer");
     char size[SIZE_TEXT];
     error_set(ERR_RESULT_TRANSFER_TOO_LARGE, "the space sent more than %s",
-              format_size(site->caps.transfer, size));
+              format_size(checkout->caps.transfer, size));
     return fail_hint("Raise --max-transfer and --max-size.");
 }
 
-int work_elsewhere(const struct site *site, const char *const known[4], struct paths *places)
+int work_elsewhere(const struct checkout *checkout, const char *const known[4],
+                   struct paths *places)
 {
     scoped_process inside = {0};
     struct program strays = {.argv = ARGS("strays", known[0], known[1], known[2], known[3])};
-    if (inside_run(site, strays, &inside) < 0)
+    if (inside_run(checkout, strays, &inside) < 0)
         return -1;
     paths_add_listing(places, inside.out.text, inside.out.length);
     return 0;
 }
 
 /* A hint only, so a failure to get it is none. */
-static void warn_of_strays(struct site *site, const struct work *work, const struct report *report)
+static void warn_of_strays(struct checkout *checkout, const struct work *work,
+                           const struct report *report)
 {
     scoped_paths places = {0};
     if (text_equal(report->repository, "own") &&
-        work_elsewhere(site, (const char *[4]){work->refs.id[REF_START], report->result},
+        work_elsewhere(checkout, (const char *[4]){work->refs.id[REF_START], report->result},
                        &places) == 0)
-        site_warn_of(site, &places,
-                     "only the space's current branch comes out, and there is work on another "
-                     "branch, in a stash or in a second work tree");
+        checkout_warn_of(checkout, &places,
+                         "only the space's current branch comes out, and there is work on another "
+                         "branch, in a stash or in a second work tree");
 }
 
 /* The host has refused to read the files, so their sizes are the space's word. */
-static int name_largest(const struct site *site, const struct work *work,
+static int name_largest(const struct checkout *checkout, const struct work *work,
                         const struct report *report)
 {
     if (!error_is(ERR_RESULT_TOO_LARGE) && !error_is(ERR_RESULT_TRANSFER_TOO_LARGE))
@@ -150,7 +153,7 @@ static int name_largest(const struct site *site, const struct work *work,
     struct program ask = {
         .argv = ARGS("largest", report->repository, report->result, work->refs.id[REF_START])};
     struct largest largest = {0};
-    if (inside_run(site, ask, &inside) == 0)
+    if (inside_run(checkout, ask, &inside) == 0)
         for_each_path (entry, &LISTING(&inside)) { /* "<size> <path>" */
             char *path;
             uint64_t size = strtoull(entry, &path, 10);
@@ -160,29 +163,29 @@ static int name_largest(const struct site *site, const struct work *work,
     return fail_naming_largest(&largest);
 }
 
-static int fetch(struct site *site, struct work *work)
+static int fetch(struct checkout *checkout, struct work *work)
 {
     struct report report;
-    if (take_snapshot(site, work, &report) < 0)
+    if (take_snapshot(checkout, work, &report) < 0)
         return -1;
     const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
     bool is_new = !text_equal(report.result, previous);
-    if (is_new && (receive_pack(site, work, &report) < 0 ||
-                   quarantine_inspect(site, work, report.result) < 0))
-        return name_largest(site, work, &report);
-    if (submodules_changed(site, &work->in_submodules) < 0)
+    if (is_new && (receive_pack(checkout, work, &report) < 0 ||
+                   quarantine_inspect(checkout, work, report.result) < 0))
+        return name_largest(checkout, work, &report);
+    if (submodules_changed(checkout, &work->in_submodules) < 0)
         return fail_at_step(ERR_CODE_OUT_FAILED, "submodules");
-    warn_of_strays(site, work, &report);
-    site_rest(site);
+    warn_of_strays(checkout, work, &report);
+    checkout_rest(checkout);
 
-    if (changes_list(site, &work->objects, start, report.result, &work->all) < 0 ||
-        (is_new && objects_copy(site, &work->objects, report.result, ARGS(start, previous),
-                                site->refs_dir) < 0))
+    if (changes_list(checkout, &work->objects, start, report.result, &work->all) < 0 ||
+        (is_new && objects_copy(checkout, &work->objects, report.result, ARGS(start, previous),
+                                checkout->refs_dir) < 0))
         return -1;
-    return refs_set(site, &work->refs, REF_RESULT, report.result);
+    return refs_set(checkout, &work->refs, REF_RESULT, report.result);
 }
 
-static int explain_failure(const struct site *site)
+static int explain_failure(const struct checkout *checkout)
 {
     struct error *error = last_error();
     bool timed_out = error_is(ERR_COMMAND_TIMEOUT) || strstr(error->details, "command_timeout");
@@ -190,16 +193,17 @@ static int explain_failure(const struct site *site)
         fail_at_step(ERR_CODE_OUT_FAILED, "measure");
     if (!*error->hint)
         error_set_hint("%sThe project is untouched. To get the files as they are: %s cp %s:%s DIR",
-                       timed_out ? "Raise --timeout if the work is large. " : "", site->command,
-                       site->space->id, site->inner);
+                       timed_out ? "Raise --timeout if the work is large. " : "", checkout->command,
+                       checkout->space->id, checkout->inner);
     return fail_context("cannot bring the work out");
 }
 
-static void warn_of_gaps(struct site *site, struct work *work)
+static void warn_of_gaps(struct checkout *checkout, struct work *work)
 {
     changes_nested(&work->all, &work->nested);
-    scoped_free char *uncopied = text_format("do not come out (`%s cp %s:%s/PATH DEST` copies one)",
-                                             site->command, site->space->id, site->inner);
+    scoped_free char *uncopied =
+        text_format("do not come out (`%s cp %s:%s/PATH DEST` copies one)", checkout->command,
+                    checkout->space->id, checkout->inner);
     const struct {
         const struct paths *paths;
         const char *what;
@@ -210,42 +214,44 @@ static void warn_of_gaps(struct site *site, struct work *work)
     };
     for (size_t i = 0; i < COUNT(gaps); i++) {
         scoped_free char *text = text_format("%s %s", gaps[i].what, uncopied);
-        site_warn_of(site, gaps[i].paths, text);
+        checkout_warn_of(checkout, gaps[i].paths, text);
     }
-    site_warn_of(site, &work->unmerged, "an unfinished merge left conflict markers in");
+    checkout_warn_of(checkout, &work->unmerged, "an unfinished merge left conflict markers in");
 }
 
-int work_open(struct site *site, bool wakes, struct work *work)
+int work_open(struct checkout *checkout, bool wakes, struct work *work)
 {
-    bool anchored = moved_find_project(site);
-    if ((work->top = site_open_top(site)) < 0 || (wakes ? site_enter(site) : site_lock(site)) < 0)
+    bool anchored = moved_find_project(checkout);
+    if ((work->top = checkout_open_top(checkout)) < 0 ||
+        (wakes ? checkout_enter(checkout) : checkout_lock(checkout)) < 0)
         return -1;
-    if (!site->arrival || !anchored || refs_read(site, &work->refs) < 0 ||
+    if (!checkout->arrival || !anchored || refs_read(checkout, &work->refs) < 0 ||
         !*work->refs.id[REF_START]) {
-        error_set(ERR_SPACE_START_MISSING, "%s has no record of what went into space %s", site->top,
-                  site->space->id);
+        error_set(ERR_SPACE_START_MISSING, "%s has no record of what went into space %s",
+                  checkout->top, checkout->space->id);
         return fail_hint("If the project has moved, run this from inside it. To get the files as "
                          "they are: %s cp %s:%s DIR",
-                         site->command, site->space->id, site->inner);
+                         checkout->command, checkout->space->id, checkout->inner);
     }
-    if (transaction_recover(site, work->top, &work->refs) < 0 ||
-        applies_read(site, &work->refs, &work->applies) < 0)
+    if (transaction_recover(checkout, work->top, &work->refs) < 0 ||
+        applies_read(checkout, &work->refs, &work->applies) < 0)
         return -1;
     if (*work->refs.id[REF_SAVED])
-        site_warn(site,
-                  "an earlier apply was cut short. Your files as they were before it are in the "
-                  "git tree refs/spacerun/spaces/%s/saved",
-                  site->space->id);
-    return quarantine_make(site, work) < 0 ? explain_failure(site) : 0;
+        checkout_warn(
+            checkout,
+            "an earlier apply was cut short. Your files as they were before it are in the "
+            "git tree refs/spacerun/spaces/%s/saved",
+            checkout->space->id);
+    return quarantine_make(checkout, work) < 0 ? explain_failure(checkout) : 0;
 }
 
-int bring_out(struct site *site, struct work *work)
+int bring_out(struct checkout *checkout, struct work *work)
 {
-    if (work_open(site, true, work) < 0)
+    if (work_open(checkout, true, work) < 0)
         return -1;
-    if (fetch(site, work) < 0)
-        return explain_failure(site);
-    warn_of_gaps(site, work);
+    if (fetch(checkout, work) < 0)
+        return explain_failure(checkout);
+    warn_of_gaps(checkout, work);
     return 0;
 }
 

@@ -26,16 +26,17 @@ struct work {
 #define scoped_work scoped(work_free) struct work
 
 /*
- * The host's half: finds the project, enters the site, and reads what has been applied. `wakes`
+ * The host's half: finds the project, enters the checkout, and reads what has been applied. `wakes`
  * makes a stopped space run.
  */
-int work_open(struct site *site, bool wakes, struct work *work);
+int work_open(struct checkout *checkout, bool wakes, struct work *work);
 
 /* Opens too. Leaves the space as it found it. A refusal adds nothing to the repository. */
-int bring_out(struct site *site, struct work *work);
+int bring_out(struct checkout *checkout, struct work *work);
 
 /* The names of the space's branches, stash and work trees that have what the `known` commits lack.
  */
-int work_elsewhere(const struct site *site, const char *const known[4], struct paths *places);
+int work_elsewhere(const struct checkout *checkout, const char *const known[4],
+                   struct paths *places);
 
 void work_free(struct work *work);

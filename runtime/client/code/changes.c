@@ -1,9 +1,9 @@
 #include "runtime/client/code/changes.h"
 
-int fail_too_many(const struct site *site, const char *what)
+int fail_too_many(const struct checkout *checkout, const char *what)
 {
     error_set(ERR_RESULT_TOO_MANY_CHANGES, "the work has too many %s for the limit of %llu", what,
-              (unsigned long long)site->caps.changes);
+              (unsigned long long)checkout->caps.changes);
     return fail_hint("Raise --max-changes, or have the space's .gitignore name generated files.");
 }
 
@@ -55,32 +55,32 @@ void side_entry(struct paths *entries, const char *path, const struct side *side
     paths_add(entries, entry);
 }
 
-int changes_list(const struct site *site, const struct repo *repo, const char *from, const char *to,
-                 struct changes *changes)
+int changes_list(const struct checkout *checkout, const struct repo *repo, const char *from,
+                 const char *to, struct changes *changes)
 {
     scoped_process git = {0};
     struct program list = {
         .argv = ARGS("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to,
                      "--"),
-        .output_limit = site->caps.listing,
+        .output_limit = checkout->caps.listing,
         /* Ten small trees can hold a billion paths, and git gathers all before it prints one. */
-        .memory_limit = MEBIBYTES(128) + 4 * site->caps.listing,
+        .memory_limit = MEBIBYTES(128) + 4 * checkout->caps.listing,
     };
     if (git_run(repo, list, &git) < 0)
         return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) || git_ran_out_of_memory(&git)
-                   ? fail_too_many(site, "changed paths")
+                   ? fail_too_many(checkout, "changed paths")
                    : -1;
-    return count_listed(&git) > site->caps.changes ? fail_too_many(site, "changed paths")
-                                                   : take_listing(&git, changes);
+    return count_listed(&git) > checkout->caps.changes ? fail_too_many(checkout, "changed paths")
+                                                       : take_listing(&git, changes);
 }
 
-int changes_committed(const struct site *site, const char *then, struct changes *changes)
+int changes_committed(const struct checkout *checkout, const char *then, struct changes *changes)
 {
     scoped_process commits = {0};
     scoped_process git = {0};
     struct program list = {.argv = ARGS("rev-list", "--ignore-missing", "HEAD", "--not",
                                         *then ? then : "--", *then ? "--" : NULL)};
-    if (git_run(&site->repo, list, &commits) < 0)
+    if (git_run(&checkout->repo, list, &commits) < 0)
         return -1;
     struct program compare = {
         .argv = ARGS("diff-tree", "--stdin", "-r", "-z", "-m", "--root", "--no-renames",
@@ -89,10 +89,11 @@ int changes_committed(const struct site *site, const char *then, struct changes 
         .input_length = commits.out.length,
         .output_limit = MEBIBYTES(1024),
     };
-    return git_run(&site->repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
+    return git_run(&checkout->repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
 }
 
-int changes_measure(const struct site *site, const struct repo *repo, struct changes *changes)
+int changes_measure(const struct checkout *checkout, const struct repo *repo,
+                    struct changes *changes)
 {
     scoped_free char *ids = allocate(2 * changes->count + 1, sizeof(object_id));
     char *end = ids;
@@ -107,7 +108,7 @@ int changes_measure(const struct site *site, const struct repo *repo, struct cha
         .argv = ARGS("cat-file", "--buffer", "--batch-check=%(objectsize)"),
         .input = ids,
         .input_length = (size_t)(end - ids),
-        .output_limit = site->caps.listing,
+        .output_limit = checkout->caps.listing,
     };
     if (git_run(repo, sizes, &git) < 0)
         return -1;

@@ -48,11 +48,12 @@ static inline bool same_side(const struct side *a, const struct side *b)
 void side_entry(struct paths *entries, const char *path, const struct side *side);
 
 /* Fails with "result_too_many_changes" past the caps. */
-int changes_list(const struct site *site, const struct repo *repo, const char *from, const char *to,
-                 struct changes *changes);
+int changes_list(const struct checkout *checkout, const struct repo *repo, const char *from,
+                 const char *to, struct changes *changes);
 /* What the user's commits since `then`, or all if that is "", did. A path may come many times. */
-int changes_committed(const struct site *site, const char *then, struct changes *changes);
-int changes_measure(const struct site *site, const struct repo *repo, struct changes *changes);
+int changes_committed(const struct checkout *checkout, const char *then, struct changes *changes);
+int changes_measure(const struct checkout *checkout, const struct repo *repo,
+                    struct changes *changes);
 void changes_free(struct changes *changes);
 
 struct change *changes_find(const struct changes *changes, const char *path);
@@ -61,4 +62,4 @@ struct change *changes_find(const struct changes *changes, const char *path);
 void changes_nested(const struct changes *changes, struct paths *nested);
 
 /* Gives the error for a listing or a count that is past --max-changes. */
-int fail_too_many(const struct site *site, const char *what);
+int fail_too_many(const struct checkout *checkout, const char *what);

@@ -22,36 +22,36 @@ static char *command_for(const struct space *space)
                        implied ? "" : " ", word ? " --host " : "", word ? word : "");
 }
 
-static void read_arrival(struct site *site)
+static void read_arrival(struct checkout *checkout)
 {
-    scoped_fd file = openat(site->state, "arrival.json", O_RDONLY | O_CLOEXEC);
+    scoped_fd file = openat(checkout->state, "arrival.json", O_RDONLY | O_CLOEXEC);
     scoped_free char *text = file < 0 ? NULL : read_all(file, MEBIBYTES(64), NULL);
-    json_decref(site->arrival);
-    site->arrival = text ? json_loads(text, 0, NULL) : NULL;
+    json_decref(checkout->arrival);
+    checkout->arrival = text ? json_loads(text, 0, NULL) : NULL;
 }
 
-void site_locate(struct site *site)
+void checkout_locate(struct checkout *checkout)
 {
-    const json_t *project = json_object_get(site->space->record, "project");
-    free(site->top);
-    free(site->git_dir);
-    free(site->refs_dir);
-    site->top = path_from_json(json_object_get(project, "path"));
-    site->git_dir = site->plain ? text_format("%s/project.git", site->state_path)
-                                : path_from_json(json_object_get(project, "repository"));
-    site->refs_dir = faccessat(site->state, LARGE, F_OK, 0) == 0
-                         ? text_format("%s/" LARGE, site->state_path)
-                         : text_copy(site->git_dir);
-    site->repo =
-        (struct repo){.work_tree = site->top, .git_dir = site->plain ? site->git_dir : NULL};
+    const json_t *project = json_object_get(checkout->space->record, "project");
+    free(checkout->top);
+    free(checkout->git_dir);
+    free(checkout->refs_dir);
+    checkout->top = path_from_json(json_object_get(project, "path"));
+    checkout->git_dir = checkout->plain ? text_format("%s/project.git", checkout->state_path)
+                                        : path_from_json(json_object_get(project, "repository"));
+    checkout->refs_dir = faccessat(checkout->state, LARGE, F_OK, 0) == 0
+                             ? text_format("%s/" LARGE, checkout->state_path)
+                             : text_copy(checkout->git_dir);
+    checkout->repo = (struct repo){.work_tree = checkout->top,
+                                   .git_dir = checkout->plain ? checkout->git_dir : NULL};
 }
 
-int site_open(struct space *space, const struct args *args, struct site *site)
+int checkout_open(struct space *space, const struct args *args, struct checkout *checkout)
 {
-    *site = (struct site){.space = space, .state = -1, .lock = -1, .tether = -1};
-    site->command = command_for(space);
-    site->warnings = json_array();
-    if (caps_read(args, &site->caps) < 0)
+    *checkout = (struct checkout){.space = space, .state = -1, .lock = -1, .lifeline = -1};
+    checkout->command = command_for(space);
+    checkout->warnings = json_array();
+    if (caps_read(args, &checkout->caps) < 0)
         return -1;
 
     if (far_project(space))
@@ -60,30 +60,31 @@ int site_open(struct space *space, const struct args *args, struct site *site)
     const char *folder = json_string_value(json_object_get(project, "folder"));
     if (!folder) {
         error_set(ERR_SPACE_START_MISSING, "space %s has no project", space->id);
-        return fail_hint("Copy one in with: %s code-in %s DIR", site->command, space->id);
+        return fail_hint("Copy one in with: %s code-in %s DIR", checkout->command, space->id);
     }
-    site->inner = text_format("/spaces/%s/%s", space->id, folder);
-    site->plain = json_is_true(json_object_get(project, "plain"));
+    checkout->inner = text_format("/spaces/%s/%s", space->id, folder);
+    checkout->plain = json_is_true(json_object_get(project, "plain"));
     bool sha256 = text_equal(json_string_value(json_object_get(project, "format")), "sha256");
-    site->format = sha256 ? "sha256" : "sha1";
+    checkout->format = sha256 ? "sha256" : "sha1";
 
     if ((mkdirat(space->dir, "transfer", 0700) < 0 && errno != EEXIST) ||
-        (site->state = open_dir_at(space->dir, "transfer")) < 0 ||
-        !(site->state_path = realpath(FD_PATH(site->state), NULL)))
+        (checkout->state = open_dir_at(space->dir, "transfer")) < 0 ||
+        !(checkout->state_path = realpath(FD_PATH(checkout->state), NULL)))
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot open the state of space %s", space->id);
-    site_locate(site);
-    read_arrival(site);
+    checkout_locate(checkout);
+    read_arrival(checkout);
     return 0;
 }
 
-static void unlock_space(struct site *site)
+static void unlock_space(struct checkout *checkout)
 {
-    if (site->locked_space)
-        space_unlock(site->space);
-    site->locked_space = false;
+    if (checkout->locked_space)
+        space_unlock(checkout->space);
+    checkout->locked_space = false;
 }
 
-/* Under the space's lock, an errand belongs to a caller that was killed, and is about to end. */
+/* Under the space's lock, a maintenance start belongs to a caller that was killed, and is about to
+ * end. */
 static bool keeps_running(const struct space *space)
 {
     if (!space_is_running(space))
@@ -97,139 +98,140 @@ static bool keeps_running(const struct space *space)
 }
 
 /* The space's lock is kept while it runs for us, so that a `start` does not meet our stop. */
-static int wake(struct site *site)
+static int wake(struct checkout *checkout)
 {
-    struct space *space = site->space;
+    struct space *space = checkout->space;
     if (json_object_get(space->record, "host"))
         return 0;
     if (space->lock < 0) {
         if (space_lock(space) < 0)
             return -1;
-        site->locked_space = true;
+        checkout->locked_space = true;
     }
     if (keeps_running(space)) {
-        unlock_space(site);
+        unlock_space(checkout);
         return 0;
     }
-    return space_start(space, &(struct start_options){.tether = &site->tether, .errand = true});
+    return space_start(
+        space, &(struct start_options){.lifeline = &checkout->lifeline, .maintenance = true});
 }
 
-void site_rest(struct site *site)
+void checkout_rest(struct checkout *checkout)
 {
     struct error reason = *last_error();
-    if (site->tether >= 0)
-        json_decref(space_stop(site->space, 0));
-    fd_close(&site->tether);
-    unlock_space(site);
+    if (checkout->lifeline >= 0)
+        json_decref(space_stop(checkout->space, 0));
+    fd_close(&checkout->lifeline);
+    unlock_space(checkout);
     *last_error() = reason;
 }
 
 /* The space's lock always comes before the transfer's. */
-int site_enter(struct site *site)
+int checkout_enter(struct checkout *checkout)
 {
-    return wake(site) < 0 ? -1 : site_lock(site);
+    return wake(checkout) < 0 ? -1 : checkout_lock(checkout);
 }
 
-int site_lock(struct site *site)
+int checkout_lock(struct checkout *checkout)
 {
-    scoped_fd lock = openat(site->state, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    scoped_fd lock = openat(checkout->state, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot lock the transfer");
-    site->lock = fd_take(&lock);
-    if (tree_remove(site->state, "scratch") < 0)
+    checkout->lock = fd_take(&lock);
+    if (tree_remove(checkout->state, "scratch") < 0)
         return -1;
-    if (mkdirat(site->state, "scratch", 0700) < 0)
-        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s/scratch", site->state_path);
-    read_arrival(site);
-    site_locate(site);
+    if (mkdirat(checkout->state, "scratch", 0700) < 0)
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s/scratch", checkout->state_path);
+    read_arrival(checkout);
+    checkout_locate(checkout);
     return 0;
 }
 
-void site_leave(struct site *site)
+void checkout_leave(struct checkout *checkout)
 {
     struct error reason = *last_error();
-    if (site->lock >= 0)
-        tree_remove(site->state, "scratch");
-    site_rest(site);
+    if (checkout->lock >= 0)
+        tree_remove(checkout->state, "scratch");
+    checkout_rest(checkout);
     *last_error() = reason;
-    fd_close(&site->lock);
+    fd_close(&checkout->lock);
 }
 
-void site_close(struct site *site)
+void checkout_close(struct checkout *checkout)
 {
-    if (!site->space)
+    if (!checkout->space)
         return;
-    site_leave(site);
-    fd_close(&site->state);
-    free(site->top);
-    free(site->inner);
-    free(site->state_path);
-    free(site->git_dir);
-    free(site->refs_dir);
-    free(site->command);
-    json_decref(site->arrival);
-    json_decref(site->warnings);
-    *site = (struct site){0};
+    checkout_leave(checkout);
+    fd_close(&checkout->state);
+    free(checkout->top);
+    free(checkout->inner);
+    free(checkout->state_path);
+    free(checkout->git_dir);
+    free(checkout->refs_dir);
+    free(checkout->command);
+    json_decref(checkout->arrival);
+    json_decref(checkout->warnings);
+    *checkout = (struct checkout){0};
 }
 
-int site_open_top(const struct site *site)
+int checkout_open_top(const struct checkout *checkout)
 {
-    int top = open_dir_at(AT_FDCWD, site->top);
+    int top = open_dir_at(AT_FDCWD, checkout->top);
     if (top >= 0)
         return top;
-    error_set_errno(ERR_PROJECT_FOLDER_MISSING, "cannot open the project %s", site->top);
+    error_set_errno(ERR_PROJECT_FOLDER_MISSING, "cannot open the project %s", checkout->top);
     return fail_hint(
         "If it has moved, run this from inside it. Or copy the files out with: %s cp %s:%s DIR",
-        site->command, site->space->id, site->inner);
+        checkout->command, checkout->space->id, checkout->inner);
 }
 
-bool site_in_store(const struct site *site, const char *top, const char *path)
+bool checkout_in_store(const struct checkout *checkout, const char *top, const char *path)
 {
-    const char *store = text_after(site->space->store->path, top);
+    const char *store = text_after(checkout->space->store->path, top);
     const char *rest = store && *store == '/' ? text_after(path, store + 1) : NULL;
     return rest && *rest == '/';
 }
 
-char *scratch_path(const struct site *site, const char *name)
+char *scratch_path(const struct checkout *checkout, const char *name)
 {
-    return text_format("%s/scratch/%s", site->state_path, name);
+    return text_format("%s/scratch/%s", checkout->state_path, name);
 }
 
-int scratch_file(const struct site *site, const char *name)
+int scratch_file(const struct checkout *checkout, const char *name)
 {
-    scoped_free char *path = scratch_path(site, name);
+    scoped_free char *path = scratch_path(checkout, name);
     int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     return file < 0 ? fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s", path) : file;
 }
 
-const char *arrival_id(const struct site *site, const char *name)
+const char *arrival_id(const struct checkout *checkout, const char *name)
 {
-    const char *id = json_string_value(json_object_get(site->arrival, name));
+    const char *id = json_string_value(json_object_get(checkout->arrival, name));
     return object_id_valid(id) ? id : "";
 }
 
-void site_warn(struct site *site, const char *format, ...)
+void checkout_warn(struct checkout *checkout, const char *format, ...)
 {
     char text[8192];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    json_array_append_new(site->warnings, json_text(text));
+    json_array_append_new(checkout->warnings, json_text(text));
 }
 
-void site_warn_of(struct site *site, const struct paths *paths, const char *text)
+void checkout_warn_of(struct checkout *checkout, const struct paths *paths, const char *text)
 {
     scoped_free char *phrase = paths_phrase(paths);
     if (paths->count > 0)
-        site_warn(site, "%s: %s", text, phrase);
+        checkout_warn(checkout, "%s: %s", text, phrase);
 }
 
-void site_print_warnings(struct site *site)
+void checkout_print_warnings(struct checkout *checkout)
 {
-    for (size_t i = 0; i < json_array_size(site->warnings); i++)
-        notice("%s", json_string_value(json_array_get(site->warnings, i)));
-    json_array_clear(site->warnings);
+    for (size_t i = 0; i < json_array_size(checkout->warnings); i++)
+        notice("%s", json_string_value(json_array_get(checkout->warnings, i)));
+    json_array_clear(checkout->warnings);
 }
 
 int fail_at_step(enum error_code code, const char *step)

@@ -1,6 +1,6 @@
 /*
- * A site is a space and its project, opened for one transfer. The host's side of the story is in
- * the space's folder, out of the agent's reach:
+ * A checkout is a space and its project, opened for one transfer. The host's side of the story is
+ * in the space's folder, out of the agent's reach:
  *
  *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, rawRules,
  *                            submodules: [{path, tree}]}
@@ -23,7 +23,7 @@
 
 #define LARGE "large.git"
 
-struct site {
+struct checkout {
     struct space *space;
     struct caps caps;
     char *top;        /* the project on the host */
@@ -35,12 +35,12 @@ struct site {
     const char *format;
     bool plain;
     struct repo repo; /* the user's */
-    int state, lock, tether;
+    int state, lock, lifeline;
     bool locked_space;
     json_t *arrival;  /* NULL until the files have arrived */
     json_t *warnings; /* strings */
 };
-#define scoped_site scoped(site_close) struct site
+#define scoped_checkout scoped(checkout_close) struct checkout
 
 static inline bool has_project(const struct space *space)
 {
@@ -48,38 +48,38 @@ static inline bool has_project(const struct space *space)
 }
 
 /* Reads the record. Takes no lock and starts nothing. */
-int site_open(struct space *space, const struct args *args, struct site *site);
-void site_close(struct site *site);
+int checkout_open(struct space *space, const struct args *args, struct checkout *checkout);
+void checkout_close(struct checkout *checkout);
 
 /* Makes a stopped space run, then takes the transfer's lock and gives an empty scratch folder. */
-int site_enter(struct site *site);
+int checkout_enter(struct checkout *checkout);
 /* The second half of that. */
-int site_lock(struct site *site);
-/* Stops the space if site_enter() started it. */
-void site_rest(struct site *site);
-/* Undoes all of site_enter(). Open scratch files stay readable. */
-void site_leave(struct site *site);
+int checkout_lock(struct checkout *checkout);
+/* Stops the space if checkout_enter() started it. */
+void checkout_rest(struct checkout *checkout);
+/* Undoes all of checkout_enter(). Open scratch files stay readable. */
+void checkout_leave(struct checkout *checkout);
 
 /* Works out `top`, `git_dir`, `refs_dir` and `repo` anew, from the record and the state. */
-void site_locate(struct site *site);
+void checkout_locate(struct checkout *checkout);
 
 /* Fails with "project_folder_missing" when the project has been moved or deleted. */
-int site_open_top(const struct site *site);
+int checkout_open_top(const struct checkout *checkout);
 
 /* True for a path of the work tree at `top` that lies in spacerun's own state folder. */
-bool site_in_store(const struct site *site, const char *top, const char *path);
+bool checkout_in_store(const struct checkout *checkout, const char *top, const char *path);
 
-char *scratch_path(const struct site *site, const char *name);
+char *scratch_path(const struct checkout *checkout, const char *name);
 /* A new, empty file, open to read and write. */
-int scratch_file(const struct site *site, const char *name);
+int scratch_file(const struct checkout *checkout, const char *name);
 
 /* A member of arrival.json, or "". */
-const char *arrival_id(const struct site *site, const char *name);
+const char *arrival_id(const struct checkout *checkout, const char *name);
 
-void site_warn(struct site *site, const char *format, ...) PRINTF(2);
+void checkout_warn(struct checkout *checkout, const char *format, ...) PRINTF(2);
 /* "<text>: a, b and 3 more", unless there are none. */
-void site_warn_of(struct site *site, const struct paths *paths, const char *text);
-void site_print_warnings(struct site *site);
+void checkout_warn_of(struct checkout *checkout, const struct paths *paths, const char *text);
+void checkout_print_warnings(struct checkout *checkout);
 
 /* Gives the recorded error this code, and keeps the old one as details.cause. */
 int fail_at_step(enum error_code code, const char *step);

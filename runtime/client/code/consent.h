@@ -12,8 +12,8 @@ struct consent {
     bool may_ask;
 };
 
-void consent_note_shown(const struct site *site, const char *result);
-void consent_note_applied(const struct site *site, bool whole);
+void consent_note_shown(const struct checkout *checkout, const char *result);
+void consent_note_applied(const struct checkout *checkout, bool whole);
 
 /* "work_moved_on", "apply_declined". */
-int consent_check(struct site *site, const struct work *work, struct consent consent);
+int consent_check(struct checkout *checkout, const struct work *work, struct consent consent);

@@ -12,8 +12,8 @@ static char *name_in_index(const struct work *work, const char *path)
     return text_format("%s%s", path, is_rules ? work->refs.id[REF_RESULT] : "");
 }
 
-int convert_out(const struct site *site, const struct work *work, const struct writes *writes,
-                const struct side *sides, const char *name)
+int convert_out(const struct checkout *checkout, const struct work *work,
+                const struct writes *writes, const struct side *sides, const char *name)
 {
     scoped_paths entries = {0};
     for_each_write (write, writes) {
@@ -23,14 +23,14 @@ int convert_out(const struct site *site, const struct work *work, const struct w
     }
     if (entries.count == 0)
         return 0;
-    scoped_free char *folder = scratch_path(site, name);
+    scoped_free char *folder = scratch_path(checkout, name);
     scoped_free char *index = text_format("%s.index", folder);
     scoped_free char *prefix = text_format("--prefix=%s/", folder);
     struct repo repo = work->project;
     repo.index = index;
     struct program check_out = {
         .argv = ARGS("checkout-index", "--all", "--force", prefix),
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
         .progress = "preparing the files",
     };
     if (git_feed(&repo, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
@@ -52,7 +52,7 @@ int convert_out(const struct site *site, const struct work *work, const struct w
     return 0;
 }
 
-int convert_round_trip(const struct site *site, const struct work *work, const char *path,
+int convert_round_trip(const struct checkout *checkout, const struct work *work, const char *path,
                        int folder, const char *from, const char *to)
 {
     int filtered = git_has_filter(&work->project, path);
@@ -61,7 +61,7 @@ int convert_round_trip(const struct site *site, const struct work *work, const c
     scoped_fd source = openat(folder, from, O_RDONLY | O_CLOEXEC);
     scoped_fd target = openat(folder, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (source < 0 || target < 0)
-        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s", site->state_path);
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s", checkout->state_path);
     scoped_free char *option = text_format("--path=%s", path);
     object_id blob;
     struct program take_in = {

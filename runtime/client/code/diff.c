@@ -22,7 +22,7 @@
 #define PLAIN "\033[m"
 
 struct diff {
-    struct site site;
+    struct checkout checkout;
     struct work work;
     object_id base, target;
     struct changes changes;
@@ -33,15 +33,16 @@ static void diff_free(struct diff *diff)
 {
     changes_free(&diff->changes);
     work_free(&diff->work);
-    site_close(&diff->site);
+    checkout_close(&diff->checkout);
 }
 
 static int choose(struct diff *diff, const struct args *args)
 {
     object_id_copy(diff->base, diff->work.refs.id[REF_START]);
-    if (!args_has(args, "all") && baseline_choose(&diff->site, &diff->work, false, diff->base) < 0)
+    if (!args_has(args, "all") &&
+        baseline_choose(&diff->checkout, &diff->work, false, diff->base) < 0)
         return -1;
-    return baseline_select(&diff->site, &diff->work, diff->base, args->words + 1, diff->target);
+    return baseline_select(&diff->checkout, &diff->work, diff->base, args->words + 1, diff->target);
 }
 
 static int count_lines(struct diff *diff)
@@ -50,8 +51,8 @@ static int count_lines(struct diff *diff)
     struct program count = {
         .argv = ARGS("diff-tree", "-r", "-z", "--numstat", "--no-renames",
                      "--ignore-submodules=none", diff->base, diff->target, "--"),
-        .output_limit = diff->site.caps.listing,
-        .timeout_ms = diff->site.caps.timeout_ms,
+        .output_limit = diff->checkout.caps.listing,
+        .timeout_ms = diff->checkout.caps.timeout_ms,
         .progress = "counting lines",
     };
     if (git_run(&diff->work.objects, count, &git) < 0)
@@ -124,8 +125,8 @@ static int write_for_terminal(const struct diff *diff, int *patch, FILE *to)
 
 static int build_patch(const struct diff *diff, bool exact)
 {
-    if (changes_check_bytes(&diff->site, &diff->changes) == 0)
-        return patch_build(&diff->site, &diff->work, diff->base, diff->target, exact);
+    if (changes_check_bytes(&diff->checkout, &diff->changes) == 0)
+        return patch_build(&diff->checkout, &diff->work, diff->base, diff->target, exact);
     return fail_hint("Raise --max-apply, name fewer paths, or list the files with --stat.");
 }
 
@@ -140,7 +141,7 @@ static int render(struct diff *diff, bool stat)
         summary_print_risks(stderr, &diff->changes, use_colour(STDERR_FILENO));
         return fd_take(&patch);
     }
-    scoped_fd page = scratch_file(&diff->site, "page");
+    scoped_fd page = scratch_file(&diff->checkout, "page");
     scoped(file_close) FILE *to = page < 0 ? NULL : fopen(FD_PATH(page), "we");
     if (to && stat)
         write_stat(diff, to);
@@ -156,7 +157,7 @@ static int print_as_json(struct diff *diff, bool stat)
     scoped_fd patch = stat ? -1 : build_patch(diff, true);
     if ((!stat && patch < 0) || count_lines(diff) < 0)
         return -1;
-    json_auto_t *summary = summary_json(&diff->site, &diff->work, diff->base, &diff->changes);
+    json_auto_t *summary = summary_json(&diff->checkout, &diff->work, diff->base, &diff->changes);
     size_t index = 0, length = 0;
     for_each_change (change, &diff->changes)
         json_object_update_new(json_array_get(json_object_get(summary, "files"), index++),
@@ -174,30 +175,31 @@ static int print_as_json(struct diff *diff, bool stat)
 int transfer_diff(struct space *space, const struct args *args)
 {
     scoped(diff_free) struct diff diff = {.work = WORK_INIT, .colour = use_colour(STDOUT_FILENO)};
-    struct site *site = &diff.site;
+    struct checkout *checkout = &diff.checkout;
     bool stat = args_has(args, "stat");
-    if (site_open(space, args, site) < 0 || bring_out(site, &diff.work) < 0)
+    if (checkout_open(space, args, checkout) < 0 || bring_out(checkout, &diff.work) < 0)
         return -1;
     if (choose(&diff, args) < 0 ||
-        changes_between(site, &diff.work, diff.base, diff.target, &diff.changes) < 0)
-        return fail_with_warnings(site, args->json);
-    if (changes_check_embedded(site, &diff.work, &diff.changes) < 0)
-        site_warn(site, "%s", last_error()->message);
-    consent_note_shown(site, diff.work.refs.id[REF_RESULT]);
+        changes_between(checkout, &diff.work, diff.base, diff.target, &diff.changes) < 0)
+        return fail_with_warnings(checkout, args->json);
+    if (changes_check_embedded(checkout, &diff.work, &diff.changes) < 0)
+        checkout_warn(checkout, "%s", last_error()->message);
+    consent_note_shown(checkout, diff.work.refs.id[REF_RESULT]);
     if (args->json)
         return print_as_json(&diff, stat);
 
     if (!text_equal(diff.base, diff.work.refs.id[REF_START]))
-        site_warn(site, "%s; --all shows all of the work",
-                  diff.changes.count ? "this is what your files lack" : "nothing is left to apply");
+        checkout_warn(checkout, "%s; --all shows all of the work",
+                      diff.changes.count ? "this is what your files lack"
+                                         : "nothing is left to apply");
     else if (diff.changes.count == 0)
-        site_warn(site, "space %s has no changes to show", space->id);
+        checkout_warn(checkout, "space %s has no changes to show", space->id);
     scoped_fd page = render(&diff, stat);
     if (page < 0)
-        return fail_with_warnings(site, false);
-    scoped_free char *pager = git_text(&site->repo, ARGS("config", "core.pager"));
-    site_leave(site); /* the user may apply while the pager is open */
+        return fail_with_warnings(checkout, false);
+    scoped_free char *pager = git_text(&checkout->repo, ARGS("config", "core.pager"));
+    checkout_leave(checkout); /* the user may apply while the pager is open */
     int shown = diff.changes.count > 0 ? pager_show(page, pager) : 0;
-    site_print_warnings(site);
+    checkout_print_warnings(checkout);
     return shown;
 }

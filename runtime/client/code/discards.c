@@ -32,7 +32,7 @@ struct trail {
 };
 
 struct search {
-    struct site *site;
+    struct checkout *checkout;
     const struct work *work;
     struct stage *stages;
     struct move *moves;
@@ -89,7 +89,7 @@ static int list_stages(struct search *search)
             continue;
         struct stage *stage = &search->stages[search->stage_count++];
         stage->head = step->head;
-        if (changes_list(search->site, &work->objects, from, to, &stage->changes) < 0)
+        if (changes_list(search->checkout, &work->objects, from, to, &stage->changes) < 0)
             return -1;
         from = to;
     }
@@ -142,9 +142,9 @@ static int read_files(struct search *search)
 {
     scoped_paths lines = {0};
     for_each_trail (trail, search) {
-        trail->now = disk_look(search->site, search->work->top, path_of(trail));
+        trail->now = disk_look(search->checkout, search->work->top, path_of(trail));
         trail->edited = !find_exact(search, trail) && S_ISREG(trail->now.mode) && *trail->now.id &&
-                        trail->now.size <= search->site->caps.apply;
+                        trail->now.size <= search->checkout->caps.apply;
         scoped_free char *line = trail->edited ? path_quoted_line(path_of(trail)) : NULL;
         if (line) {
             paths_add(&lines, line);
@@ -156,7 +156,7 @@ static int read_files(struct search *search)
         .argv = ARGS("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin-paths"),
         .input = lines.text,
         .input_length = lines.length,
-        .timeout_ms = search->site->caps.timeout_ms,
+        .timeout_ms = search->checkout->caps.timeout_ms,
     };
     if (lines.count > 0 && git_run(&search->work->project, hash, &git) < 0)
         return -1;
@@ -215,7 +215,7 @@ static int judge_edited(struct search *search)
             if (have_lines(version(trail, i), last(trail)))
                 compare_later(&list, trail, i, trail->now.id);
     }
-    if (lines_compare(search->site, search->work, list.items, list.count) < 0)
+    if (lines_compare(search->checkout, search->work, list.items, list.count) < 0)
         return -1;
     size_t nearest = 0;
     for (size_t i = 0; i < list.count; i++) {
@@ -250,7 +250,7 @@ static void judge_checked_out(struct search *search)
             continue;
         scoped_free char *name = text_format("%s:%s", head, path_of(trail));
         object_id then;
-        if (git_resolve(&search->site->repo, name, then) && text_equal(then, trail->now.id))
+        if (git_resolve(&search->checkout->repo, name, then) && text_equal(then, trail->now.id))
             trail->held = trail->none_kept;
     }
 }
@@ -271,7 +271,7 @@ static int keep_committed(struct search *search, size_t stage)
     const char *then = search->stages[stage].head;
     scoped(changes_free) struct changes committed = {0};
     scoped(comparisons_free) struct comparisons list = {0};
-    if (changes_committed(search->site, then, &committed) < 0)
+    if (changes_committed(search->checkout, then, &committed) < 0)
         return -1;
     for_each_change (change, &committed) {
         struct trail *trail = bsearch(change->path, search->trails, search->trail_count,
@@ -284,7 +284,7 @@ static int keep_committed(struct search *search, size_t stage)
         else if (have_lines(held, last(trail)) && S_ISREG(change->new.mode))
             compare_later(&list, trail, trail->held, change->new.id);
     }
-    if (lines_compare(search->site, search->work, list.items, list.count) < 0)
+    if (lines_compare(search->checkout, search->work, list.items, list.count) < 0)
         return -1;
     for (size_t i = 0; i < list.count; i++)
         if (list.items[i].kept > 0 && list.items[i].reverted == 0)
@@ -333,8 +333,8 @@ static void keep_deletions(struct search *search)
             paths_add(&deleted, path_of(trail));
         }
     }
-    site_warn_of(search->site, &deleted,
-                 "new files that you deleted stay deleted (`apply --all` brings them back)");
+    checkout_warn_of(search->checkout, &deleted,
+                     "new files that you deleted stay deleted (`apply --all` brings them back)");
 }
 
 static void offer_everything(struct search *search)
@@ -347,12 +347,15 @@ static void offer_everything(struct search *search)
     }
 }
 
-int discards_find(struct site *site, const struct work *work, bool all, struct paths *entries)
+int discards_find(struct checkout *checkout, const struct work *work, bool all,
+                  struct paths *entries)
 {
     if (work->applies.count == 0)
         return 0;
     scoped(search_free) struct search search = {
-        .site = site, .work = work, .modes_count = git_setting(&site->repo, "core.fileMode", true)};
+        .checkout = checkout,
+        .work = work,
+        .modes_count = git_setting(&checkout->repo, "core.fileMode", true)};
     if (list_stages(&search) < 0)
         return -1;
     make_trails(&search);

@@ -7,4 +7,5 @@
  * Adds a side_entry() for each path whose work is to be offered again: the version that the user
  * has gone back to. With `all`, also for work that the user has taken out on purpose.
  */
-int discards_find(struct site *site, const struct work *work, bool all, struct paths *entries);
+int discards_find(struct checkout *checkout, const struct work *work, bool all,
+                  struct paths *entries);

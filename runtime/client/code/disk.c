@@ -21,9 +21,9 @@ static void hash_add(struct hash *hash, const void *bytes, size_t length)
         SHA1Update(&hash->one, bytes, length);
 }
 
-static struct hash hash_begin(const struct site *site, uint64_t size)
+static struct hash hash_begin(const struct checkout *checkout, uint64_t size)
 {
-    struct hash hash = {.sha256 = text_equal(site->format, "sha256")};
+    struct hash hash = {.sha256 = text_equal(checkout->format, "sha256")};
     SHA256Init(&hash.two);
     SHA1Init(&hash.one);
     char header[32];
@@ -40,10 +40,10 @@ static void hash_end(struct hash *hash, object_id id)
         SHA1End(&hash->one, id);
 }
 
-static void hash_file(const struct site *site, int handle, struct file *found)
+static void hash_file(const struct checkout *checkout, int handle, struct file *found)
 {
     scoped_fd file = open(FD_PATH(handle), O_RDONLY | O_CLOEXEC);
-    struct hash hash = hash_begin(site, found->size);
+    struct hash hash = hash_begin(checkout, found->size);
     char bytes[65536];
     ssize_t got = -1;
     while (file >= 0 && (got = read(file, bytes, sizeof bytes)) > 0)
@@ -52,7 +52,7 @@ static void hash_file(const struct site *site, int handle, struct file *found)
         hash_end(&hash, found->id);
 }
 
-struct file disk_look(const struct site *site, int dir, const char *path)
+struct file disk_look(const struct checkout *checkout, int dir, const char *path)
 {
     struct stat status;
     scoped_fd handle = open_beneath(dir, path, O_PATH | O_NOFOLLOW, 0);
@@ -67,11 +67,11 @@ struct file disk_look(const struct site *site, int dir, const char *path)
     char target[PATH_MAX];
     ssize_t length = S_ISLNK(found.mode) ? readlinkat(handle, "", target, sizeof target) : -1;
     if (length >= 0) {
-        struct hash hash = hash_begin(site, (uint64_t)length);
+        struct hash hash = hash_begin(checkout, (uint64_t)length);
         hash_add(&hash, target, (size_t)length);
         hash_end(&hash, found.id);
     } else if (S_ISREG(found.mode)) {
-        hash_file(site, handle, &found);
+        hash_file(checkout, handle, &found);
     }
     return found;
 }

@@ -23,7 +23,7 @@ static inline bool is_executable(mode_t mode)
     return S_ISREG(mode) && mode & S_IXUSR;
 }
 
-struct file disk_look(const struct site *site, int dir, const char *path);
+struct file disk_look(const struct checkout *checkout, int dir, const char *path);
 
 /* Copies a file or a link to a new name, which gets `mode` less the umask. Sets errno. */
 int disk_copy(int from_dir, const char *path, int to_dir, const char *name, mode_t mode);

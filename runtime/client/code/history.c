@@ -10,47 +10,49 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/code/inside.h"
 
-static bool is_due(const struct site *site)
+static bool is_due(const struct checkout *checkout)
 {
-    return *shallow_edge(site) && faccessat(site->state, "history", F_OK, 0) < 0;
+    return *shallow_edge(checkout) && faccessat(checkout->state, "history", F_OK, 0) < 0;
 }
 
 /* A shallow clone has no whole history, and a partial one would download it file by file. */
-static bool host_has_it(const struct site *site)
+static bool host_has_it(const struct checkout *checkout)
 {
-    scoped_free char *shallow = text_format("%s/shallow", site->git_dir);
+    scoped_free char *shallow = text_format("%s/shallow", checkout->git_dir);
     scoped_free char *promisor =
-        git_text(&site->repo, ARGS("config", "--get-regexp",
-                                   "^(remote\\..*\\.promisor|extensions\\.partialclone)$"));
+        git_text(&checkout->repo, ARGS("config", "--get-regexp",
+                                       "^(remote\\..*\\.promisor|extensions\\.partialclone)$"));
     return access(shallow, F_OK) < 0 && !promisor;
 }
 
-static int send_history(const struct site *site, const char *progress)
+static int send_history(const struct checkout *checkout, const char *progress)
 {
-    scoped_free char *base = text_format("%s^@", shallow_edge(site));
-    scoped_free char *parents = git_text(&site->repo, ARGS("rev-parse", base));
+    scoped_free char *base = text_format("%s^@", shallow_edge(checkout));
+    scoped_free char *parents = git_text(&checkout->repo, ARGS("rev-parse", base));
     if (!parents)
         return -1;
     scoped_free char *revisions = text_format("%s\n", parents);
     scoped_process inside = {0};
     struct program receive = {
-        .argv = ARGS("history", shallow_edge(site)),
-        .timeout_ms = 3 * site->caps.timeout_ms,
+        .argv = ARGS("history", shallow_edge(checkout)),
+        .timeout_ms = 3 * checkout->caps.timeout_ms,
         .progress = progress,
     };
-    if (host_has_it(site) && inside_send(site, receive, &site->repo, revisions, &inside) < 0)
+    if (host_has_it(checkout) &&
+        inside_send(checkout, receive, &checkout->repo, revisions, &inside) < 0)
         return -1;
-    return replace_file_at(site->state, "history", "", 0, false);
+    return replace_file_at(checkout->state, "history", "", 0, false);
 }
 
 void transfer_history(struct space *space)
 {
     if (far_took(space, STEP_HISTORY))
         return;
-    scoped_site site = {0};
-    if (!has_project(space) || site_open(space, NULL, &site) < 0 || !is_due(&site))
+    scoped_checkout checkout = {0};
+    if (!has_project(space) || checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
         return;
-    if (site_enter(&site) < 0 || send_history(&site, "copying the history into the space") < 0)
+    if (checkout_enter(&checkout) < 0 ||
+        send_history(&checkout, "copying the history into the space") < 0)
         notice("the space has the last commit but no history (history_transfer_failed): %s",
                last_error()->message);
 }
@@ -59,21 +61,21 @@ pid_t transfer_history_start(struct space *space)
 {
     if (far_took(space, STEP_HISTORY_START))
         return 0;
-    scoped_site site = {0};
-    if (!has_project(space) || site_open(space, NULL, &site) < 0 || !is_due(&site))
+    scoped_checkout checkout = {0};
+    if (!has_project(space) || checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
         return 0;
     pid_t parent = getpid(), child = fork();
     if (child != 0)
         return child < 0 ? 0 : child;
 
     /*
-     * It must hold neither the space's tether nor its lock, and the terminal's signals are for the
-     * command. It says nothing, as the command has the screen; transfer_history() tries again.
+     * It must hold neither the space's lifeline nor its lock, and the terminal's signals are for
+     * the command. It says nothing, as the command has the screen; transfer_history() tries again.
      */
-    close_all_but((int[]){site.state}, 1);
+    close_all_but((int[]){checkout.state}, 1);
     setpgid(0, 0);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-        send_history(&site, NULL);
+        send_history(&checkout, NULL);
     _exit(0);
 }
 

@@ -23,26 +23,26 @@ static size_t append(const char **argv, size_t used, const char *const *words)
     return used;
 }
 
-static int explain(const struct site *site, const struct process *inside)
+static int explain(const struct checkout *checkout, const struct process *inside)
 {
     if (inside->status == INSIDE_NO_GIT) {
-        error_set(ERR_COMMAND_NOT_FOUND, "space %s has no git", site->space->id);
+        error_set(ERR_COMMAND_NOT_FOUND, "space %s has no git", checkout->space->id);
         return fail_hint("A space with a project needs git and sh. Use an image that has them.");
     }
     scoped_free char *complaint = complaint_of(inside);
     return fail(ERR_SPACE_COMMAND_FAILED, "the space says: %s", complaint);
 }
 
-int inside_run(const struct site *site, struct program call, struct process *inside)
+int inside_run(const struct checkout *checkout, struct program call, struct process *inside)
 {
-    const struct space *space = site->space;
+    const struct space *space = checkout->space;
     const char *host = json_string_value(json_object_get(space->record, "host"));
-    call.timeout_ms = call.timeout_ms ? call.timeout_ms : site->caps.timeout_ms;
+    call.timeout_ms = call.timeout_ms ? call.timeout_ms : checkout->caps.timeout_ms;
     scoped_free char *timeout = text_format("%lldms", (long long)call.timeout_ms + INNER_MARGIN_MS);
 
     /* G15. The user's -e may name a library in a folder that the agent can write. */
-    bool stopped = site->tether >= 0 || space->woken;
-    scoped_free char *raw_rules = path_from_json(json_object_get(site->arrival, "rawRules"));
+    bool stopped = checkout->lifeline >= 0 || space->woken;
+    scoped_free char *raw_rules = path_from_json(json_object_get(checkout->arrival, "rawRules"));
     const char *argv[MOST_WORDS] = {"/proc/self/exe"};
     size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
     used =
@@ -52,15 +52,15 @@ int inside_run(const struct site *site, struct program call, struct process *ins
         used = append(argv, used,
                       ARGS("-eLD_PRELOAD=", "-eLD_AUDIT=", "-eLD_LIBRARY_PATH=", "-eGCONV_PATH="));
     used = append(argv, used,
-                  ARGS(space->id, "--", "/bin/sh", "-c", inside_script, "spacerun", site->inner,
-                       site->format, stopped ? "stopped" : "running", raw_rules));
+                  ARGS(space->id, "--", "/bin/sh", "-c", inside_script, "spacerun", checkout->inner,
+                       checkout->format, stopped ? "stopped" : "running", raw_rules));
     append(argv, used, call.argv);
     call.argv = argv;
     if (process_start(&call, inside) < 0)
         return -1;
     text_put(inside->name, sizeof inside->name, "git in the space");
     int status = process_finish(inside);
-    return status <= 0 ? status : explain(site, inside);
+    return status <= 0 ? status : explain(checkout, inside);
 }
 
 static int file_with(const char *text)
@@ -71,7 +71,7 @@ static int file_with(const char *text)
     return fd_take(&file);
 }
 
-int inside_send(const struct site *site, struct program call, const struct repo *repo,
+int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
                 const char *revisions, struct process *inside)
 {
     scoped_fd list = file_with(revisions);
@@ -89,13 +89,13 @@ int inside_send(const struct site *site, struct program call, const struct repo 
                      "--delta-base-offset", "--window=0", "--compression=1"),
         .input_fd = list,
         .output_fd = writer,
-        .timeout_ms = site->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,
+        .timeout_ms = checkout->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,
     };
     if (git_start(repo, pack, &git) < 0)
         return -1;
     fd_close(&writer);
     call.input_fd = reader;
-    int received = inside_run(site, call, inside);
+    int received = inside_run(checkout, call, inside);
     fd_close(&reader);
     if (received < 0 && !error_is(ERR_SPACE_COMMAND_FAILED))
         return -1;

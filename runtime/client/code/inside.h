@@ -14,8 +14,8 @@ enum {
  * call.argv is the step's name and arguments. A status other than 0 is "space_command_failed",
  * and is in inside->status. Everything in `inside` is the agent's word.
  */
-int inside_run(const struct site *site, struct program call, struct process *inside);
+int inside_run(const struct checkout *checkout, struct program call, struct process *inside);
 
 /* The same, with a pack of these revisions of `repo` on its stdin. */
-int inside_send(const struct site *site, struct program call, const struct repo *repo,
+int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
                 const char *revisions, struct process *inside);

@@ -12,45 +12,47 @@
 
 #define ARRIVING ".spacerun-arriving" /* as in code.sh */
 
-static bool has(const struct site *site, const char *name)
+static bool has(const struct checkout *checkout, const char *name)
 {
-    return faccessat(site->state, name, F_OK, 0) == 0;
+    return faccessat(checkout->state, name, F_OK, 0) == 0;
 }
 
-static int forget_refs(const struct site *site)
+static int forget_refs(const struct checkout *checkout)
 {
-    bool has_refs = !site->plain && has(site, "has-refs") && access(site->git_dir, F_OK) == 0;
-    return has_refs ? refs_forget(site) : 0;
+    bool has_refs =
+        !checkout->plain && has(checkout, "has-refs") && access(checkout->git_dir, F_OK) == 0;
+    return has_refs ? refs_forget(checkout) : 0;
 }
 
-int leftovers_of_arrival(struct site *site)
+int leftovers_of_arrival(struct checkout *checkout)
 {
-    scoped_fd work = open_dir_at(site->space->dir, "work");
-    if (forget_refs(site) < 0 || (work >= 0 && tree_remove(work, ARRIVING) < 0))
+    scoped_fd work = open_dir_at(checkout->space->dir, "work");
+    if (forget_refs(checkout) < 0 || (work >= 0 && tree_remove(work, ARRIVING) < 0))
         return -1;
     const char *const names[] = {"has-refs", LARGE, "project.git"};
     for (size_t i = 0; i < COUNT(names); i++)
-        if (tree_remove(site->state, names[i]) < 0)
+        if (tree_remove(checkout->state, names[i]) < 0)
             return -1;
     return 0;
 }
 
-static int end_apply(struct site *site)
+static int end_apply(struct checkout *checkout)
 {
     struct refs refs;
-    if (!transaction_was_cut(site))
+    if (!transaction_was_cut(checkout))
         return 0;
-    scoped_fd top = site_open_top(site);
-    if (top < 0 || (site->lock < 0 && site_lock(site) < 0) || refs_read(site, &refs) < 0)
+    scoped_fd top = checkout_open_top(checkout);
+    if (top < 0 || (checkout->lock < 0 && checkout_lock(checkout) < 0) ||
+        refs_read(checkout, &refs) < 0)
         return -1;
-    return transaction_recover(site, top, &refs);
+    return transaction_recover(checkout, top, &refs);
 }
 
 /* A folder at the project's own place is whole, and may have been worked in. */
-static int drop_project(struct site *site)
+static int drop_project(struct checkout *checkout)
 {
-    struct space *space = site->space;
-    scoped_free char *folder = text_format("work/%s", basename(site->inner));
+    struct space *space = checkout->space;
+    scoped_free char *folder = text_format("work/%s", basename(checkout->inner));
     if (faccessat(space->dir, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
     json_object_del(space->record, "project");
@@ -58,26 +60,27 @@ static int drop_project(struct site *site)
     return space_save(space);
 }
 
-static bool is_in_use(const struct site *site)
+static bool is_in_use(const struct checkout *checkout)
 {
-    scoped_fd lock = openat(site->state, "lock", O_RDWR | O_CLOEXEC);
+    scoped_fd lock = openat(checkout->state, "lock", O_RDWR | O_CLOEXEC);
     return flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
 int transfer_tidy(struct space *space)
 {
-    scoped_site site = {0};
+    scoped_checkout checkout = {0};
     if (!has_project(space) || far_project(space))
         return 0;
-    if (site_open(space, NULL, &site) < 0)
+    if (checkout_open(space, NULL, &checkout) < 0)
         return -1;
-    bool any = has(&site, "scratch") || has(&site, "has-refs") != (site.arrival != NULL) ||
-               transaction_was_cut(&site);
-    if (site.arrival && (!any || is_in_use(&site)))
+    bool any = has(&checkout, "scratch") ||
+               has(&checkout, "has-refs") != (checkout.arrival != NULL) ||
+               transaction_was_cut(&checkout);
+    if (checkout.arrival && (!any || is_in_use(&checkout)))
         return 0;
-    if (site_lock(&site) < 0 || end_apply(&site) < 0 ||
-        (!has(&site, "arrival.json") &&
-         (leftovers_of_arrival(&site) < 0 || drop_project(&site) < 0)))
+    if (checkout_lock(&checkout) < 0 || end_apply(&checkout) < 0 ||
+        (!has(&checkout, "arrival.json") &&
+         (leftovers_of_arrival(&checkout) < 0 || drop_project(&checkout) < 0)))
         return -1;
     return any;
 }
@@ -86,15 +89,15 @@ void transfer_forget(const struct space *space)
 {
     if (far_took(space, STEP_FORGET))
         return;
-    scoped_site site = {0};
-    if (!has_project(space) || site_open((struct space *)space, NULL, &site) < 0)
+    scoped_checkout checkout = {0};
+    if (!has_project(space) || checkout_open((struct space *)space, NULL, &checkout) < 0)
         return;
-    if (access(site.top, F_OK) < 0)
-        moved_find_project(&site);
-    if (end_apply(&site) < 0)
+    if (access(checkout.top, F_OK) < 0)
+        moved_find_project(&checkout);
+    if (end_apply(&checkout) < 0)
         notice("an apply was cut short, and files named .spacerun-* may be yours: %s",
                last_error()->message);
-    if (forget_refs(&site) < 0)
-        notice("the refs under refs/spacerun/spaces/%s/ stay in %s: %s", space->id, site.top,
+    if (forget_refs(&checkout) < 0)
+        notice("the refs under refs/spacerun/spaces/%s/ stay in %s: %s", space->id, checkout.top,
                last_error()->message);
 }

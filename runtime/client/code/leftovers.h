@@ -4,4 +4,4 @@
 #include "runtime/client/code/checkout.h"
 
 /* Takes back a way in that did not reach its end. */
-int leftovers_of_arrival(struct site *site);
+int leftovers_of_arrival(struct checkout *checkout);

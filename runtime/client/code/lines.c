@@ -123,13 +123,13 @@ static void read_hunks(FILE *patch, struct hunks *pairs, size_t count)
     }
 }
 
-int lines_compare(const struct site *site, const struct work *work, struct comparison *comparisons,
-                  size_t count)
+int lines_compare(const struct checkout *checkout, const struct work *work,
+                  struct comparison *comparisons, size_t count)
 {
     object_id left, right;
     if (count == 0)
         return 0;
-    scoped_fd file = scratch_file(site, "hunks");
+    scoped_fd file = scratch_file(checkout, "hunks");
     if (file < 0 || make_tree(work, comparisons, count, true, left) < 0 ||
         make_tree(work, comparisons, count, false, right) < 0)
         return -1;
@@ -137,8 +137,8 @@ int lines_compare(const struct site *site, const struct work *work, struct compa
         .argv = ARGS("diff-tree", "-p", "--unified=0", "--text", "--ignore-cr-at-eol",
                      "--no-renames", left, right, "--"),
         .spool_fd = file,
-        .output_limit = 8 * site->caps.apply + site->caps.listing,
-        .timeout_ms = site->caps.timeout_ms,
+        .output_limit = 8 * checkout->caps.apply + checkout->caps.listing,
+        .timeout_ms = checkout->caps.timeout_ms,
         .progress = "comparing your files with earlier applies",
     };
     if (git_do(&work->objects, compare) < 0)

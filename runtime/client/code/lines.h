@@ -10,5 +10,5 @@ struct comparison {
     size_t distance; /* lines between `before` and `now` */
 };
 
-int lines_compare(const struct site *site, const struct work *work, struct comparison *comparisons,
-                  size_t count);
+int lines_compare(const struct checkout *checkout, const struct work *work,
+                  struct comparison *comparisons, size_t count);

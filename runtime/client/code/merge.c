@@ -11,7 +11,7 @@
 #define CANNOT_MERGE 255 /* from git merge-file: a side is binary */
 
 struct merge {
-    const struct site *site;
+    const struct checkout *checkout;
     const struct work *work;
     struct writes *writes;
     const char *label; /* of theirs, in conflict markers */
@@ -20,22 +20,22 @@ struct merge {
 /* Copies the user's file aside. All that follows is about the copy, which no editor changes. */
 static int take_ours(const struct merge *merge, struct write *write)
 {
-    const struct site *site = merge->site;
-    struct file found = disk_look(site, merge->work->top, write->path);
+    const struct checkout *checkout = merge->checkout;
+    struct file found = disk_look(checkout, merge->work->top, write->path);
     write->old = found;
     if (!found.mode)
         return 0;
     if (!*found.id)
         return write_leave(write, "yours is no file that can be read");
-    if (found.size > site->caps.apply)
+    if (found.size > checkout->caps.apply)
         return write_leave(write, "yours is larger than --max-apply");
     if (disk_copy(merge->work->top, write->path, merge->writes->folder, STORED(write, "old"),
                   0600) < 0) {
         scoped_free char *shown = path_shown(write->path);
         return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot keep a copy of %s in %s", shown,
-                          site->state_path);
+                          checkout->state_path);
     }
-    write->old = disk_look(site, merge->writes->folder, STORED(write, "old"));
+    write->old = disk_look(checkout, merge->writes->folder, STORED(write, "old"));
     write->old.mode = (write->old.mode & S_IFMT) | (found.mode & ~S_IFMT);
     return 0;
 }
@@ -47,8 +47,9 @@ static int merge_lines(const struct merge *merge, const struct write *write, con
     scoped_fd merged = openat(merge->writes->folder, STORED(write, "merged"),
                               O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (merged < 0)
-        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s", merge->site->state_path);
-    scoped_free char *folder = scratch_path(merge->site, "writes");
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s",
+                          merge->checkout->state_path);
+    scoped_free char *folder = scratch_path(merge->checkout, "writes");
     scoped_process git = {0};
     struct program call = {
         .argv = ARGS("merge-file", "--stdout", "--quiet", "-L", "yours", "-L", "base", "-L",
@@ -56,7 +57,7 @@ static int merge_lines(const struct merge *merge, const struct write *write, con
                      has_base ? STORED(write, "base") : "/dev/null", STORED(write, "new")),
         .spool_fd = merged,
         .output_limit = UINT64_MAX,
-        .timeout_ms = merge->site->caps.timeout_ms,
+        .timeout_ms = merge->checkout->caps.timeout_ms,
     };
     if (git_run(&(struct repo){.work_tree = folder, .git_dir = merge->work->objects.git_dir}, call,
                 &git) == 0)
@@ -73,10 +74,10 @@ static int normalise_ours(const struct merge *merge, const struct write *write, 
     int folder = merge->writes->folder;
     if (merge->writes->is_undo || !S_ISREG(write->old.mode))
         return 0;
-    int made = convert_round_trip(merge->site, merge->work, write->path, folder,
+    int made = convert_round_trip(merge->checkout, merge->work, write->path, folder,
                                   STORED(write, "old"), STORED(write, "plain"));
     if (made > 0)
-        *normal = disk_look(merge->site, folder, STORED(write, "plain"));
+        *normal = disk_look(merge->checkout, folder, STORED(write, "plain"));
     return made > 0 ? !same_content(normal, &write->old) : made;
 }
 
@@ -103,8 +104,8 @@ static int merge_both_changed(const struct merge *merge, struct write *write,
         int folder = merge->writes->folder;
         if (renameat(folder, STORED(write, "merged"), folder, STORED(write, "new")) < 0)
             return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s",
-                              merge->site->state_path);
-        write->new = disk_look(merge->site, folder, STORED(write, "new"));
+                              merge->checkout->state_path);
+        write->new = disk_look(merge->checkout, folder, STORED(write, "new"));
         if (conflicts > 0)
             write->conflict =
                 base->mode ? "both sides changed the same lines" : "both sides made it";
@@ -150,11 +151,11 @@ static int merge_one(const struct merge *merge, struct write *write, const struc
 /* Such a file is absent because git keeps it so. Deleting it would do nothing, in silence. */
 static int leave_sparse(const struct merge *merge)
 {
-    if (!git_setting(&merge->site->repo, "core.sparseCheckout", false))
+    if (!git_setting(&merge->checkout->repo, "core.sparseCheckout", false))
         return 0;
     scoped_process git = {0};
     struct program list = {.argv = ARGS("ls-files", "-z", "-t"), .output_limit = MEBIBYTES(1024)};
-    if (git_run(&merge->site->repo, list, &git) < 0)
+    if (git_run(&merge->checkout->repo, list, &git) < 0)
         return -1;
     for_each_path (entry, &LISTING(&git)) {
         struct write *write = *entry == 'S' ? writes_find(merge->writes, entry + 2) : NULL;
@@ -172,19 +173,19 @@ static bool is_unchanged(const struct write *write, const struct side *base)
 static struct file converted(const struct merge *merge, const struct write *write,
                              const char *stored, const struct side *side)
 {
-    struct file file = disk_look(merge->site, merge->writes->folder, STORED(write, stored));
+    struct file file = disk_look(merge->checkout, merge->writes->folder, STORED(write, stored));
     if (S_ISREG(file.mode) && S_ISREG(side->mode))
         file.mode = side->mode;
     return file;
 }
 
-int merge_changes(const struct site *site, const struct work *work, const struct changes *changes,
-                  struct writes *writes)
+int merge_changes(const struct checkout *checkout, const struct work *work,
+                  const struct changes *changes, struct writes *writes)
 {
-    struct merge merge = {site, work, writes, .label = "space"};
+    struct merge merge = {checkout, work, writes, .label = "space"};
     scoped_free struct side *bases = allocate(changes->count, sizeof *bases);
     scoped_free struct side *results = allocate(changes->count, sizeof *results);
-    if (writes_begin(site, changes->count, writes) < 0)
+    if (writes_begin(checkout, changes->count, writes) < 0)
         return -1;
     for_each_change (change, changes) {
         struct write *write = writes_add(writes, change->path);
@@ -194,8 +195,8 @@ int merge_changes(const struct site *site, const struct work *work, const struct
         if (write->old.mode && !is_unchanged(write, &change->old))
             bases[write->number] = change->old;
     }
-    if (leave_sparse(&merge) < 0 || convert_out(site, work, writes, bases, "base") < 0 ||
-        convert_out(site, work, writes, results, "new") < 0)
+    if (leave_sparse(&merge) < 0 || convert_out(checkout, work, writes, bases, "base") < 0 ||
+        convert_out(checkout, work, writes, results, "new") < 0)
         return -1;
     for_each_write (write, writes) {
         const struct change *change = &changes->items[write->number];
@@ -220,19 +221,19 @@ static int fetch_stored(const struct merge *merge, const struct writes *applied,
     int folder = merge->writes->folder;
     if (disk_copy(applied->folder, STORED(earlier, old ? "old" : "new"), folder, name, 0600) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot copy a file in %s",
-                          merge->site->state_path);
-    struct file found = disk_look(merge->site, folder, name);
+                          merge->checkout->state_path);
+    struct file found = disk_look(merge->checkout, folder, name);
     return same_content(&found, wanted)
                ? 0
                : fail(ERR_NOTHING_TO_UNDO, "the copies kept of the last apply are damaged");
 }
 
-int merge_undo(const struct site *site, const struct work *work, const struct writes *applied,
-               struct writes *writes)
+int merge_undo(const struct checkout *checkout, const struct work *work,
+               const struct writes *applied, struct writes *writes)
 {
-    struct merge merge = {site, work, writes, .label = "before the apply"};
+    struct merge merge = {checkout, work, writes, .label = "before the apply"};
     writes->is_undo = true;
-    if (writes_begin(site, applied->count, writes) < 0)
+    if (writes_begin(checkout, applied->count, writes) < 0)
         return -1;
     for_each_write (earlier, applied) {
         struct write *write = writes_add(writes, earlier->path);

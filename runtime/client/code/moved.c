@@ -16,23 +16,23 @@ json_t *moved_identity(const char *folder)
                         status.stx_btime.tv_nsec);
 }
 
-static bool is_same_folder(const struct site *site, const char *folder)
+static bool is_same_folder(const struct checkout *checkout, const char *folder)
 {
     json_auto_t *identity = moved_identity(folder);
-    return json_equal(identity, json_object_get(site->arrival, "identity"));
+    return json_equal(identity, json_object_get(checkout->arrival, "identity"));
 }
 
-static bool has_our_start(const struct site *site, const char *git_dir)
+static bool has_our_start(const struct checkout *checkout, const char *git_dir)
 {
     object_id anchor;
-    return git_dir && refs_anchor_in(site, git_dir, anchor) &&
-           (!site->arrival || text_equal(anchor, arrival_id(site, "start")) ||
-            text_equal(anchor, arrival_id(site, "staged")));
+    return git_dir && refs_anchor_in(checkout, git_dir, anchor) &&
+           (!checkout->arrival || text_equal(anchor, arrival_id(checkout, "start")) ||
+            text_equal(anchor, arrival_id(checkout, "staged")));
 }
 
-static bool turn_to(struct site *site, const char *top, const char *repository)
+static bool turn_to(struct checkout *checkout, const char *top, const char *repository)
 {
-    struct space *space = site->space;
+    struct space *space = checkout->space;
     bool locks = space->lock < 0;
     if (space_lock(space) < 0)
         return false;
@@ -43,21 +43,21 @@ static bool turn_to(struct site *site, const char *top, const char *repository)
     bool saved = space_save(space) == 0;
     if (locks)
         space_unlock(space);
-    if (!text_equal(site->top, top))
-        site_warn(site, "the project has moved from %s to %s", site->top, top);
-    site_locate(site);
+    if (!text_equal(checkout->top, top))
+        checkout_warn(checkout, "the project has moved from %s to %s", checkout->top, top);
+    checkout_locate(checkout);
     return saved;
 }
 
-static bool find_plain_folder(struct site *site)
+static bool find_plain_folder(struct checkout *checkout)
 {
-    bool present = access(site->top, F_OK) == 0;
-    if (present && is_same_folder(site, site->top))
+    bool present = access(checkout->top, F_OK) == 0;
+    if (present && is_same_folder(checkout, checkout->top))
         return true;
     scoped_free char *folder = getcwd(NULL, 0);
     for (; folder && folder_length(folder) > 0; folder[folder_length(folder) - 1] = '\0')
-        if (is_same_folder(site, folder))
-            return turn_to(site, folder, NULL);
+        if (is_same_folder(checkout, folder))
+            return turn_to(checkout, folder, NULL);
     return present;
 }
 
@@ -67,21 +67,22 @@ static bool is_main_checkout(const char *top, const char *git_dir)
 }
 
 /* All work trees of a repository share its refs, so those alone do not say which one went in. */
-static bool find_work_tree(struct site *site)
+static bool find_work_tree(struct checkout *checkout)
 {
     scoped_free char *top = git_text(&(struct repo){0}, ARGS("rev-parse", "--show-toplevel"));
     scoped_free char *repository = top ? git_common_dir(top) : NULL;
-    return has_our_start(site, repository) &&
-           (text_equal(top, site->top) || is_same_folder(site, top) ||
-            (is_main_checkout(site->top, site->git_dir) && is_main_checkout(top, repository))) &&
-           turn_to(site, top, repository);
+    return has_our_start(checkout, repository) &&
+           (text_equal(top, checkout->top) || is_same_folder(checkout, top) ||
+            (is_main_checkout(checkout->top, checkout->git_dir) &&
+             is_main_checkout(top, repository))) &&
+           turn_to(checkout, top, repository);
 }
 
-bool moved_find_project(struct site *site)
+bool moved_find_project(struct checkout *checkout)
 {
-    if (site->plain)
-        return find_plain_folder(site);
-    if (access(site->top, F_OK) == 0 && has_our_start(site, site->git_dir))
+    if (checkout->plain)
+        return find_plain_folder(checkout);
+    if (access(checkout->top, F_OK) == 0 && has_our_start(checkout, checkout->git_dir))
         return true;
-    return site->arrival && find_work_tree(site);
+    return checkout->arrival && find_work_tree(checkout);
 }

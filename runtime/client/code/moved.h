@@ -7,7 +7,7 @@
 json_t *moved_identity(const char *folder);
 
 /*
- * True when the site's project is the one that went in. If it is not, but the caller stands in the
- * one that did, the site and the record turn to that. Call it before site_enter().
+ * True when the checkout's project is the one that went in. If it is not, but the caller stands in
+ * the one that did, the checkout and the record turn to that. Call it before checkout_enter().
  */
-bool moved_find_project(struct site *site);
+bool moved_find_project(struct checkout *checkout);

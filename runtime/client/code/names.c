@@ -27,14 +27,15 @@ static int by_folded_name(const void *a, const void *b)
     return strcasecmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static int names_of_result(const struct site *site, const struct work *work, struct names *names)
+static int names_of_result(const struct checkout *checkout, const struct work *work,
+                           struct names *names)
 {
     struct program list = {
         .argv = ARGS("ls-tree", "-r", "-z", "--name-only", work->refs.id[REF_RESULT]),
         .output_limit = MEBIBYTES(1024), /* the user's own paths, and a capped number of changes */
     };
     if (git_run(&work->objects, list, &names->listing) < 0)
-        return fail_context("cannot list the files of space %s", site->space->id);
+        return fail_context("cannot list the files of space %s", checkout->space->id);
     size_t count = 0;
     for_each_path (path, &LISTING(&names->listing))
         count++;
@@ -144,13 +145,13 @@ static int check_present_folders(const struct names *result, const struct names 
     return 0;
 }
 
-int changes_check_embedded(const struct site *site, const struct work *work,
+int changes_check_embedded(const struct checkout *checkout, const struct work *work,
                            const struct changes *changes)
 {
     scoped(names_free) struct names result = {0};
     scoped(names_free) struct names written = {0};
     names_of_changes(changes, false, &written);
-    if (names_of_result(site, work, &result) < 0 ||
+    if (names_of_result(checkout, work, &result) < 0 ||
         check_result_folders(&result, &written, work->top) < 0)
         return -1;
     return check_present_folders(&result, &written, work->top);
@@ -162,16 +163,16 @@ static int fail_name(enum error_code code, const char *path, const char *problem
     return fail(code, "%s %s", shown, problem);
 }
 
-static int check_name(const struct site *site, const struct change *change)
+static int check_name(const struct checkout *checkout, const struct change *change)
 {
     const char *path = change->path;
     if (change->new.mode == MODE_LINK && (change->new.size == 0 || change->new.size >= PATH_MAX))
         return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path, "is a link whose target cannot exist");
-    if (site_in_store(site, site->top, path))
+    if (checkout_in_store(checkout, checkout->top, path))
         return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path, "lies in spacerun's state folder");
     if (change->old.mode != 0)
         return 0;
-    if (strlen(site->top) + 1 + strlen(path) > LONGEST_PATH)
+    if (strlen(checkout->top) + 1 + strlen(path) > LONGEST_PATH)
         return fail_name(ERR_NAME_NOT_ALLOWED_HERE, path,
                          "would have a path of 1024 bytes or more");
     for (const char *part = path; *part; part += strcspn(part, "/"), part += *part == '/')
@@ -197,18 +198,18 @@ static int check_case(const struct names *result, const struct names *deleted, c
                    : 0;
 }
 
-int changes_check_names(const struct site *site, const struct work *work,
+int changes_check_names(const struct checkout *checkout, const struct work *work,
                         const struct changes *changes)
 {
     for_each_change (change, changes)
-        if (check_name(site, change) < 0)
+        if (check_name(checkout, change) < 0)
             return -1;
-    if (!git_setting(&site->repo, "core.ignorecase", false))
+    if (!git_setting(&checkout->repo, "core.ignorecase", false))
         return 0;
     scoped(names_free) struct names result = {0};
     scoped(names_free) struct names deleted = {0};
     names_of_changes(changes, true, &deleted);
-    if (names_of_result(site, work, &result) < 0)
+    if (names_of_result(checkout, work, &result) < 0)
         return -1;
     for_each_change (change, changes)
         if (change->old.mode == 0 && check_case(&result, &deleted, change->path) < 0)

@@ -4,9 +4,9 @@
 
 #define FEW_OBJECTS 100 /* below this, git too keeps objects loose */
 
-int objects_borrow(const struct site *site, const char *path, const char *lender)
+int objects_borrow(const struct checkout *checkout, const char *path, const char *lender)
 {
-    if (access(path, F_OK) < 0 && git_init_bare(path, site->format) < 0)
+    if (access(path, F_OK) < 0 && git_init_bare(path, checkout->format) < 0)
         return -1;
     scoped_fd borrower = open_dir_at(AT_FDCWD, path);
     scoped_free char *objects = text_format("%s/objects", lender);
@@ -29,7 +29,7 @@ static char *revisions_of(const char *tip, const char *const *known)
     return revisions;
 }
 
-static int add_to_users(const struct site *site, int pack)
+static int add_to_users(const struct checkout *checkout, int pack)
 {
     uint32_t count = 0;
     if (pread(pack, &count, sizeof count, 8) < 0 || lseek(pack, 0, SEEK_SET) < 0)
@@ -38,53 +38,53 @@ static int add_to_users(const struct site *site, int pack)
         .argv = be32toh(count) < FEW_OBJECTS ? ARGS(FLAT_MEMORY, "unpack-objects", "-q")
                                              : ARGS(FLAT_MEMORY, "index-pack", "--stdin"),
         .input_fd = pack,
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
     };
-    return count == 0 ? 0 : git_do(&(struct repo){.git_dir = site->git_dir}, unpack);
+    return count == 0 ? 0 : git_do(&(struct repo){.git_dir = checkout->git_dir}, unpack);
 }
 
-int objects_copy(const struct site *site, const struct repo *from, const char *tip,
+int objects_copy(const struct checkout *checkout, const struct repo *from, const char *tip,
                  const char *const *known, const char *to)
 {
     /*
      * --local leaves out what the user's repository has. Our own takes those objects too, because
      * no ref of ours would keep them from the user's `git gc`.
      */
-    bool to_users = text_equal(to, site->git_dir);
+    bool to_users = text_equal(to, checkout->git_dir);
     scoped_free char *revisions = revisions_of(tip, known);
     scoped_free char *packs = text_format("%s/objects/pack/pack", to);
-    scoped_fd file = scratch_file(site, "checked.pack");
+    scoped_fd file = scratch_file(checkout, "checked.pack");
     struct program pack = {
         .argv = ARGS(FLAT_MEMORY, "pack-objects", "--revs", "--quiet", "--window=0",
                      to_users ? "--local" : "--non-empty", to_users ? "--stdout" : packs),
         .input = revisions,
         .input_length = strlen(revisions),
         .output_fd = file,
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
     };
     if (file < 0 || git_do(from, pack) < 0)
         return -1;
-    return to_users ? add_to_users(site, file) : 0;
+    return to_users ? add_to_users(checkout, file) : 0;
 }
 
-static bool tree_of(const struct site *site, const char *commit, object_id tree)
+static bool tree_of(const struct checkout *checkout, const char *commit, object_id tree)
 {
     scoped_free char *name = text_format("%s^{tree}", commit);
-    return git_resolve(&(struct repo){.git_dir = site->refs_dir}, name, tree);
+    return git_resolve(&(struct repo){.git_dir = checkout->refs_dir}, name, tree);
 }
 
-bool objects_same_files(const struct site *site, const char *commit, const char *other)
+bool objects_same_files(const struct checkout *checkout, const char *commit, const char *other)
 {
     object_id one, two;
-    return text_equal(commit, other) ||
-           (tree_of(site, commit, one) && tree_of(site, other, two) && text_equal(one, two));
+    return text_equal(commit, other) || (tree_of(checkout, commit, one) &&
+                                         tree_of(checkout, other, two) && text_equal(one, two));
 }
 
-int objects_commit_with(const struct site *site, const char *from, const struct paths *entries,
-                        const char *const *known, object_id commit)
+int objects_commit_with(const struct checkout *checkout, const char *from,
+                        const struct paths *entries, const char *const *known, object_id commit)
 {
-    scoped_free char *index = scratch_path(site, "commit-index");
-    struct repo repo = {.git_dir = site->refs_dir, .index = index};
+    scoped_free char *index = scratch_path(checkout, "commit-index");
+    struct repo repo = {.git_dir = checkout->refs_dir, .index = index};
     object_id tree = "";
     if (entries->count == 0) {
         memmove(commit, from, strlen(from) + 1);
@@ -95,7 +95,7 @@ int objects_commit_with(const struct site *site, const char *from, const struct 
         git_id(&repo, ARGS("write-tree", "--missing-ok"), tree) < 0)
         return -1;
     for (; *known; known++) {
-        if (**known && objects_same_files(site, tree, *known)) {
+        if (**known && objects_same_files(checkout, tree, *known)) {
             object_id_copy(commit, *known);
             return 0;
         }

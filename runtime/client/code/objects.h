@@ -4,20 +4,20 @@
 #include "runtime/client/code/checkout.h"
 
 /* Makes or mends a bare repository that borrows the objects of the git folder `lender`. */
-int objects_borrow(const struct site *site, const char *path, const char *lender);
+int objects_borrow(const struct checkout *checkout, const char *path, const char *lender);
 
 /*
  * Copies what `tip` reaches, and the `known` commits do not, into the user's repository or into
- * site->refs_dir. An entry of `known` may be empty.
+ * checkout->refs_dir. An entry of `known` may be empty.
  */
-int objects_copy(const struct site *site, const struct repo *from, const char *tip,
+int objects_copy(const struct checkout *checkout, const struct repo *from, const char *tip,
                  const char *const *known, const char *to);
 
 /*
- * A commit in site->refs_dir with the files of `from`, changed by `entries` from side_entry(). It
- * is `from` itself if there are none, and one of the `known` commits if that has those files.
+ * A commit in checkout->refs_dir with the files of `from`, changed by `entries` from side_entry().
+ * It is `from` itself if there are none, and one of the `known` commits if that has those files.
  */
-int objects_commit_with(const struct site *site, const char *from, const struct paths *entries,
-                        const char *const *known, object_id commit);
+int objects_commit_with(const struct checkout *checkout, const char *from,
+                        const struct paths *entries, const char *const *known, object_id commit);
 
-bool objects_same_files(const struct site *site, const char *commit, const char *other);
+bool objects_same_files(const struct checkout *checkout, const char *commit, const char *other);

@@ -7,13 +7,13 @@
 #include "runtime/client/code/largest.h"
 
 /* Git holds both sides of a file in memory, and an apply keeps both on disk. */
-int changes_check_bytes(const struct site *site, const struct changes *changes)
+int changes_check_bytes(const struct checkout *checkout, const struct changes *changes)
 {
     char size[SIZE_TEXT];
-    if (changes->old_bytes + changes->new_bytes > site->caps.apply) {
+    if (changes->old_bytes + changes->new_bytes > checkout->caps.apply) {
         error_set(ERR_CHANGES_TOO_LARGE,
                   "the changed files take more than %s, old and new together",
-                  format_size(site->caps.apply, size));
+                  format_size(checkout->caps.apply, size));
         error_set_hint("Raise --max-apply, or name fewer paths.");
         struct largest largest = {0};
         for_each_change (change, changes)
@@ -24,7 +24,7 @@ int changes_check_bytes(const struct site *site, const struct changes *changes)
 }
 
 /* Each path is walked from the top, once for every folder in it. */
-int changes_check_depth(const struct site *site, const struct changes *changes)
+int changes_check_depth(const struct checkout *checkout, const struct changes *changes)
 {
     uint64_t folders = 0, depths = 0;
     const char *previous = "";
@@ -42,7 +42,7 @@ int changes_check_depth(const struct site *site, const struct changes *changes)
         depths += depth + 1;
         previous = change->path;
     }
-    if (folders <= site->caps.changes && depths <= site->caps.depth)
+    if (folders <= checkout->caps.changes && depths <= checkout->caps.depth)
         return 0;
     error_set(ERR_CHANGES_TOO_LARGE, "the changes lie in too many folders, or too deep in them");
     return fail_hint("Raise --max-changes.");

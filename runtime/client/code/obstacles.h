@@ -5,8 +5,8 @@
 #include "runtime/client/code/writes.h"
 
 /* "changes_too_large". The changes must be measured. */
-int changes_check_bytes(const struct site *site, const struct changes *changes);
-int changes_check_depth(const struct site *site, const struct changes *changes);
+int changes_check_bytes(const struct checkout *checkout, const struct changes *changes);
+int changes_check_depth(const struct checkout *checkout, const struct changes *changes);
 
 /* Leaves, as a conflict, what a file or folder is in the way of. "changes_blocked_by_link". */
 int writes_check_obstacles(int top, struct writes *writes);

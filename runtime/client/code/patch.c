@@ -1,9 +1,9 @@
 #include "runtime/client/code/patch.h"
 
-int patch_build(const struct site *site, const struct work *work, const char *from, const char *to,
-                bool exact)
+int patch_build(const struct checkout *checkout, const struct work *work, const char *from,
+                const char *to, bool exact)
 {
-    scoped_fd patch = scratch_file(site, "patch");
+    scoped_fd patch = scratch_file(checkout, "patch");
     struct program build = {
         .argv = ARGS("-c", exact ? "core.quotePath=true" : "core.quotePath=false", "diff-tree",
                      "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color",
@@ -11,8 +11,8 @@ int patch_build(const struct site *site, const struct work *work, const char *fr
                      exact ? "--full-index" : "--abbrev", from, to, "--"),
         .spool_fd = patch,
         /* A line of one byte doubles, and each path stands in its header four times. */
-        .output_limit = 2 * site->caps.apply + 4 * site->caps.listing,
-        .timeout_ms = site->caps.timeout_ms,
+        .output_limit = 2 * checkout->caps.apply + 4 * checkout->caps.listing,
+        .timeout_ms = checkout->caps.timeout_ms,
         .progress = "building the patch",
     };
     if (patch < 0 || git_do(&work->objects, build) < 0)

@@ -4,5 +4,5 @@
 #include "runtime/client/code/bring_out.h"
 
 /* A file in the scratch folder, positioned at its start. An `exact` patch has the binary files. */
-int patch_build(const struct site *site, const struct work *work, const char *from, const char *to,
-                bool exact);
+int patch_build(const struct checkout *checkout, const struct work *work, const char *from,
+                const char *to, bool exact);

@@ -15,15 +15,15 @@ static const char *const names[REF_COUNT] = {
     [REF_SAVED] = "saved",
 };
 
-static char *prefix_of(const struct site *site)
+static char *prefix_of(const struct checkout *checkout)
 {
-    return text_format("refs/spacerun/spaces/%s/", site->space->id);
+    return text_format("refs/spacerun/spaces/%s/", checkout->space->id);
 }
 
-static int read_in(const struct site *site, const char *git_dir, struct refs *refs)
+static int read_in(const struct checkout *checkout, const char *git_dir, struct refs *refs)
 {
     *refs = (struct refs){0};
-    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *prefix = prefix_of(checkout);
     scoped_free char *listing =
         git_text(&(struct repo){.git_dir = git_dir},
                  ARGS("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", prefix));
@@ -38,10 +38,10 @@ static int read_in(const struct site *site, const char *git_dir, struct refs *re
     return 0;
 }
 
-static int write_in(const struct site *site, const char *git_dir, struct refs *refs,
+static int write_in(const struct checkout *checkout, const char *git_dir, struct refs *refs,
                     const struct refs *next)
 {
-    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *prefix = prefix_of(checkout);
     char orders[REF_COUNT * 256]; /* one write to a pipe, so git gets all of them or none */
     size_t length = 0;
     for (size_t i = 0; i < REF_COUNT; i++) {
@@ -58,7 +58,7 @@ static int write_in(const struct site *site, const char *git_dir, struct refs *r
         .input = orders,
         .input_length = length,
         .outlives_us = true,
-        .keep_fd = site->lock < 0 ? 0 : site->lock,
+        .keep_fd = checkout->lock < 0 ? 0 : checkout->lock,
     };
     if (length > 0 && git_do(&(struct repo){.git_dir = git_dir}, update) < 0)
         return -1;
@@ -66,41 +66,41 @@ static int write_in(const struct site *site, const char *git_dir, struct refs *r
     return 0;
 }
 
-int refs_read(const struct site *site, struct refs *refs)
+int refs_read(const struct checkout *checkout, struct refs *refs)
 {
-    return read_in(site, site->refs_dir, refs);
+    return read_in(checkout, checkout->refs_dir, refs);
 }
 
-int refs_write(const struct site *site, struct refs *refs, const struct refs *next)
+int refs_write(const struct checkout *checkout, struct refs *refs, const struct refs *next)
 {
-    return write_in(site, site->refs_dir, refs, next);
+    return write_in(checkout, checkout->refs_dir, refs, next);
 }
 
-int refs_set(const struct site *site, struct refs *refs, enum ref ref, const char *id)
+int refs_set(const struct checkout *checkout, struct refs *refs, enum ref ref, const char *id)
 {
     struct refs next = *refs;
     object_id_copy(next.id[ref], id);
-    return refs_write(site, refs, &next);
+    return refs_write(checkout, refs, &next);
 }
 
-bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id)
+bool refs_anchor_in(const struct checkout *checkout, const char *git_dir, object_id id)
 {
-    scoped_free char *prefix = prefix_of(site);
+    scoped_free char *prefix = prefix_of(checkout);
     scoped_free char *name = text_format("%s%s", prefix, names[REF_START]);
     return git_resolve(&(struct repo){.git_dir = git_dir}, name, id);
 }
 
-int refs_set_anchor(const struct site *site, const char *id)
+int refs_set_anchor(const struct checkout *checkout, const char *id)
 {
     struct refs next = {0};
     object_id_copy(next.id[REF_START], id);
-    return write_in(site, site->git_dir, &(struct refs){0}, &next);
+    return write_in(checkout, checkout->git_dir, &(struct refs){0}, &next);
 }
 
-int refs_forget(const struct site *site)
+int refs_forget(const struct checkout *checkout)
 {
     struct refs refs;
-    if (read_in(site, site->git_dir, &refs) < 0)
+    if (read_in(checkout, checkout->git_dir, &refs) < 0)
         return -1;
-    return write_in(site, site->git_dir, &refs, &(struct refs){0});
+    return write_in(checkout, checkout->git_dir, &refs, &(struct refs){0});
 }

@@ -25,18 +25,18 @@ struct refs {
     object_id id[REF_COUNT];
 };
 
-int refs_read(const struct site *site, struct refs *refs);
+int refs_read(const struct checkout *checkout, struct refs *refs);
 
 /* Turns `refs` into `next` in one transaction, which ends even if we are killed. */
-int refs_write(const struct site *site, struct refs *refs, const struct refs *next);
-int refs_set(const struct site *site, struct refs *refs, enum ref ref, const char *id);
+int refs_write(const struct checkout *checkout, struct refs *refs, const struct refs *next);
+int refs_set(const struct checkout *checkout, struct refs *refs, enum ref ref, const char *id);
 
 /*
  * The user's repository always has the ref `start`. Where the other refs are apart from it, that
  * one names what was staged, and keeps from `git gc` the objects that they borrow.
  */
-bool refs_anchor_in(const struct site *site, const char *git_dir, object_id id);
-int refs_set_anchor(const struct site *site, const char *id);
+bool refs_anchor_in(const struct checkout *checkout, const char *git_dir, object_id id);
+int refs_set_anchor(const struct checkout *checkout, const char *id);
 
 /* Deletes all that the user's repository has of this space. */
-int refs_forget(const struct site *site);
+int refs_forget(const struct checkout *checkout);

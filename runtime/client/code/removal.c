@@ -14,9 +14,9 @@ static int none_of(const struct paths *paths, const char *what)
 }
 
 /* The list of files comes from the host, so the agent's refs and index play no part. */
-static int files_match(const struct site *site, const char *commit)
+static int files_match(const struct checkout *checkout, const char *commit)
 {
-    struct repo repo = {.git_dir = site->refs_dir};
+    struct repo repo = {.git_dir = checkout->refs_dir};
     scoped_process listing = {0};
     struct program list = {.argv = ARGS("ls-tree", "-r", "-z", commit),
                            .output_limit = MEBIBYTES(1024)};
@@ -29,17 +29,19 @@ static int files_match(const struct site *site, const char *commit)
         .input_length = listing.out.length,
         .progress = "looking for changes in the space",
     };
-    if (inside_run(site, compare, &inside) < 0)
+    if (inside_run(checkout, compare, &inside) < 0)
         return -1;
     scoped_paths changed = {0};
     paths_add_listing(&changed, inside.out.text, inside.out.length);
     return none_of(&changed, "changed files");
 }
 
-static int no_nested_repository(const struct site *site, const char *start, const char *taken)
+static int no_nested_repository(const struct checkout *checkout, const char *start,
+                                const char *taken)
 {
     scoped(changes_free) struct changes changes = {0};
-    if (changes_list(site, &(struct repo){.git_dir = site->refs_dir}, start, taken, &changes) < 0)
+    if (changes_list(checkout, &(struct repo){.git_dir = checkout->refs_dir}, start, taken,
+                     &changes) < 0)
         return -1;
     scoped_paths nested = {0};
     changes_nested(&changes, &nested);
@@ -47,67 +49,69 @@ static int no_nested_repository(const struct site *site, const char *start, cons
 }
 
 /* `head_taken`: the files at HEAD have been applied, so its commits add nothing to them. */
-static int no_stray_commit(const struct site *site, const struct work *work, const char *branched,
-                           bool head_taken)
+static int no_stray_commit(const struct checkout *checkout, const struct work *work,
+                           const char *branched, bool head_taken)
 {
     const char *start = work->refs.id[REF_START];
     const char *known[] = {start, applies_last(&work->applies, &work->refs),
                            *branched ? branched : start, head_taken ? "HEAD" : start};
     scoped_paths places = {0};
-    if (work_elsewhere(site, known, &places) < 0)
+    if (work_elsewhere(checkout, known, &places) < 0)
         return fail_context("its repository is damaged");
     return none_of(&places, "commits or files in");
 }
 
 /* The work that became a branch, unless the user has deleted that since. */
-static const char *still_branched(const struct site *site, const struct work *work)
+static const char *still_branched(const struct checkout *checkout, const struct work *work)
 {
     const char *branched = work->refs.id[REF_BRANCHED];
     scoped_free char *option = text_format("--contains=%s", branched);
     scoped_free char *holder =
-        *branched ? git_text(&site->repo, ARGS("for-each-ref", "--count=1", option, "refs/heads",
-                                               "refs/tags", "refs/remotes"))
+        *branched ? git_text(&checkout->repo, ARGS("for-each-ref", "--count=1", option,
+                                                   "refs/heads", "refs/tags", "refs/remotes"))
                   : NULL;
     return holder && *holder ? branched : "";
 }
 
 /* A version that was staged, then changed or deleted in the work tree, is in the index alone. */
-static int nothing_only_staged(const struct site *site, const char *start, const char *taken)
+static int nothing_only_staged(const struct checkout *checkout, const char *start,
+                               const char *taken)
 {
     scoped_process inside = {0};
     struct program staged = {
-        .argv = ARGS("staged", start, taken, arrival_id(site, "staged"), arrival_id(site, "base"),
-                     "HEAD"),
+        .argv = ARGS("staged", start, taken, arrival_id(checkout, "staged"),
+                     arrival_id(checkout, "base"), "HEAD"),
     };
-    if (inside_run(site, staged, &inside) < 0)
+    if (inside_run(checkout, staged, &inside) < 0)
         return fail_context("its index is damaged");
     scoped_paths paths = {0};
     paths_add_listing(&paths, inside.out.text, inside.out.length);
     return none_of(&paths, "content that is only in git's index");
 }
 
-static int nothing_to_lose(struct site *site)
+static int nothing_to_lose(struct checkout *checkout)
 {
     scoped_work work = WORK_INIT;
-    if (work_open(site, true, &work) < 0)
+    if (work_open(checkout, true, &work) < 0)
         return -1;
     if (*work.refs.id[REF_SAVED])
         return fail(ERR_WORK_NOT_APPLIED,
                     "your own edits from before an apply that was cut short, in the git tree "
                     "refs/spacerun/spaces/%s/saved",
-                    site->space->id);
+                    checkout->space->id);
 
-    const char *start = work.refs.id[REF_START], *branched = still_branched(site, &work);
+    const char *start = work.refs.id[REF_START], *branched = still_branched(checkout, &work);
     object_id taken;
     object_id_copy(taken, branched);
-    if ((!*branched || files_match(site, branched) < 0) &&
-        (baseline_choose(site, &work, false, taken) < 0 || files_match(site, taken) < 0))
+    if ((!*branched || files_match(checkout, branched) < 0) &&
+        (baseline_choose(checkout, &work, false, taken) < 0 || files_match(checkout, taken) < 0))
         return -1;
     bool any_taken = !text_equal(taken, start);
     scoped_paths in_submodules = {0};
-    if ((any_taken && no_nested_repository(site, start, taken) < 0) ||
-        no_stray_commit(site, &work, branched, any_taken) < 0 ||
-        nothing_only_staged(site, start, taken) < 0 || submodules_changed(site, &in_submodules) < 0)
+    if ((any_taken && no_nested_repository(checkout, start, taken) < 0) ||
+        no_stray_commit(checkout, &work, branched, any_taken) < 0 ||
+        nothing_only_staged(checkout, start, taken) < 0 ||
+        submodules_changed(checkout, &in_submodules) < 0)
         return -1;
     return none_of(&in_submodules, "changed files in submodules");
 }
@@ -116,14 +120,15 @@ bool transfer_holds_work(struct space *space)
 {
     if (far_project(space))
         return far_step(space, STEP_HOLDS_WORK) < 0;
-    scoped_site site = {0};
-    if (!has_project(space) || (site_open(space, NULL, &site) == 0 && nothing_to_lose(&site) == 0))
+    scoped_checkout checkout = {0};
+    if (!has_project(space) ||
+        (checkout_open(space, NULL, &checkout) == 0 && nothing_to_lose(&checkout) == 0))
         return false;
     error_add_context("space %s %s work that was not applied", space->id,
                       error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
     fail_as(ERR_WORK_NOT_APPLIED);
-    error_set_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.", site.command,
-                   space->id, site.command, space->id);
+    error_set_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.", checkout.command,
+                   space->id, checkout.command, space->id);
     return true;
 }
 
@@ -131,13 +136,14 @@ void transfer_print_next_steps(const struct space *space)
 {
     if (far_took(space, STEP_NEXT_STEPS))
         return;
-    scoped_site site = {0};
-    if (!has_project(space) || site_open((struct space *)space, NULL, &site) < 0)
+    scoped_checkout checkout = {0};
+    if (!has_project(space) || checkout_open((struct space *)space, NULL, &checkout) < 0)
         return;
-    const char *command = site.command, *id = space->id;
+    const char *command = checkout.command, *id = space->id;
     notice("space %s is stopped, and keeps its copy of the project.\n"
            "  Review:   %s diff %s\n"
            "  Apply:    %s apply %s%s\n"
            "  Discard:  %s rm -f %s",
-           id, command, id, command, id, site.plain ? "" : "  (or add --branch NAME)", command, id);
+           id, command, id, command, id, checkout.plain ? "" : "  (or add --branch NAME)", command,
+           id);
 }

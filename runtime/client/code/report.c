@@ -41,15 +41,15 @@ static json_t *undo_json(const struct apply *apply)
         json_array_append_new(
             files, json_pack("{so ss#}", "path", json_text(write->path), "status", &letter, 1));
     }
-    return json_pack("{ss so sO}", "id", apply->site.space->id, "files", files, "warnings",
-                     apply->site.warnings);
+    return json_pack("{ss so sO}", "id", apply->checkout.space->id, "files", files, "warnings",
+                     apply->checkout.warnings);
 }
 
 static int print_as_json(const struct apply *apply)
 {
-    json_t *summary = apply->undoes
-                          ? undo_json(apply)
-                          : summary_json(&apply->site, &apply->work, apply->base, &apply->changes);
+    json_t *summary =
+        apply->undoes ? undo_json(apply)
+                      : summary_json(&apply->checkout, &apply->work, apply->base, &apply->changes);
     for_each_write (write, &apply->writes)
         json_object_update_new(json_array_get(json_object_get(summary, "files"), write->number),
                                json_pack("{sb ss?}", "written", write->action == ACTION_WRITE,
@@ -66,7 +66,7 @@ static void print_as_text(struct apply *apply)
     for_each_write (write, &apply->writes)
         count += write->action == ACTION_WRITE;
     const char *paths = count == 1 ? "path" : "paths";
-    scoped_free char *place = path_shown(apply->branch ?: apply->site.top);
+    scoped_free char *place = path_shown(apply->branch ?: apply->checkout.top);
     if (apply->branch)
         printf("%s a branch with %zu changed %s: %s\n", apply->dry_run ? "Would make" : "Made",
                count, paths, place);
@@ -84,7 +84,7 @@ static void print_as_text(struct apply *apply)
     }
     summary_print_risks(stdout, &apply->changes, use_colour(STDOUT_FILENO));
     fflush(stdout);
-    site_print_warnings(&apply->site);
+    checkout_print_warnings(&apply->checkout);
 }
 
 int apply_report(struct apply *apply)

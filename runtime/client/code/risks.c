@@ -11,7 +11,8 @@ static bool is_readable_link(const struct change *change)
     return change->new.mode == MODE_LINK && change->new.size < PATH_MAX;
 }
 
-static int mark_links(const struct site *site, const struct work *work, struct changes *changes)
+static int mark_links(const struct checkout *checkout, const struct work *work,
+                      struct changes *changes)
 {
     scoped_free char *ids = allocate(changes->count + 1, sizeof(object_id));
     char *end = ids;
@@ -23,7 +24,7 @@ static int mark_links(const struct site *site, const struct work *work, struct c
         .argv = ARGS("cat-file", "--buffer", "--batch="),
         .input = ids,
         .input_length = (size_t)(end - ids),
-        .output_limit = site->caps.changes * (PATH_MAX + 2),
+        .output_limit = checkout->caps.changes * (PATH_MAX + 2),
     };
     if (end == ids)
         return 0;
@@ -42,11 +43,11 @@ static int mark_links(const struct site *site, const struct work *work, struct c
 }
 
 /* Our own -c comes last among the values, and matches nothing. */
-static void mark_hooks(const struct site *site, struct changes *changes)
+static void mark_hooks(const struct checkout *checkout, struct changes *changes)
 {
     scoped_free char *folders =
-        git_text(&site->repo, ARGS("config", "--path", "--get-all", "core.hooksPath"));
-    scoped_free char *top = text_format("%s/", site->top);
+        git_text(&checkout->repo, ARGS("config", "--path", "--get-all", "core.hooksPath"));
+    scoped_free char *top = text_format("%s/", checkout->top);
     for (char *rest = folders, *line; (line = strsep(&rest, "\n"));) {
         const char *folder = text_after(line, *line == '/' ? top : "./");
         folder = folder ? folder : line;
@@ -59,13 +60,13 @@ static void mark_hooks(const struct site *site, struct changes *changes)
     }
 }
 
-static int mark_listed_as_ignored(const struct site *site, const struct repo *repo,
+static int mark_listed_as_ignored(const struct checkout *checkout, const struct repo *repo,
                                   struct changes *changes)
 {
     scoped_process git = {0};
     struct program list = {
         .argv = ARGS("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"),
-        .output_limit = site->caps.listing,
+        .output_limit = checkout->caps.listing,
     };
     if (git_run(repo, list, &git) < 0)
         return -1;
@@ -82,7 +83,7 @@ static int mark_listed_as_ignored(const struct site *site, const struct repo *re
  * the changes bring. Git reads a .gitignore from the index if it is marked skip-worktree and
  * absent.
  */
-static int mark_ignored(const struct site *site, struct changes *changes)
+static int mark_ignored(const struct checkout *checkout, struct changes *changes)
 {
     scoped_paths entries = {0};
     scoped_paths rules = {0};
@@ -93,14 +94,14 @@ static int mark_ignored(const struct site *site, struct changes *changes)
         if (is_rule || change->old.mode == 0)
             side_entry(&entries, change->path, &change->new);
     }
-    scoped_free char *index = scratch_path(site, "new-paths");
-    scoped_free char *empty = scratch_path(site, "empty");
-    struct repo present = {site->top, site->repo.git_dir, index, site->refs_dir};
-    struct repo future = {empty, site->git_dir, index, site->refs_dir};
+    scoped_free char *index = scratch_path(checkout, "new-paths");
+    scoped_free char *empty = scratch_path(checkout, "empty");
+    struct repo present = {checkout->top, checkout->repo.git_dir, index, checkout->refs_dir};
+    struct repo future = {empty, checkout->git_dir, index, checkout->refs_dir};
     if (entries.count == 0)
         return 0;
     if (git_feed(&present, ARGS("update-index", "-z", "--index-info"), &entries) < 0 ||
-        mark_listed_as_ignored(site, &present, changes) < 0)
+        mark_listed_as_ignored(checkout, &present, changes) < 0)
         return -1;
     if (rules.count == 0)
         return 0;
@@ -108,17 +109,18 @@ static int mark_ignored(const struct site *site, struct changes *changes)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make %s", empty);
     if (git_feed(&future, ARGS("update-index", "-z", "--skip-worktree", "--stdin"), &rules) < 0)
         return -1;
-    return mark_listed_as_ignored(site, &future, changes);
+    return mark_listed_as_ignored(checkout, &future, changes);
 }
 
 /* After the agent's `git stash` or `git clean`, an apply takes away the user's only copy. */
-static int warn_of_undone(struct site *site, const struct work *work, const struct changes *changes)
+static int warn_of_undone(struct checkout *checkout, const struct work *work,
+                          const struct changes *changes)
 {
-    const char *base = arrival_id(site, "base"), *start = work->refs.id[REF_START];
+    const char *base = arrival_id(checkout, "base"), *start = work->refs.id[REF_START];
     scoped(changes_free) struct changes sent = {0};
     if (!*base || text_equal(base, start))
         return 0;
-    if (changes_list(site, &work->objects, base, start, &sent) < 0)
+    if (changes_list(checkout, &work->objects, base, start, &sent) < 0)
         return error_is(ERR_RESULT_TOO_MANY_CHANGES) ? 0 : -1;
     scoped_paths undone = {0};
     for_each_change (mine, &sent) {
@@ -127,27 +129,27 @@ static int warn_of_undone(struct site *site, const struct work *work, const stru
             (!change->new.mode || text_equal(change->new.id, mine->old.id)))
             paths_add(&undone, mine->path);
     }
-    bool apart = !text_equal(site->refs_dir, site->git_dir);
+    bool apart = !text_equal(checkout->refs_dir, checkout->git_dir);
     scoped_free char *text = text_format(
         "the work deletes or undoes what you had not committed (commit %.12s%s%s has your version)",
-        start, apart ? " of " : "", apart ? site->refs_dir : "");
-    site_warn_of(site, &undone, text);
+        start, apart ? " of " : "", apart ? checkout->refs_dir : "");
+    checkout_warn_of(checkout, &undone, text);
     return 0;
 }
 
-int changes_mark_risks(struct site *site, const struct work *work, struct changes *changes)
+int changes_mark_risks(struct checkout *checkout, const struct work *work, struct changes *changes)
 {
     for_each_change (change, changes) {
         change->risk = change->new.mode ? path_risk(change->path) : NULL;
         if (!change->risk && change->new.mode == MODE_EXECUTABLE)
             change->risk = change->old.mode == MODE_EXECUTABLE ? "executable" : "new executable";
     }
-    mark_hooks(site, changes);
-    if (warn_of_undone(site, work, changes) < 0)
+    mark_hooks(checkout, changes);
+    if (warn_of_undone(checkout, work, changes) < 0)
         return -1;
-    if (changes_check_depth(site, changes) < 0)
-        site_warn(site, "the changes lie too deep to check which of them are ignored here");
-    else if (mark_ignored(site, changes) < 0)
+    if (changes_check_depth(checkout, changes) < 0)
+        checkout_warn(checkout, "the changes lie too deep to check which of them are ignored here");
+    else if (mark_ignored(checkout, changes) < 0)
         return -1;
-    return mark_links(site, work, changes);
+    return mark_links(checkout, work, changes);
 }

@@ -4,4 +4,4 @@
 #include "runtime/client/code/bring_out.h"
 
 /* The changes must be measured. */
-int changes_mark_risks(struct site *site, const struct work *work, struct changes *changes);
+int changes_mark_risks(struct checkout *checkout, const struct work *work, struct changes *changes);

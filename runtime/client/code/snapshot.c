@@ -42,20 +42,20 @@ static int write_staged(const struct repo *repo, object_id tree)
     return fail_hint("Resolve them, or pass --clean to send the last commit alone.");
 }
 
-static int find_untracked(const struct site *site, const struct repo *repo,
+static int find_untracked(const struct checkout *checkout, const struct repo *repo,
                           struct snapshot *snapshot)
 {
     scoped_process git = {0};
     struct program list = {
         .argv = ARGS("ls-files", "-z", "--others", "--exclude-standard"),
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
         .output_limit = MEBIBYTES(1024),
     };
     if (git_run(repo, list, &git) < 0)
         return -1;
     /* SPACERUN_HOME may lie in the project, and holds other spaces' files. */
     for_each_path (path, &LISTING(&git)) {
-        if (site_in_store(site, repo->work_tree, path))
+        if (checkout_in_store(checkout, repo->work_tree, path))
             continue;
         paths_add(path[strlen(path) - 1] == '/' ? &snapshot->nested : &snapshot->untracked, path);
     }
@@ -66,7 +66,8 @@ static int find_untracked(const struct site *site, const struct repo *repo,
  * Git holds a whole file in memory to look at its line endings, so a large one goes in as it is. 1
  * if this one did. A filter is the user's rule for what may leave the disk, and still runs.
  */
-static int add_raw(const struct site *site, const struct repo *repo, int top, const char *path)
+static int add_raw(const struct checkout *checkout, const struct repo *repo, int top,
+                   const char *path)
 {
     struct stat status;
     if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -78,7 +79,7 @@ static int add_raw(const struct site *site, const struct repo *repo, int top, co
     object_id blob;
     struct program store = {
         .argv = ARGS(TAKE_IN, "hash-object", "-w", "--no-filters", "--", path),
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
         .progress = "reading a large untracked file",
     };
     if (git_id_of(repo, store, blob) < 0)
@@ -107,25 +108,26 @@ char *snapshot_raw_rules(const struct snapshot *snapshot)
     return rules;
 }
 
-int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot)
+int snapshot_take(const struct checkout *checkout, const struct repo *repo,
+                  struct snapshot *snapshot)
 {
-    scoped_free char *index = scratch_path(site, "index");
+    scoped_free char *index = scratch_path(checkout, "index");
     struct repo copy = *repo;
     copy.index = index;
     struct program tracked = {
         .argv = ARGS(TAKE_IN, "add", "--update"),
-        .timeout_ms = site->caps.timeout_ms,
+        .timeout_ms = checkout->caps.timeout_ms,
         .progress = "reading the project",
     };
     if (copy_index(repo, index) < 0 || write_staged(&copy, snapshot->staged) < 0 ||
-        git_do(&copy, tracked) < 0 || find_untracked(site, &copy, snapshot) < 0)
+        git_do(&copy, tracked) < 0 || find_untracked(checkout, &copy, snapshot) < 0)
         return -1;
 
     scoped_fd top = open_dir_at(AT_FDCWD, repo->work_tree);
     scoped_paths rest = {0};
     for_each_path (path, &snapshot->untracked) {
         int raw = snapshot->keeps_raw && snapshot->raw.length < RAW_NAMES_LENGTH
-                      ? add_raw(site, &copy, top, path)
+                      ? add_raw(checkout, &copy, top, path)
                       : 0;
         if (raw < 0)
             return -1;

@@ -14,7 +14,8 @@ struct snapshot {
 };
 
 /* New objects go to repo->objects, and the repository gains nothing. */
-int snapshot_take(const struct site *site, const struct repo *repo, struct snapshot *snapshot);
+int snapshot_take(const struct checkout *checkout, const struct repo *repo,
+                  struct snapshot *snapshot);
 /* Lines for info/attributes, which keep git in the space from converting snapshot->raw. */
 char *snapshot_raw_rules(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);

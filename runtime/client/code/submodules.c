@@ -27,7 +27,7 @@ static int list_tree(const struct repo *repo, const char *tree, struct process *
 }
 
 /* Leaves `tree` empty for a submodule that is not checked out. */
-static int choose_tree(struct site *site, struct repo *repo, const char *scratch,
+static int choose_tree(struct checkout *checkout, struct repo *repo, const char *scratch,
                        const char *commit, bool clean, object_id tree)
 {
     scoped_free char *marker = text_format("%s/.git", repo->work_tree);
@@ -41,54 +41,55 @@ static int choose_tree(struct site *site, struct repo *repo, const char *scratch
     scoped_free char *own = git_common_dir(repo->work_tree);
     scoped(snapshot_free) struct snapshot snapshot = {0};
     repo->objects = scratch;
-    if (!own || tree_remove(AT_FDCWD, scratch) < 0 || objects_borrow(site, scratch, own) < 0 ||
-        snapshot_take(site, repo, &snapshot) < 0)
+    if (!own || tree_remove(AT_FDCWD, scratch) < 0 || objects_borrow(checkout, scratch, own) < 0 ||
+        snapshot_take(checkout, repo, &snapshot) < 0)
         return -1;
-    site_warn_of(site, &snapshot.untracked, "untracked files of a submodule went into the space");
+    checkout_warn_of(checkout, &snapshot.untracked,
+                     "untracked files of a submodule went into the space");
     object_id_copy(tree, snapshot.files);
     return 0;
 }
 
-static int send_one(struct site *site, const char *item, bool clean, struct paths *queue,
+static int send_one(struct checkout *checkout, const char *item, bool clean, struct paths *queue,
                     json_t *sent)
 {
     scoped_free char *commit = text_copy(item);
     char *path = strchrnul(commit, '\t');
     *path++ = '\0';
-    scoped_free char *folder = text_format("%s/%s", site->top, path);
+    scoped_free char *folder = text_format("%s/%s", checkout->top, path);
     scoped_free char *number = text_format("%zu", json_array_size(sent));
     scoped_free char *file = text_format("submodule-%s", number);
-    scoped_free char *scratch = scratch_path(site, "submodule.git");
+    scoped_free char *scratch = scratch_path(checkout, "submodule.git");
     struct repo repo = {.work_tree = folder};
     object_id tree = "";
-    if (choose_tree(site, &repo, scratch, commit, clean, tree) < 0)
+    if (choose_tree(checkout, &repo, scratch, commit, clean, tree) < 0)
         return fail_context("submodule %s", path);
     json_array_append_new(sent, json_pack("{so ss}", "path", path_to_json(path), "tree", tree));
     if (!*tree)
-        return replace_file_at(site->state, file, "", 0, false);
+        return replace_file_at(checkout->state, file, "", 0, false);
 
     scoped_process listing = {0};
     scoped_process inside = {0};
     scoped_free char *revisions = text_format("%s\n", tree);
     struct program unpack = {.argv = ARGS("submodule", path, tree, number)};
     if (list_tree(&repo, tree, &listing) < 0 ||
-        replace_file_at(site->state, file, listing.out.text, listing.out.length, false) < 0 ||
-        inside_send(site, unpack, &repo, revisions, &inside) < 0)
+        replace_file_at(checkout->state, file, listing.out.text, listing.out.length, false) < 0 ||
+        inside_send(checkout, unpack, &repo, revisions, &inside) < 0)
         return fail_context("submodule %s", path);
     find_gitlinks(&listing, path, queue);
     return 0;
 }
 
-json_t *submodules_send(struct site *site, const char *start, bool clean)
+json_t *submodules_send(struct checkout *checkout, const char *start, bool clean)
 {
     scoped_process listing = {0};
-    if (list_tree(&(struct repo){.git_dir = site->refs_dir}, start, &listing) < 0)
+    if (list_tree(&(struct repo){.git_dir = checkout->refs_dir}, start, &listing) < 0)
         return NULL;
     scoped_paths queue = {0};
     find_gitlinks(&listing, "", &queue);
     json_auto_t *sent = json_array();
     for (size_t at = 0; at < queue.length; at += strlen(queue.text + at) + 1)
-        if (send_one(site, queue.text + at, clean, &queue, sent) < 0)
+        if (send_one(checkout, queue.text + at, clean, &queue, sent) < 0)
             return NULL;
 
     scoped_paths filled = {0};
@@ -98,26 +99,28 @@ json_t *submodules_send(struct site *site, const char *start, bool clean)
         scoped_free char *path = path_from_json(json_object_get(submodule, "path"));
         paths_add(json_string_length(json_object_get(submodule, "tree")) ? &filled : &empty, path);
     }
-    site_warn_of(site, &filled, "submodules arrive as plain files, and `apply` leaves them alone");
-    site_warn_of(site, &empty, "submodules that are not checked out arrive empty");
+    checkout_warn_of(checkout, &filled,
+                     "submodules arrive as plain files, and `apply` leaves them alone");
+    checkout_warn_of(checkout, &empty, "submodules that are not checked out arrive empty");
     return json_incref(sent);
 }
 
-int submodules_changed(const struct site *site, struct paths *changed)
+int submodules_changed(const struct checkout *checkout, struct paths *changed)
 {
-    const json_t *submodules = json_object_get(site->arrival, "submodules");
+    const json_t *submodules = json_object_get(checkout->arrival, "submodules");
     for (size_t i = 0; i < json_array_size(submodules); i++) {
         scoped_free char *path =
             path_from_json(json_object_get(json_array_get(submodules, i), "path"));
         scoped_free char *file = text_format("submodule-%zu", i);
-        scoped_fd listing = openat(site->state, file, O_RDONLY | O_CLOEXEC);
+        scoped_fd listing = openat(checkout->state, file, O_RDONLY | O_CLOEXEC);
         if (listing < 0)
-            return fail_errno(ERR_SPACE_START_MISSING, "cannot read %s/%s", site->state_path, file);
+            return fail_errno(ERR_SPACE_START_MISSING, "cannot read %s/%s", checkout->state_path,
+                              file);
 
         scoped_process inside = {0};
         struct program compare = {.argv = ARGS("compare", path), .input_fd = listing};
         /* A submodule that was removed whole is a change that the result itself shows. */
-        if (inside_run(site, compare, &inside) < 0 && inside.status != INSIDE_PROJECT_GONE)
+        if (inside_run(checkout, compare, &inside) < 0 && inside.status != INSIDE_PROJECT_GONE)
             return -1;
         scoped_paths files = {0};
         paths_add_listing(&files, inside.out.text, inside.out.length);

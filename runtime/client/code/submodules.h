@@ -4,7 +4,7 @@
 #include "runtime/client/code/checkout.h"
 
 /* Sends those of the commit `start` that are checked out, at any depth. Gives arrival's list. */
-json_t *submodules_send(struct site *site, const char *start, bool clean);
+json_t *submodules_send(struct checkout *checkout, const char *start, bool clean);
 
 /* Adds the files in submodules that differ from what went in. */
-int submodules_changed(const struct site *site, struct paths *changed);
+int submodules_changed(const struct checkout *checkout, struct paths *changed);

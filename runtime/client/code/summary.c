@@ -5,13 +5,13 @@
 #include "runtime/base/json.h"
 #include "runtime/client/code/risks.h"
 
-int changes_between(struct site *site, const struct work *work, const char *base,
+int changes_between(struct checkout *checkout, const struct work *work, const char *base,
                     const char *target, struct changes *changes)
 {
-    if (changes_list(site, &work->objects, base, target, changes) < 0 ||
-        changes_measure(site, &work->objects, changes) < 0)
+    if (changes_list(checkout, &work->objects, base, target, changes) < 0 ||
+        changes_measure(checkout, &work->objects, changes) < 0)
         return -1;
-    return changes_mark_risks(site, work, changes);
+    return changes_mark_risks(checkout, work, changes);
 }
 
 char change_letter(unsigned old_mode, unsigned new_mode)
@@ -36,7 +36,7 @@ void summary_print_risks(FILE *to, const struct changes *changes, bool colour)
     }
 }
 
-json_t *summary_json(const struct site *site, const struct work *work, const char *base,
+json_t *summary_json(const struct checkout *checkout, const struct work *work, const char *base,
                      const struct changes *changes)
 {
     json_t *files = json_array();
@@ -45,19 +45,19 @@ json_t *summary_json(const struct site *site, const struct work *work, const cha
         json_array_append_new(files, json_pack("{so ss# ss?}", "path", json_text(change->path),
                                                "status", &letter, 1, "risk", change->risk));
     }
-    return json_pack("{ss ss ss so sI so so so so sO}", "id", site->space->id, "base", base,
+    return json_pack("{ss ss ss so sI so so so so sO}", "id", checkout->space->id, "base", base,
                      "result", work->refs.id[REF_RESULT], "files", files, "bytes",
                      (json_int_t)changes->new_bytes, "nestedRepositories",
                      paths_json(&work->nested), "unmerged", paths_json(&work->unmerged), "leftOut",
                      paths_json(&work->left_out), "submoduleChanges",
-                     paths_json(&work->in_submodules), "warnings", site->warnings);
+                     paths_json(&work->in_submodules), "warnings", checkout->warnings);
 }
 
-int fail_with_warnings(struct site *site, bool as_json)
+int fail_with_warnings(struct checkout *checkout, bool as_json)
 {
-    for (size_t i = 0; as_json && i < json_array_size(site->warnings); i++)
-        error_add_remark("%s", json_string_value(json_array_get(site->warnings, i)));
+    for (size_t i = 0; as_json && i < json_array_size(checkout->warnings); i++)
+        error_add_remark("%s", json_string_value(json_array_get(checkout->warnings, i)));
     if (!as_json)
-        site_print_warnings(site);
+        checkout_print_warnings(checkout);
     return -1;
 }

@@ -6,7 +6,7 @@
 #include "runtime/client/code/bring_out.h"
 
 /* Lists, measures and marks the changes between two commits. */
-int changes_between(struct site *site, const struct work *work, const char *base,
+int changes_between(struct checkout *checkout, const struct work *work, const char *base,
                     const char *target, struct changes *changes);
 
 char change_letter(unsigned old_mode, unsigned new_mode); /* A, D, M or T, as git has them */
@@ -14,8 +14,8 @@ char change_letter(unsigned old_mode, unsigned new_mode); /* A, D, M or T, as gi
 /* Prints nothing when no change is marked. */
 void summary_print_risks(FILE *to, const struct changes *changes, bool colour);
 
-json_t *summary_json(const struct site *site, const struct work *work, const char *base,
+json_t *summary_json(const struct checkout *checkout, const struct work *work, const char *base,
                      const struct changes *changes);
 
 /* Makes sure that the warnings reach the user beside a recorded error. Gives -1. */
-int fail_with_warnings(struct site *site, bool as_json);
+int fail_with_warnings(struct checkout *checkout, bool as_json);

@@ -74,18 +74,19 @@ int move_to_free_name(struct place from, struct place to)
     return errno == EPERM ? rename_with(from, to, 0) : -1; /* no hard links here */
 }
 
-static bool is_as_expected(const struct site *site, struct place place, const struct file *expected)
+static bool is_as_expected(const struct checkout *checkout, struct place place,
+                           const struct file *expected)
 {
-    struct file found = disk_look(site, place.dir, place.name);
+    struct file found = disk_look(checkout, place.dir, place.name);
     return same_content(&found, expected);
 }
 
-static bool is_held_file(const struct site *site, struct place place, int held, bool leased,
+static bool is_held_file(const struct checkout *checkout, struct place place, int held, bool leased,
                          const struct file *expected)
 {
     struct stat was, is;
     if (!leased)
-        return is_as_expected(site, place, expected);
+        return is_as_expected(checkout, place, expected);
     return fstat(held, &was) == 0 &&
            fstatat(place.dir, place.name, &is, AT_SYMLINK_NOFOLLOW) == 0 &&
            was.st_ino == is.st_ino && fcntl(held, F_GETLEASE) == F_RDLCK;
@@ -97,7 +98,7 @@ static int fail_busy(void)
     return -1;
 }
 
-int trade(const struct site *site, struct place target, const struct file *expected,
+int trade(const struct checkout *checkout, struct place target, const struct file *expected,
           struct place incoming, struct place spare)
 {
     if (!expected->mode)
@@ -106,19 +107,19 @@ int trade(const struct site *site, struct place target, const struct file *expec
     scoped_fd held = hold_patiently(target, &leased);
     if (held < 0 && errno != ENOENT)
         return -1;
-    if (held < 0 || !is_as_expected(site, target, expected) ||
-        (leased && !is_held_file(site, target, held, leased, expected)))
+    if (held < 0 || !is_as_expected(checkout, target, expected) ||
+        (leased && !is_held_file(checkout, target, held, leased, expected)))
         return fail_busy();
 
     if (incoming.name && rename_with(incoming, target, RENAME_EXCHANGE) == 0) {
-        if (is_held_file(site, incoming, held, leased, expected))
+        if (is_held_file(checkout, incoming, held, leased, expected))
             return 0;
         rename_with(incoming, target, RENAME_EXCHANGE);
         return fail_busy();
     }
     if ((incoming.name && errno != EINVAL) || rename_with(target, spare, 0) < 0)
         return errno == ENOENT ? fail_busy() : -1;
-    if (is_held_file(site, spare, held, leased, expected) &&
+    if (is_held_file(checkout, spare, held, leased, expected) &&
         (!incoming.name || move_to_free_name(incoming, target) == 0))
         return 0;
     move_to_free_name(spare, target);

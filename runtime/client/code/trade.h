@@ -13,7 +13,7 @@ struct place {
  * The file that it displaces gets the name of `incoming` or of `spare`, which must be free. With no
  * name in `incoming`, the target only moves away. Sets errno: EBUSY when the proviso fails.
  */
-int trade(const struct site *site, struct place target, const struct file *expected,
+int trade(const struct checkout *checkout, struct place target, const struct file *expected,
           struct place incoming, struct place spare);
 
 /* A rename that replaces nothing. Sets errno. */

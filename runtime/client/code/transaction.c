@@ -25,7 +25,7 @@
 #define ATTRIBUTE_SIZE 65536
 
 struct transaction {
-    struct site *site;
+    struct checkout *checkout;
     int top;
     struct writes *writes;
 };
@@ -65,7 +65,7 @@ static struct place target_of(const struct spot *spot, const struct write *write
  * `beside` is the deepest folder above the path that exists, and that no file is to replace. A
  * folder that goes with its last file and comes back is no more open than any above that file was.
  */
-static void survey_folders(const struct transaction *transaction, struct write *write)
+static void plan_folders(const struct transaction *transaction, struct write *write)
 {
     const char *path = write->path;
     mode_t mode = write->folder_mode ?: ACCESSPERMS;
@@ -165,7 +165,7 @@ static int put_in(const struct transaction *transaction, const struct write *wri
     struct place target = target_of(&spot, write);
     if (!write->old.mode)
         unlinkat(target.dir, target.name, AT_REMOVEDIR);
-    if (trade(transaction->site, target, &write->old,
+    if (trade(transaction->checkout, target, &write->old,
               write->new.mode ? spot.temporary[0] : (struct place){0}, spot.temporary[1]) < 0)
         return -1;
     if (!write->new.mode)
@@ -183,23 +183,24 @@ static bool is_new(const struct write *write, const struct file *file)
 /* A file that the user has changed since it was written stays: it has both sides. */
 static int take_out(const struct transaction *transaction, const struct write *write)
 {
-    const struct site *site = transaction->site;
+    const struct checkout *checkout = transaction->checkout;
     scoped(spot_close) struct spot spot;
     if (spot_open(transaction, write, &spot) < 0)
         return errno == ENOENT ? 0 : -1;
-    struct file now = disk_look(site, transaction->top, write->path), aside[2];
+    struct file now = disk_look(checkout, transaction->top, write->path), aside[2];
     for (int i = 0; i < 2; i++)
-        aside[i] = disk_look(site, spot.beside, spot.names[i]);
+        aside[i] = disk_look(checkout, spot.beside, spot.names[i]);
     int users = aside[1].mode && !is_new(write, &aside[1]) ? 1 : 0;
     bool displaced = aside[users].mode && !is_new(write, &aside[users]);
     int moved = 0;
     if (displaced && (!now.mode || is_new(write, &now)))
         moved = make_parent(transaction, write, &spot) < 0
                     ? -1
-                    : trade(site, target_of(&spot, write), &now, spot.temporary[users],
+                    : trade(checkout, target_of(&spot, write), &now, spot.temporary[users],
                             spot.temporary[!users]);
     else if (!write->old.mode && !aside[0].mode && is_new(write, &now))
-        moved = trade(site, target_of(&spot, write), &now, (struct place){0}, spot.temporary[1]);
+        moved =
+            trade(checkout, target_of(&spot, write), &now, (struct place){0}, spot.temporary[1]);
     if (!write->old.mode)
         remove_empty_folders(transaction->top, write->path, write->beside);
     return moved < 0 && errno != EBUSY ? -1 : 0;
@@ -229,7 +230,7 @@ static void clear_away(const struct transaction *transaction, const struct write
             continue;
         bool known = !transaction->writes->staged;
         if (!known && is_at_rest(file)) {
-            struct file found = disk_look(transaction->site, file.dir, file.name);
+            struct file found = disk_look(transaction->checkout, file.dir, file.name);
             known =
                 same_content(&found, &write->new) || (counts && same_content(&found, &write->old));
         }
@@ -268,7 +269,7 @@ static int for_all(const struct transaction *transaction, enum which which, cons
 static int conclude(const struct transaction *transaction, bool counts)
 {
     const struct writes *writes = transaction->writes;
-    int state = transaction->site->state;
+    int state = transaction->checkout->state;
     if (!counts && writes->staged &&
         (for_all(transaction, FILES, "put back", take_out) < 0 ||
          for_all(transaction, DELETIONS, "put back", take_out) < 0)) {
@@ -294,29 +295,29 @@ static int write_all_files(const struct transaction *transaction, struct refs *r
     if (for_all(transaction, FILES, "write", stage) < 0)
         return -1;
     if (writes->count > FEW_FILES && syncfs(transaction->top) < 0)
-        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot write in %s", transaction->site->top);
+        return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot write in %s", transaction->checkout->top);
     writes->staged = true;
     if (writes_save(writes) < 0 || for_all(transaction, DELETIONS, "delete", put_in) < 0 ||
         for_all(transaction, FILES, "replace", put_in) < 0)
         return -1;
-    return refs_set(transaction->site, refs, REF_APPLIES, writes->to);
+    return refs_set(transaction->checkout, refs, REF_APPLIES, writes->to);
 }
 
 static int carry_out(const struct transaction *transaction, struct refs *refs)
 {
-    int state = transaction->site->state;
+    int state = transaction->checkout->state;
     for_each_write (write, transaction->writes)
-        survey_folders(transaction, write);
+        plan_folders(transaction, write);
     if (writes_save(transaction->writes) < 0)
         return -1;
     if (renameat(state, "scratch/writes", state, WRITING) < 0 || fsync(state) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write in %s",
-                          transaction->site->state_path);
+                          transaction->checkout->state_path);
     if (write_all_files(transaction, refs) == 0)
         return conclude(transaction, true);
     /* A git that was killed may have moved the ref. */
     struct error reason = *last_error();
-    bool counts = refs_read(transaction->site, refs) == 0 &&
+    bool counts = refs_read(transaction->checkout, refs) == 0 &&
                   text_equal(refs->id[REF_APPLIES], transaction->writes->to);
     if (conclude(transaction, counts) < 0)
         return -1;
@@ -324,31 +325,31 @@ static int carry_out(const struct transaction *transaction, struct refs *refs)
     return counts ? 0 : -1;
 }
 
-static int recover(struct site *site, int top, const struct refs *refs, bool *counts)
+static int recover(struct checkout *checkout, int top, const struct refs *refs, bool *counts)
 {
     scoped_writes writes = WRITES_INIT;
-    int found = writes_load(site, WRITING, &writes);
+    int found = writes_load(checkout, WRITING, &writes);
     *counts = found > 0 && text_equal(refs->id[REF_APPLIES], writes.to);
-    return found <= 0 ? found : conclude(&(struct transaction){site, top, &writes}, *counts);
+    return found <= 0 ? found : conclude(&(struct transaction){checkout, top, &writes}, *counts);
 }
 
-int transaction_recover(struct site *site, int top, const struct refs *refs)
+int transaction_recover(struct checkout *checkout, int top, const struct refs *refs)
 {
     bool counts;
-    if (!transaction_was_cut(site))
+    if (!transaction_was_cut(checkout))
         return 0;
-    if (recover(site, top, refs, &counts) < 0)
+    if (recover(checkout, top, refs, &counts) < 0)
         return -1;
-    if (transaction_was_cut(site))
+    if (transaction_was_cut(checkout))
         return fail(ERR_STORE_WRITE_FAILED, "cannot close an earlier apply in %s",
-                    site->state_path);
-    site_warn(site, "an earlier apply was cut short, %s",
-              counts ? "but had written all its changes" : "and has been taken back");
+                    checkout->state_path);
+    checkout_warn(checkout, "an earlier apply was cut short, %s",
+                  counts ? "but had written all its changes" : "and has been taken back");
     return 0;
 }
 
 /* In a session of its own, so that neither Ctrl-C nor a lost terminal stops it midway. */
-int transaction_run(struct site *site, int top, struct refs *refs, struct writes *writes)
+int transaction_run(struct checkout *checkout, int top, struct refs *refs, struct writes *writes)
 {
     struct error *outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -360,7 +361,7 @@ int transaction_run(struct site *site, int top, struct refs *refs, struct writes
         setsid();
         signal(SIGPIPE, SIG_IGN);
         signal(SIGXFSZ, SIG_IGN);
-        int result = carry_out(&(struct transaction){site, top, writes}, refs);
+        int result = carry_out(&(struct transaction){checkout, top, writes}, refs);
         *outcome = *last_error();
         _exit(result < 0);
     }
@@ -371,7 +372,7 @@ int transaction_run(struct site *site, int top, struct refs *refs, struct writes
     if (WIFEXITED(status))
         return WEXITSTATUS(status) == 0 ? 0 : -1;
     bool counts;
-    if (refs_read(site, refs) < 0 || recover(site, top, refs, &counts) < 0)
+    if (refs_read(checkout, refs) < 0 || recover(checkout, top, refs, &counts) < 0)
         return -1;
     return text_equal(refs->id[REF_APPLIES], writes->to)
                ? 0

@@ -5,12 +5,12 @@
 #include "runtime/client/code/writes.h"
 
 /* Also moves REF_APPLIES from writes->from to writes->to. It goes on if the caller is killed. */
-int transaction_run(struct site *site, int top, struct refs *refs, struct writes *writes);
+int transaction_run(struct checkout *checkout, int top, struct refs *refs, struct writes *writes);
 
 /* Finishes or takes back one that was itself killed, with a warning. Needs the transfer's lock. */
-int transaction_recover(struct site *site, int top, const struct refs *refs);
+int transaction_recover(struct checkout *checkout, int top, const struct refs *refs);
 
-static inline bool transaction_was_cut(const struct site *site)
+static inline bool transaction_was_cut(const struct checkout *checkout)
 {
-    return faccessat(site->state, WRITING, F_OK, 0) == 0;
+    return faccessat(checkout->state, WRITING, F_OK, 0) == 0;
 }

@@ -6,16 +6,17 @@
 
 #define LIST "list.json"
 
-int writes_begin(const struct site *site, size_t count, struct writes *writes)
+int writes_begin(const struct checkout *checkout, size_t count, struct writes *writes)
 {
     writes->items = allocate(count, sizeof *writes->items);
     uint64_t token;
     if (getrandom(&token, sizeof token, 0) < 0)
         return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot draw a name");
     text_hex(&token, sizeof token, writes->token);
-    if (mkdirat(site->state, "scratch/writes", 0700) < 0 ||
-        (writes->folder = open_dir_at(site->state, "scratch/writes")) < 0)
-        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a folder in %s", site->state_path);
+    if (mkdirat(checkout->state, "scratch/writes", 0700) < 0 ||
+        (writes->folder = open_dir_at(checkout->state, "scratch/writes")) < 0)
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot make a folder in %s",
+                          checkout->state_path);
     return 0;
 }
 
@@ -90,9 +91,9 @@ static int load_item(json_t *item, struct writes *writes)
     return write->beside <= folder_length(path) ? 0 : -1;
 }
 
-int writes_load(const struct site *site, const char *name, struct writes *writes)
+int writes_load(const struct checkout *checkout, const char *name, struct writes *writes)
 {
-    if ((writes->folder = open_dir_at(site->state, name)) < 0 && errno == ENOENT)
+    if ((writes->folder = open_dir_at(checkout->state, name)) < 0 && errno == ENOENT)
         return 0;
     scoped_free char *text = read_file_at(writes->folder, LIST, MEBIBYTES(4096), NULL);
     json_auto_t *list = text ? json_loads(text, 0, NULL) : NULL;
@@ -105,7 +106,7 @@ int writes_load(const struct site *site, const char *name, struct writes *writes
     for (size_t i = 0; loaded == 0 && i < json_array_size(items); i++)
         loaded = load_item(json_array_get(items, i), writes);
     if (loaded < 0)
-        return fail(ERR_STORE_UNUSABLE, "cannot read %s/%s/" LIST, site->state_path, name);
+        return fail(ERR_STORE_UNUSABLE, "cannot read %s/%s/" LIST, checkout->state_path, name);
     text_put(writes->token, sizeof writes->token, "%s", token);
     object_id_copy(writes->from, from);
     object_id_copy(writes->to, to);

@@ -55,7 +55,7 @@ struct writes {
     for (struct write *item = (writes)->items; item != (writes)->items + (writes)->count; item++)
 
 /* Room for `count` items, and their empty folder. */
-int writes_begin(const struct site *site, size_t count, struct writes *writes);
+int writes_begin(const struct checkout *checkout, size_t count, struct writes *writes);
 struct write *writes_add(struct writes *writes, const char *path);
 struct write *writes_find(const struct writes *writes, const char *path);
 void writes_free(struct writes *writes);
@@ -67,4 +67,4 @@ const char *stored_name(char buffer[32], const struct write *write, const char *
 /* The items with ACTION_WRITE, in their folder, so that it outlasts a power cut. */
 int writes_save(const struct writes *writes);
 /* From that folder of the state. 0 when there is none, else 1. */
-int writes_load(const struct site *site, const char *name, struct writes *writes);
+int writes_load(const struct checkout *checkout, const char *name, struct writes *writes);

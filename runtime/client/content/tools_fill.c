@@ -86,12 +86,12 @@ static int run_command(const struct space *space, const struct fill *fill)
 /* When this returns, no process is left that could write to the volume. */
 static int run_filler(const struct store *store, const struct fill *fill)
 {
-    scoped_fd tether = -1;
+    scoped_fd lifeline = -1;
     scoped(space_close) struct space space = SPACE_INIT;
     if (space_create(store, fill->record, &space) < 0)
         return -1;
     struct start_options start = {
-        .secrets = fill->secrets, .journal = fill->journal, .tether = &tether};
+        .secrets = fill->secrets, .journal = fill->journal, .lifeline = &lifeline};
     int outcome = space_start(&space, &start) < 0 ? -1 : run_command(&space, fill);
 
     struct error reason = *last_error();

@@ -194,7 +194,7 @@ int session_run_attached(const struct space *space, const struct command *comman
         return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot open /dev/null for -n");
     if (session_start(space, command, &session) < 0) {
         if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
-            given_suggest(command->argv[0]);
+            ro_mounts_suggest(command->argv[0]);
         return -1;
     }
     int status = session_attach(&session);

@@ -55,7 +55,7 @@ static int launch(const struct space *space, const struct start_options *options
     pid_t pid = fork();
     if (pid == 0)
         supervisor_main(&(struct launch){space, secrets, ends[1], locks, journal,
-                                         options->tether != NULL, options->errand});
+                                         options->lifeline != NULL, options->maintenance});
     close(ends[1]);
     fd_close(&locks);
     if (pid < 0)
@@ -67,8 +67,8 @@ static int launch(const struct space *space, const struct start_options *options
                    ? fail(ERR_SANDBOX_FAILED, "the supervisor died while it built the space")
                    : -1;
     }
-    if (options->tether)
-        *options->tether = fd_take(&ours);
+    if (options->lifeline)
+        *options->lifeline = fd_take(&ours);
     return 0;
 }
 
@@ -87,12 +87,12 @@ int space_start(struct space *space, const struct start_options *options)
         if (revived || !error_is(ERR_SPACE_NOT_RUNNING))
             return revived ? 0 : -1;
     }
-    if (!options->tether && space_take_over(space) < 0)
+    if (!options->lifeline && space_take_over(space) < 0)
         return -1;
     const json_t *network = json_object_get(space->record, "network");
-    json_auto_t *secrets = options->errand    ? json_object()
-                           : options->secrets ? json_incref(options->secrets)
-                                              : network_read_secrets(network, false);
+    json_auto_t *secrets = options->maintenance ? json_object()
+                           : options->secrets   ? json_incref(options->secrets)
+                                                : network_read_secrets(network, false);
     return secrets ? launch(space, options, secrets) : -1;
 }
 
@@ -109,7 +109,7 @@ int space_start_main(const struct space *space)
                       &session) == 0)
         return 0;
     if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
-        given_suggest(argv[0]);
+        ro_mounts_suggest(argv[0]);
     return error_is(ERR_MAIN_ALREADY_STARTED) ? 0 : -1;
 }
 

@@ -24,14 +24,14 @@ struct start_options {
     const char *journal; /* --journal FILE, or NULL */
     /*
      * When given, receives a connection to the supervisor, and the space stops once that closes.
-     * A throwaway space is then removed too. A start with no tether takes the space over.
+     * A throwaway space is then removed too. A start with no lifeline takes the space over.
      */
-    int *tether;
+    int *lifeline;
     /*
-     * For a short errand in a stopped space: no network, grant, secret, port or watch, and its last
+     * For maintenance in a stopped space: no network, grant, secret, port or watch, and its last
      * exit stays. Hold the space's lock until it has stopped again.
      */
-    bool errand;
+    bool maintenance;
 };
 
 /* From now on the space is the user's: no `run`, supervisor or `prune` removes it. Locked. */

@@ -8,7 +8,7 @@
 #include "runtime/sandbox/rootfs/plan.h"
 #include "runtime/supervisor/egress/egress.h"
 
-#define GIVEN_LIMIT 128
+#define RO_MOUNT_LIMIT 128
 #define LINK_LIMIT 16
 
 static char *absolute(const char *path)
@@ -43,7 +43,7 @@ static json_t *parse(const struct store *store, const json_t *record, const json
         return NULL;
     }
     scoped_free char *target = absolute(colon ? colon + 1 : host);
-    if (survey_check_source(store, secret_paths, source) < 0 ||
+    if (rootfs_check_source(store, secret_paths, source) < 0 ||
         plan_check_target(label_get(json_object_get(record, "labels"), "id"), target) < 0)
         return NULL;
     json_t *given =
@@ -82,14 +82,14 @@ static void add_path(json_t *record)
     }
 }
 
-int given_from_options(const struct store *store, const struct args *args, json_t *record)
+int ro_mounts_from_options(const struct store *store, const struct args *args, json_t *record)
 {
     json_t *mounts = json_array();
     json_object_set_new(record, "ro", mounts);
     if (args_count(args, "ro") == 0)
         return 0;
-    if (args_count(args, "ro") > GIVEN_LIMIT)
-        return fail(ERR_INVALID_MOUNT, "a space takes up to %d --ro options", GIVEN_LIMIT);
+    if (args_count(args, "ro") > RO_MOUNT_LIMIT)
+        return fail(ERR_INVALID_MOUNT, "a space takes up to %d --ro options", RO_MOUNT_LIMIT);
     json_auto_t *secret_paths = network_secret_paths(json_object_get(record, "network"));
     for (size_t i = 0; i < args_count(args, "ro"); i++)
         if (json_array_append_new(
@@ -145,7 +145,7 @@ static char *follow_link(const char *path)
     return path_clean(next);
 }
 
-void given_suggest(const char *command)
+void ro_mounts_suggest(const char *command)
 {
     char options[600] = "";
     scoped_free char *found = find_on_host(command);

@@ -5,7 +5,7 @@
 #include "runtime/host/store/store.h"
 
 /* Fills `ro` and `roPath` of a record that has its labels and its network. */
-int given_from_options(const struct store *store, const struct args *args, json_t *record);
+int ro_mounts_from_options(const struct store *store, const struct args *args, json_t *record);
 
 /* After "command_not_found": if the host has that command, hints at the --ro that would show it. */
-void given_suggest(const char *command);
+void ro_mounts_suggest(const char *command);

@@ -72,7 +72,7 @@ static int check_space(struct worker *worker)
     return worker->spec.inspection ? watch_refusals(worker) : 0;
 }
 
-static int launch(struct worker *worker, struct store *store, struct args *args, int *tether)
+static int launch(struct worker *worker, struct store *store, struct args *args, int *lifeline)
 {
     json_auto_t *secrets = NULL;
     json_auto_t *record = record_and_store_from_options(store, args, NULL, &secrets);
@@ -80,7 +80,7 @@ static int launch(struct worker *worker, struct store *store, struct args *args,
         space_create(store, record, &worker->space) < 0)
         return -1;
     const struct start_options options = {
-        .secrets = secrets, .journal = args_value(args, "journal"), .tether = tether};
+        .secrets = secrets, .journal = args_value(args, "journal"), .lifeline = lifeline};
     if (space_start(&worker->space, &options) < 0 || transfer_bring_in(&worker->space) < 0 ||
         check_space(worker) < 0)
         return -1;
@@ -108,10 +108,10 @@ static void remove_space(struct worker *worker)
 static void serve(struct worker *worker, struct args *args)
 {
     scoped(store_close) struct store store = STORE_INIT;
-    scoped_fd tether = -1;
+    scoped_fd lifeline = -1;
     worker_protocol_init(&worker->protocol, &worker->spec);
     inbox_init(&worker->inbox, &worker->protocol);
-    if (launch(worker, &store, args, &tether) < 0)
+    if (launch(worker, &store, args, &lifeline) < 0)
         worker->fault = *last_error();
     else
         worker_relay(worker);

@@ -97,7 +97,7 @@ static const char *secret_within(const json_t *secret_paths, const char *folder)
     return NULL;
 }
 
-int survey_check_source(const struct store *store, const json_t *secret_paths, const char *source)
+int rootfs_check_source(const struct store *store, const json_t *secret_paths, const char *source)
 {
     struct stat found;
     scoped_free char *real = realpath(source, NULL);
@@ -161,7 +161,7 @@ static int plan_given(const struct space *space, const json_t *secret_paths, con
         *asked != '/')
         return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --ro", space->id);
     scoped_free char *target = resolve_target(space, plan, asked);
-    if (survey_check_source(space->store, secret_paths, source) < 0 ||
+    if (rootfs_check_source(space->store, secret_paths, source) < 0 ||
         plan_check_target(space->id, target) < 0)
         return -1;
 
@@ -208,7 +208,7 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
         plan->image = (struct planned_mount){
             .source = text_copy(image), .device = found.st_dev, .inode = found.st_ino};
     } else {
-        survey_system(plan);
+        rootfs_plan_system(plan);
         if (plan_inherited(plan) < 0)
             return -1;
     }
@@ -250,7 +250,7 @@ static int check_system_hides(const struct space *space, const json_t *secret_pa
     return 0;
 }
 
-int survey_space(const struct space *space, const json_t *secret_paths, struct plan *plan)
+int rootfs_plan_space(const struct space *space, const json_t *secret_paths, struct plan *plan)
 {
     char work[32], home[32], work_target[32];
     text_put(work, sizeof work, "spaces/%s/work", space->id);
@@ -275,7 +275,7 @@ int survey_space(const struct space *space, const json_t *secret_paths, struct p
     return 0;
 }
 
-int survey_gatekeeper(const struct space *space, struct plan *plan)
+int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan)
 {
     return plan_root(space, true, plan);
 }

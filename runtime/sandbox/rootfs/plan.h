@@ -6,16 +6,16 @@
 
 /* `secret_paths` is an array of host paths that must stay out. Free the plan after a failure too.
  */
-int survey_space(const struct space *space, const json_t *secret_paths, struct plan *plan);
+int rootfs_plan_space(const struct space *space, const json_t *secret_paths, struct plan *plan);
 
 /* For `exec --target gatekeeper`: the space's root, and none of its files. */
-int survey_gatekeeper(const struct space *space, struct plan *plan);
+int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan);
 
 /* The rules for what --ro may show. `source` is absolute and has no links. */
-int survey_check_source(const struct store *store, const json_t *secret_paths, const char *source);
+int rootfs_check_source(const struct store *store, const json_t *secret_paths, const char *source);
 
 /* Adds the host's system folders, and the harmless parts of its /etc. */
-void survey_system(struct plan *plan);
+void rootfs_plan_system(struct plan *plan);
 
 /* True for a path that every space on the host's system sees. */
 bool system_holds(const char *path);

@@ -77,7 +77,7 @@ static void add_host_entry(struct plan *plan, const char *path)
                                            .source = is_link ? real : (char *)path});
 }
 
-void survey_system(struct plan *plan)
+void rootfs_plan_system(struct plan *plan)
 {
     for (size_t i = 0; i < COUNT(system_folders); i++)
         add_host_entry(plan, system_folders[i]);

@@ -7,7 +7,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 
-/* These outlive the broker, as its threads may. A finished thread writes its task's address. */
+/* These outlive egress, as its threads may. A finished thread writes its task's address. */
 static int finished[2] = {-1, -1};
 static struct event *on_finished;
 static LIST_HEAD(, task) running;

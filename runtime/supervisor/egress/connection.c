@@ -27,7 +27,7 @@ void connection_end(struct connection *connection)
     dial_free(connection->dial);
     handshake_free(connection->handshake);
     if (connection->socket >= 0) {
-        peer_recall_socket(&gate->peer, connection->id);
+        egress_channel_recall_socket(&gate->channel, connection->id);
         /* Else a gate process could say that it is done, and keep a socket that nobody can cut. */
         shutdown(connection->socket, SHUT_RDWR);
         /* The gate process shares this option, and a linger time would hold close() for as long. */
@@ -37,7 +37,7 @@ void connection_end(struct connection *connection)
     }
     LIST_REMOVE(connection, link);
     gate->connection_count--;
-    gate->broker->last_use = monotonic_ms();
+    gate->egress->last_use = monotonic_ms();
     free(connection->via_parent);
     free(connection);
 }
@@ -53,13 +53,14 @@ static struct event_record record_of(const struct connection *connection, const 
 void connection_record(const struct connection *connection, const char *decision)
 {
     struct event_record record = record_of(connection, decision);
-    broker_record(connection->gate->broker, &record);
+    egress_record(connection->gate->egress, &record);
 }
 
 static void send_verdict(const struct connection *connection, enum gate_verdict verdict)
 {
     struct gate_refused refused = {.id = connection->id, .verdict = verdict};
-    peer_send(&connection->gate->peer, GATE_REFUSED, &refused, sizeof refused, NULL, 0);
+    egress_channel_send(&connection->gate->channel, GATE_REFUSED, &refused, sizeof refused, NULL,
+                        0);
 }
 
 void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
@@ -67,7 +68,7 @@ void connection_refuse(const struct connection *request, const char *decision, e
 {
     struct event_record record = record_of(request, decision);
     record.remedy = remedy;
-    broker_record(request->gate->broker, &record);
+    egress_record(request->gate->egress, &record);
     send_verdict(request, verdict);
 }
 
@@ -83,7 +84,7 @@ static void give_up(struct connection *connection, const char *kind, const char 
 static void on_connected(void *context, int socket, const char *failure)
 {
     struct connection *connection = context;
-    struct broker *broker = connection->gate->broker;
+    struct egress *egress = connection->gate->egress;
     if (socket < 0) {
         give_up(connection, "failed", failure, REMEDY_NONE, VERDICT_UNREACHABLE);
         return;
@@ -92,7 +93,7 @@ static void on_connected(void *context, int socket, const char *failure)
     handshake_free(pointer_take(&connection->handshake));
     if (connection->via_parent) {
         scoped_free char *authority = pointer_take(&connection->via_parent);
-        connection->handshake = handshake_start(broker->setup.base, broker->parent, socket,
+        connection->handshake = handshake_start(egress->setup.base, egress->parent, socket,
                                                 authority, on_connected, connection);
         return;
     }
@@ -100,19 +101,19 @@ static void on_connected(void *context, int socket, const char *failure)
     struct gate_socket given = {
         .id = connection->id,
         .check_server_name = !is_window(connection) && connection->target.port == HTTPS_PORT &&
-                             !rules_are_open(broker->rules),
+                             !rules_are_open(egress->rules),
     };
-    peer_send(&connection->gate->peer, GATE_SOCKET, &given, sizeof given, &socket, 1);
+    egress_channel_send(&connection->gate->channel, GATE_SOCKET, &given, sizeof given, &socket, 1);
 }
 
 static void on_parent_resolved(void *context, const struct answer *answer)
 {
     struct connection *connection = context;
-    const struct broker *broker = connection->gate->broker;
+    const struct egress *egress = connection->gate->egress;
     if (answer->failure)
         on_connected(connection, -1, "EPROXY_UNRESOLVED");
     else
-        connection->dial = dial_start(broker->setup.base, answer, broker->parent->url.port, true,
+        connection->dial = dial_start(egress->setup.base, answer, egress->parent->url.port, true,
                                       on_connected, connection);
 }
 
@@ -131,10 +132,10 @@ static const struct address *preferred_address(const struct answer *answer)
 static void go_through_parent(struct connection *connection, const struct answer *answer,
                               bool users_choice)
 {
-    struct broker *broker = connection->gate->broker;
+    struct egress *egress = connection->gate->egress;
     const struct target *target = &connection->target;
     char address[ADDRESS_TEXT_SIZE];
-    if (!broker->parent->usable) {
+    if (!egress->parent->usable) {
         on_connected(connection, -1, "EPROXY_UNSUPPORTED");
         return;
     }
@@ -143,19 +144,19 @@ static void go_through_parent(struct connection *connection, const struct answer
     connection->via_parent = text_format(strchr(target->host, ':') ? "[%s]:%u" : "%s:%u",
                                          users_choice ? target->host : address, target->port);
     connection->lookup.done = on_parent_resolved;
-    lookup_start(&broker->resolver, broker->parent->url.host, &connection->lookup);
+    lookup_start(&egress->resolver, egress->parent->url.host, &connection->lookup);
 }
 
 static void on_resolved(void *context, const struct answer *answer)
 {
     struct connection *connection = context;
-    struct broker *broker = connection->gate->broker;
+    struct egress *egress = connection->gate->egress;
     bool window = is_window(connection);
     struct ruling ruling = {.listed_exactly = true}; /* a grant's upstream is the user's choice */
     if (!window)
-        ruling = rules_judge(broker->rules, &connection->target, connection->plain_http);
+        ruling = rules_judge(egress->rules, &connection->target, connection->plain_http);
     bool through_parent =
-        broker->parent && !parent_proxy_bypassed(broker->parent->no_proxy, &connection->target,
+        egress->parent && !parent_proxy_bypassed(egress->parent->no_proxy, &connection->target,
                                                  preferred_address(answer));
 
     if (answer->failure && !(through_parent && ruling.listed_exactly)) {
@@ -165,7 +166,7 @@ static void on_resolved(void *context, const struct answer *answer)
     }
     enum address_class class =
         window ? ADDRESS_PUBLIC
-               : interfaces_classify(&broker->interfaces, answer->addresses, answer->count);
+               : interfaces_classify(&egress->interfaces, answer->addresses, answer->count);
     if (class > (ruling.may_be_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC)) {
         give_up(connection, "deny", "blocked-address",
                 class == ADDRESS_PRIVATE ? REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED);
@@ -173,23 +174,23 @@ static void on_resolved(void *context, const struct answer *answer)
     }
     connection->is_private = class == ADDRESS_PRIVATE;
     struct event_record allowed = record_of(connection, "allow");
-    if (journal_write(broker->journal, &allowed) < 0)
+    if (journal_write(egress->journal, &allowed) < 0)
         give_up(connection, "deny", "journal-full", REMEDY_NONE, VERDICT_REFUSED);
     else if (through_parent)
         go_through_parent(connection, answer, ruling.listed_exactly);
     else
-        connection->dial = dial_start(broker->setup.base, answer, connection->target.port, window,
+        connection->dial = dial_start(egress->setup.base, answer, connection->target.port, window,
                                       on_connected, connection);
 }
 
 void connection_start(const struct connection *request)
 {
     struct gate *gate = request->gate;
-    if (gate->broker->sealed) {
+    if (gate->egress->sealed) {
         connection_refuse(request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
         return;
     }
-    if (gate->broker->leaving)
+    if (gate->egress->leaving)
         return;
     if (gate->connection_count >= gate->max_connections) {
         connection_refuse(request, "deny:too-many-tunnels", REMEDY_NONE, VERDICT_BUSY);
@@ -205,7 +206,7 @@ void connection_start(const struct connection *request)
     const char *host = connection->target.host;
     if (is_window(connection) && text_equal(host, "host.docker.internal"))
         host = "localhost";
-    lookup_start(&gate->broker->resolver, host, &connection->lookup);
+    lookup_start(&gate->egress->resolver, host, &connection->lookup);
 }
 
 static void cut(struct connection *connection)
@@ -216,8 +217,8 @@ static void cut(struct connection *connection)
         /* What the kernel has not sent yet is dropped at the last close. */
         connection->drops_unsent = true;
         if (!is_window(connection))
-            peer_send(&connection->gate->peer, CORRIDOR_CUT, &(struct gate_id){connection->id},
-                      sizeof(struct gate_id), NULL, 0);
+            egress_channel_send(&connection->gate->channel, CORRIDOR_CUT,
+                                &(struct gate_id){connection->id}, sizeof(struct gate_id), NULL, 0);
     }
     connection_end(connection);
 }

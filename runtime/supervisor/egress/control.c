@@ -39,7 +39,7 @@ struct client {
 };
 
 struct control {
-    struct broker *broker;
+    struct egress *egress;
     struct event acceptable, pause;
     LIST_HEAD(, client) clients;
     size_t count;
@@ -134,7 +134,7 @@ static void on_ready(evutil_socket_t fd, short what, void *context);
 static void wait_until(struct client *client, short what)
 {
     event_del(&client->ready);
-    event_assign(&client->ready, client->control->broker->setup.base, client->fd,
+    event_assign(&client->ready, client->control->egress->setup.base, client->fd,
                  (short)(what | EV_PERSIST), on_ready, client);
     event_add(&client->ready, NULL);
 }
@@ -149,7 +149,7 @@ static void answer_with(struct client *client, char *text)
 
 static void refuse_unreadable(struct client *client)
 {
-    broker_record_rarely(client->control->broker, LISTENER_CONTROL, NOTE_UNREADABLE_REQUEST);
+    egress_record_rarely(client->control->egress, LISTENER_CONTROL, NOTE_UNREADABLE_REQUEST);
     set_deadline(client, LINGER_MS);
     answer_with(client, text_copy(BAD_REQUEST));
 }
@@ -158,7 +158,7 @@ static void answer_request(struct client *client)
 {
     json_auto_t *answer = NULL;
     *strchrnul(client->path, '?') = '\0';
-    int status = route_request(client->control->broker, llhttp_method_name(client->parser.method),
+    int status = route_request(client->control->egress, llhttp_method_name(client->parser.method),
                                client->path, client->body, client->body_bytes, &answer);
     scoped_free char *body = json_dumps(answer, JSON_COMPACT);
     const char *reason = status == 200   ? "OK"
@@ -232,7 +232,7 @@ static void client_new(struct control *control, int fd)
                                                .on_headers_complete = on_head,
                                                .on_body = on_body,
                                                .on_message_complete = on_complete};
-    struct event_base *base = control->broker->setup.base;
+    struct event_base *base = control->egress->setup.base;
     struct client *client = allocate(1, sizeof *client);
     *client = (struct client){.control = control, .fd = fd, .started = monotonic_ms()};
     llhttp_init(&client->parser, HTTP_REQUEST, &settings);
@@ -256,7 +256,7 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
     if (fd >= 0 && control->count < MAX_CLIENTS) {
         client_new(control, fd_take(&fd));
     } else if (fd >= 0) {
-        broker_record_rarely(control->broker, LISTENER_CONTROL, NOTE_TOO_MANY_CONNECTIONS);
+        egress_record_rarely(control->egress, LISTENER_CONTROL, NOTE_TOO_MANY_CONNECTIONS);
     } else if (errno != EAGAIN) {
         /* With no descriptor to accept into, the listener stays readable. */
         struct timeval pause = timeval_from_ms(ACCEPT_PAUSE_MS);
@@ -265,11 +265,11 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
     }
 }
 
-struct control *control_new(struct broker *broker)
+struct control *control_new(struct egress *egress)
 {
-    const struct broker_setup *setup = &broker->setup;
+    const struct egress_setup *setup = &egress->setup;
     struct control *control = allocate(1, sizeof *control);
-    control->broker = broker;
+    control->egress = egress;
     event_assign(&control->acceptable, setup->base, setup->listeners->control, EV_READ | EV_PERSIST,
                  on_acceptable, control);
     evtimer_assign(&control->pause, setup->base, on_acceptable, control);

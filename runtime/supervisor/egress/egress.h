@@ -39,16 +39,16 @@ void network_print_refusals(int space_dir, const char *id);
 
 /* In the supervisor, whose environment has been wiped. */
 
-struct broker_setup {
+struct egress_setup {
     struct event_base *base;
     const char *id;
     int space_dir;
     json_t *network;
     json_t *secrets;
-    int journal_copy; /* --journal FILE, or -1; the broker takes it over */
+    int journal_copy; /* --journal FILE, or -1; egress takes it over */
     bool throwaway;
-    bool errand; /* G15: no policy and no grant, and none is taken later */
-    const struct gate_listeners *listeners; /* the supervisor's, and open until broker_free() */
+    bool maintenance; /* G15: no policy and no grant, and none is taken later */
+    const struct gate_listeners *listeners; /* the supervisor's, and open until egress_free() */
     /* Spawns a window, and waits for nothing. Gives a descriptor that is readable once it is built.
      */
     int (*spawn_window)(void *context);
@@ -60,33 +60,34 @@ struct broker_setup {
 };
 
 /* The listeners must be bound. Keeps no pointer into `network` or `secrets`. */
-struct broker *broker_new(const struct broker_setup *setup);
-void broker_free(struct broker *broker);
+struct egress *egress_new(const struct egress_setup *setup);
+void egress_free(struct egress *egress);
 
 /* Takes over the channel of a verified corridor: the first one, or one that revives the gatekeeper.
  */
-int broker_attach_corridor(struct broker *broker, int channel);
+int egress_attach_corridor(struct egress *egress, int channel);
 /* The corridor or the window has died, and the supervisor has ended the other. */
-void broker_detach(struct broker *broker);
+void egress_detach(struct egress *egress);
 
 /*
  * Serves a request whose "op" starts with "network.". NULL with an error recorded on failure.
- * On an errand, a change fails with "space_not_running", and so is only recorded by its verb.
+ * In a maintenance start, a change fails with "space_not_running", and so is only recorded by its
+ * verb.
  *
  *   network.change   a change for rules_change(); cuts the tunnels that are refused from then on
  *   network.grant    {spec, secrets}, the latter from network_read_secrets()
- *   network.revoke   {id}. These three give what broker_describe() does, and `changed`.
+ *   network.revoke   {id}. These three give what egress_describe() does, and `changed`.
  *   network.catch-up journals the notes that the gatekeeper has sent so far
  *   network.seal     revokes all and closes the network until the space stops. Nothing more can
  *                    get out once it has answered {refused}: the count of refusals before it.
  */
-json_t *broker_request(struct broker *broker, const json_t *request);
+json_t *egress_request(struct egress *egress, const json_t *request);
 
 /* Takes over a non-blocking eventfd, and adds 1 to it for each refusal, past ones included. */
-void broker_watch_refusals(struct broker *broker, int fd);
+void egress_watch_refusals(struct egress *egress, int fd);
 
 /* As network_describe(), from live state. */
-json_t *broker_describe(const struct broker *broker);
+json_t *egress_describe(const struct egress *egress);
 
 /* monotonic_ms() of the last use of the network; the present time while a connection is open. */
-int64_t broker_last_use(const struct broker *broker);
+int64_t egress_last_use(const struct egress *egress);

@@ -11,17 +11,17 @@
 
 #define WINDOW_RETRY_MS 1000
 
-struct live_grant *grant_by_serial(const struct broker *broker, uint32_t serial)
+struct live_grant *grant_by_serial(const struct egress *egress, uint32_t serial)
 {
-    struct live_grant *grant = TAILQ_FIRST(&broker->grants);
+    struct live_grant *grant = TAILQ_FIRST(&egress->grants);
     while (grant && grant->serial != serial && (!serial || grant->earlier_serial != serial))
         grant = TAILQ_NEXT(grant, link);
     return grant;
 }
 
-static struct live_grant *grant_by_id(const struct broker *broker, const char *id)
+static struct live_grant *grant_by_id(const struct egress *egress, const char *id)
 {
-    struct live_grant *grant = TAILQ_FIRST(&broker->grants);
+    struct live_grant *grant = TAILQ_FIRST(&egress->grants);
     while (grant && !text_equal(grant->id, id))
         grant = TAILQ_NEXT(grant, link);
     return grant;
@@ -41,8 +41,8 @@ static json_t *describe(const json_t *spec, const char *secret)
 
 static int send_grant(const struct live_grant *grant)
 {
-    struct peer *peer = &grant->broker->window.peer;
-    if (peer->fd < 0 || !grant->has_access)
+    struct egress_channel *channel = &grant->egress->window.channel;
+    if (channel->fd < 0 || !grant->has_access)
         return 0;
     json_auto_t *description = describe(grant->spec, grant->secret);
     char *text = json_dumps(description, JSON_COMPACT);
@@ -57,8 +57,8 @@ static int send_grant(const struct live_grant *grant)
     /* Without its own authority, a grant's connections fail their certificate check. */
     const char *ca_file = grant_spec_text(grant->spec, "ca");
     scoped_fd ca = ca_file ? certificates_open(ca_file) : -1;
-    peer_send(peer, WINDOW_GRANT, &(struct gate_id){grant->serial}, sizeof(struct gate_id),
-              (int[]){memory, ca}, ca < 0 ? 1 : 2);
+    egress_channel_send(channel, WINDOW_GRANT, &(struct gate_id){grant->serial},
+                        sizeof(struct gate_id), (int[]){memory, ca}, ca < 0 ? 1 : 2);
     return 0;
 }
 
@@ -76,97 +76,98 @@ void grant_update_secret(struct live_grant *grant, const char *secret)
         scoped_free struct window_secret *message = allocate(1, sizeof *message);
         message->serial = grant->serial;
         text_put(message->value, sizeof message->value, "%s", changed ? secret : "");
-        peer_send(&grant->broker->window.peer, WINDOW_SECRET, message,
-                  offsetof(struct window_secret, value) + strlen(message->value) + 1, NULL, 0);
+        egress_channel_send(&grant->egress->window.channel, WINDOW_SECRET, message,
+                            offsetof(struct window_secret, value) + strlen(message->value) + 1,
+                            NULL, 0);
         explicit_bzero(message, sizeof *message);
     }
     grant->window_waits = false;
 }
 
-void window_forget(struct broker *broker)
+void window_forget(struct egress *egress)
 {
-    event_del(&broker->window_wanted);
-    event_del(&broker->window_retry);
-    if (broker->window_build >= 0)
-        event_del(&broker->window_built);
-    fd_close(&broker->window_build);
+    event_del(&egress->window_wanted);
+    event_del(&egress->window_retry);
+    if (egress->window_build >= 0)
+        event_del(&egress->window_built);
+    fd_close(&egress->window_build);
 }
 
-static int window_start(struct broker *broker)
+static int window_start(struct egress *egress)
 {
-    struct peer *peer = &broker->window.peer;
-    if (peer->fd >= 0 || broker->corridor.peer.fd < 0)
+    struct egress_channel *channel = &egress->window.channel;
+    if (channel->fd >= 0 || egress->corridor.channel.fd < 0)
         return 0; /* with the gatekeeper down, the grants wait for its revival */
-    int fd = broker->setup.start_window(broker->setup.context);
+    int fd = egress->setup.start_window(egress->setup.context);
     if (fd < 0)
         return -1;
-    window_forget(broker);
-    peer_open(peer, broker->setup.base, fd);
+    window_forget(egress);
+    egress_channel_open(channel, egress->setup.base, fd);
 
     int status = 0;
     const struct live_grant *grant;
-    TAILQ_FOREACH (grant, &broker->grants, link)
+    TAILQ_FOREACH (grant, &egress->grants, link)
         status |= send_grant(grant);
-    struct gate_setup setup = {.max_connections = (uint32_t)broker->window.max_connections};
-    scoped_fd ca = certificates_open(broker->ca_file);
-    peer_send(peer, WINDOW_SETUP, &setup, sizeof setup,
-              (int[]){broker->setup.listeners->window, ca}, ca < 0 ? 1 : 2);
+    struct gate_setup setup = {.max_connections = (uint32_t)egress->window.max_connections};
+    scoped_fd ca = certificates_open(egress->ca_file);
+    egress_channel_send(channel, WINDOW_SETUP, &setup, sizeof setup,
+                        (int[]){egress->setup.listeners->window, ca}, ca < 0 ? 1 : 2);
     return status;
 }
 
 /* One client is dropped, and the pause keeps the rest from occupying the supervisor. */
-static void window_failed(struct broker *broker)
+static void window_failed(struct egress *egress)
 {
-    window_forget(broker);
-    fd_close(&(int){accept4(broker->setup.listeners->window, NULL, NULL, SOCK_CLOEXEC)});
-    broker_record(broker, &(struct event_record){.listener = LISTENER_WINDOW,
+    window_forget(egress);
+    fd_close(&(int){accept4(egress->setup.listeners->window, NULL, NULL, SOCK_CLOEXEC)});
+    egress_record(egress, &(struct event_record){.listener = LISTENER_WINDOW,
                                                  .decision = "failed:window-start"});
     struct timeval pause = timeval_from_ms(WINDOW_RETRY_MS);
-    evtimer_add(&broker->window_retry, &pause);
+    evtimer_add(&egress->window_retry, &pause);
 }
 
 static void on_window_built(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct broker *broker = context;
-    if (window_start(broker) < 0 && broker->window.peer.fd < 0)
-        window_failed(broker);
+    struct egress *egress = context;
+    if (window_start(egress) < 0 && egress->window.channel.fd < 0)
+        window_failed(egress);
 }
 
 /* The agent picks this moment, and competes with the new process, so the loop does not wait. */
 static void on_window_wanted(evutil_socket_t listener, short what, void *context)
 {
     (void)listener, (void)what;
-    struct broker *broker = context;
-    if ((broker->window_build = broker->setup.spawn_window(broker->setup.context)) < 0) {
-        window_failed(broker);
+    struct egress *egress = context;
+    if ((egress->window_build = egress->setup.spawn_window(egress->setup.context)) < 0) {
+        window_failed(egress);
         return;
     }
-    event_assign(&broker->window_built, broker->setup.base, broker->window_build, EV_READ,
-                 on_window_built, broker);
-    event_add(&broker->window_built, NULL);
+    event_assign(&egress->window_built, egress->setup.base, egress->window_build, EV_READ,
+                 on_window_built, egress);
+    event_add(&egress->window_built, NULL);
 }
 
 static void on_window_retry(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    event_add(&((struct broker *)context)->window_wanted, NULL);
+    event_add(&((struct egress *)context)->window_wanted, NULL);
 }
 
-void window_init(struct broker *broker)
+void window_init(struct egress *egress)
 {
-    const struct broker_setup *setup = &broker->setup;
-    event_assign(&broker->window_wanted, setup->base, setup->listeners->window, EV_READ,
-                 on_window_wanted, broker);
-    broker->window_build = -1;
-    evtimer_assign(&broker->window_retry, setup->base, on_window_retry, broker);
+    const struct egress_setup *setup = &egress->setup;
+    event_assign(&egress->window_wanted, setup->base, setup->listeners->window, EV_READ,
+                 on_window_wanted, egress);
+    egress->window_build = -1;
+    evtimer_assign(&egress->window_retry, setup->base, on_window_retry, egress);
 }
 
-int window_provide(struct broker *broker)
+int window_provide(struct egress *egress)
 {
-    if (!TAILQ_EMPTY(&broker->grants))
-        return window_start(broker);
-    event_add(&broker->window_wanted, NULL);
+    if (!TAILQ_EMPTY(&egress->grants))
+        return window_start(egress);
+    event_add(&egress->window_wanted, NULL);
     return 0;
 }
 
@@ -174,7 +175,7 @@ static void grant_free(struct live_grant *grant)
 {
     if (grant->window_waits)
         grant_update_secret(grant, NULL);
-    TAILQ_REMOVE(&grant->broker->grants, grant, link);
+    TAILQ_REMOVE(&grant->egress->grants, grant, link);
     rotation_end(grant);
     secret_free(grant->secret);
     json_decref(grant->spec);
@@ -182,39 +183,39 @@ static void grant_free(struct live_grant *grant)
     free(grant);
 }
 
-static size_t grant_count(const struct broker *broker)
+static size_t grant_count(const struct egress *egress)
 {
     size_t count = 0;
     const struct live_grant *grant;
-    TAILQ_FOREACH (grant, &broker->grants, link)
+    TAILQ_FOREACH (grant, &egress->grants, link)
         count++;
     return count;
 }
 
-int grants_put(struct broker *broker, const json_t *spec, const char *secret, json_t *environment)
+int grants_put(struct egress *egress, const json_t *spec, const char *secret, json_t *environment)
 {
     bool has_access = secret || !grant_spec_text(spec, "header");
     json_auto_t *description = describe(spec, has_access ? secret : PLACEHOLDER_KEY);
     scoped(grant_clear) struct grant checked = {0};
     if (grant_from_json(description, &checked) < 0)
         return -1;
-    struct live_grant *earlier = grant_by_id(broker, checked.id);
-    if (!earlier && grant_count(broker) >= MAX_GRANTS)
+    struct live_grant *earlier = grant_by_id(egress, checked.id);
+    if (!earlier && grant_count(egress) >= MAX_GRANTS)
         return fail(ERR_INVALID_GRANT, "a space has at most %d grants", MAX_GRANTS);
-    if (window_start(broker) < 0)
+    if (window_start(egress) < 0)
         return -1;
 
     struct live_grant *grant = allocate(1, sizeof *grant);
-    *grant = (struct live_grant){.broker = broker,
+    *grant = (struct live_grant){.egress = egress,
                                  .upstream.port = checked.upstream.port,
                                  .spec = json_deep_copy(spec),
                                  .secret = secret ? text_copy(secret) : NULL,
                                  .has_access = has_access,
-                                 .serial = ++broker->last_serial,
+                                 .serial = ++egress->last_serial,
                                  .environment = json_incref(environment)};
     text_put(grant->id, sizeof grant->id, "%s", checked.id);
     text_put(grant->upstream.host, HOST_SIZE, "%s", checked.upstream.host);
-    TAILQ_INSERT_TAIL(&broker->grants, grant, link);
+    TAILQ_INSERT_TAIL(&egress->grants, grant, link);
     rotation_begin(grant);
     if (send_grant(grant) < 0) {
         grant_free(grant);
@@ -235,27 +236,27 @@ static bool is_of_grant(const struct connection *connection, const void *id)
 
 static void revoke_grant(struct live_grant *grant)
 {
-    struct gate *window = &grant->broker->window;
+    struct gate *window = &grant->egress->window;
     struct window_revoke message = {0};
     text_put(message.id, sizeof message.id, "%s", grant->id);
-    peer_send(&window->peer, WINDOW_REVOKE, &message, sizeof message, NULL, 0);
+    egress_channel_send(&window->channel, WINDOW_REVOKE, &message, sizeof message, NULL, 0);
     connections_cut(window, is_of_grant, grant->id);
     grant_free(grant);
 }
 
-bool grants_revoke(struct broker *broker, const char *id)
+bool grants_revoke(struct egress *egress, const char *id)
 {
-    peer_drain(&broker->window.peer); /* its notes still need the grant's upstream */
-    struct live_grant *grant = grant_by_id(broker, id);
+    egress_channel_drain(&egress->window.channel); /* its notes still need the grant's upstream */
+    struct live_grant *grant = grant_by_id(egress, id);
     if (!grant)
         return false;
     revoke_grant(grant);
     return true;
 }
 
-void grants_revoke_all(struct broker *broker)
+void grants_revoke_all(struct egress *egress)
 {
-    for (struct live_grant *each = TAILQ_FIRST(&broker->grants), *next; each; each = next) {
+    for (struct live_grant *each = TAILQ_FIRST(&egress->grants), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         revoke_grant(each);
     }

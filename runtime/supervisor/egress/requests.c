@@ -15,7 +15,7 @@ static enum remedy remedy_for(const json_t *rules, const struct connection *requ
     if (rules_judge(trial, target, request->plain_http).refusal)
         return REMEDY_NONE;
     const struct live_grant *grant;
-    TAILQ_FOREACH (grant, &request->gate->broker->grants, link)
+    TAILQ_FOREACH (grant, &request->gate->egress->grants, link)
         if (text_equal(grant->upstream.host, target->host))
             return REMEDY_ALLOW_BESIDE_GRANT;
     return REMEDY_ALLOW;
@@ -31,11 +31,11 @@ static void open_tunnel(struct gate *gate, const union gate_request *body)
     /* Not normalised again: the corridor did that, and whatever else it sends is no valid name. */
     text_put(request.target.host, HOST_SIZE, "%s", open->host);
 
-    const json_t *rules = gate->broker->rules;
+    const json_t *rules = gate->egress->rules;
     const char *refusal = rules_judge(rules, &request.target, request.plain_http).refusal;
     if (connection_find(gate, request.id))
-        peer_break(&gate->peer);
-    else if (refusal && gate->broker->setup.errand) /* no `allow` would have helped */
+        egress_channel_break(&gate->channel);
+    else if (refusal && gate->egress->setup.maintenance) /* no `allow` would have helped */
         connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
     else if (refusal)
         connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
@@ -65,7 +65,7 @@ static const char *upstream_refusal(const struct target *upstream)
 
 static void dial_upstream(struct gate *gate, const union gate_request *body)
 {
-    const struct live_grant *grant = grant_by_serial(gate->broker, body->dial.serial);
+    const struct live_grant *grant = grant_by_serial(gate->egress, body->dial.serial);
     struct connection request = {.gate = gate, .id = body->dial.id, .target = {"unknown-grant", 0}};
     const char *refusal = "deny:no-grant";
     if (grant && grant->has_access) {
@@ -74,7 +74,7 @@ static void dial_upstream(struct gate *gate, const union gate_request *body)
         refusal = upstream_refusal(&grant->upstream);
     }
     if (connection_find(gate, request.id))
-        peer_break(&gate->peer);
+        egress_channel_break(&gate->channel);
     else if (refusal)
         connection_refuse(&request, refusal, REMEDY_NONE, VERDICT_REFUSED);
     else
@@ -90,12 +90,12 @@ static void end_upstream(struct gate *gate, const union gate_request *body)
 
 static void renew_secret(struct gate *gate, const union gate_request *body)
 {
-    struct live_grant *grant = grant_by_serial(gate->broker, body->id.id);
+    struct live_grant *grant = grant_by_serial(gate->egress, body->id.id);
     if (grant && grant->serial == body->id.id)
         rotation_hurry(grant);
     else /* the serial and an empty secret */
-        peer_send(&gate->peer, WINDOW_SECRET, (uint32_t[]){body->id.id, 0},
-                  offsetof(struct window_secret, value) + 1, NULL, 0);
+        egress_channel_send(&gate->channel, WINDOW_SECRET, (uint32_t[]){body->id.id, 0},
+                            offsetof(struct window_secret, value) + 1, NULL, 0);
 }
 
 /* A note chooses among these, and so cannot put a destination of its own down as reached. */
@@ -118,11 +118,11 @@ static void take_note(struct gate *gate, const union gate_request *body)
 {
     const struct gate_note *note = &body->note;
     if (!notes[note->kind].decision) {
-        broker_record_rarely(gate->broker, gate->listener, note->kind);
+        egress_record_rarely(gate->egress, gate->listener, note->kind);
         return;
     }
     const struct live_grant *grant =
-        notes[note->kind].of_grant ? grant_by_serial(gate->broker, note->serial) : NULL;
+        notes[note->kind].of_grant ? grant_by_serial(gate->egress, note->serial) : NULL;
     if (note->kind == NOTE_REUSED && !grant)
         return;
 
@@ -139,7 +139,7 @@ static void take_note(struct gate *gate, const union gate_request *body)
         record.host = grant->upstream.host;
         record.port = grant->upstream.port;
     }
-    broker_record(gate->broker, &record);
+    egress_record(gate->egress, &record);
 }
 
 static const struct {
@@ -154,7 +154,7 @@ static const struct {
 void gate_serve(void *context, uint32_t type, const union gate_request *body)
 {
     struct gate *gate = context;
-    gate->broker->last_use = monotonic_ms();
+    gate->egress->last_use = monotonic_ms();
     for (size_t i = 0; i < COUNT(handlers); i++)
         if (handlers[i].type == type)
             handlers[i].serve(gate, body);

@@ -46,7 +46,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
         finish(grant, NULL);
     } else {
         struct timeval limit = timeval_from_ms(COMMAND_TIMEOUT_MS);
-        event_assign(&grant->command_ended, grant->broker->setup.base, grant->command.process.pidfd,
+        event_assign(&grant->command_ended, grant->egress->setup.base, grant->command.process.pidfd,
                      EV_READ, on_command_ended, grant);
         event_add(&grant->command_ended, &limit);
     }
@@ -54,7 +54,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
 
 void rotation_begin(struct live_grant *grant)
 {
-    evtimer_assign(&grant->rotation, grant->broker->setup.base, on_due, grant);
+    evtimer_assign(&grant->rotation, grant->egress->setup.base, on_due, grant);
     if (grant_spec_rotates(grant->spec))
         schedule(grant, ROTATION_MS);
 }

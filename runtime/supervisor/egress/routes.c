@@ -10,36 +10,36 @@
 
 #define MAX_DOMAINS 500
 
-static json_t *grant_ids(const struct broker *broker)
+static json_t *grant_ids(const struct egress *egress)
 {
     json_t *ids = json_array();
     const struct live_grant *grant;
-    TAILQ_FOREACH (grant, &broker->grants, link)
+    TAILQ_FOREACH (grant, &egress->grants, link)
         json_array_append_new(ids, json_string(grant->id));
     return ids;
 }
 
-static json_t *get_health(struct broker *broker, json_t *body)
+static json_t *get_health(struct egress *egress, json_t *body)
 {
     (void)body;
-    json_auto_t *domains = rules_domains(broker->rules);
-    json_auto_t *ids = grant_ids(broker);
-    return json_pack("{s:b, s:s, s:i, s:i}", "ready", broker->corridor.peer.fd >= 0, "mode",
-                     rules_mode(broker->rules), "domains", (int)json_array_size(domains), "grants",
+    json_auto_t *domains = rules_domains(egress->rules);
+    json_auto_t *ids = grant_ids(egress);
+    return json_pack("{s:b, s:s, s:i, s:i}", "ready", egress->corridor.channel.fd >= 0, "mode",
+                     rules_mode(egress->rules), "domains", (int)json_array_size(domains), "grants",
                      (int)json_array_size(ids));
 }
 
-static json_t *get_policy(struct broker *broker, json_t *body)
+static json_t *get_policy(struct egress *egress, json_t *body)
 {
     (void)body;
-    return json_pack("{s:s, s:o, s:o}", "mode", rules_mode(broker->rules), "domains",
-                     rules_domains(broker->rules), "grants", grant_ids(broker));
+    return json_pack("{s:s, s:o, s:o}", "mode", rules_mode(egress->rules), "domains",
+                     rules_domains(egress->rules), "grants", grant_ids(egress));
 }
 
-static json_t *get_journal(struct broker *broker, json_t *body)
+static json_t *get_journal(struct egress *egress, json_t *body)
 {
     (void)body;
-    return journal_recent(broker->journal);
+    return journal_recent(egress->journal);
 }
 
 static int read_domains(const json_t *given, json_t *names)
@@ -61,19 +61,19 @@ static int read_domains(const json_t *given, json_t *names)
     return 0;
 }
 
-static json_t *post_network(struct broker *broker, json_t *body)
+static json_t *post_network(struct egress *egress, json_t *body)
 {
     const char *mode = grant_spec_text(body, "mode");
     json_auto_t *names = json_array();
     if (rules_check_mode(mode) < 0 || read_domains(json_object_get(body, "domains"), names) < 0)
         return NULL;
-    json_object_set_new(broker->rules, "mode", json_string(mode));
-    json_object_set(broker->rules, rule_list_keys[RULES_ALLOW], names);
-    json_array_clear(json_object_get(broker->rules, rule_list_keys[RULES_PRIVATE]));
+    json_object_set_new(egress->rules, "mode", json_string(mode));
+    json_object_set(egress->rules, rule_list_keys[RULES_ALLOW], names);
+    json_array_clear(json_object_get(egress->rules, rule_list_keys[RULES_PRIVATE]));
     return json_pack("{s:b}", "ok", true);
 }
 
-static json_t *post_grant(struct broker *broker, json_t *body)
+static json_t *post_grant(struct egress *egress, json_t *body)
 {
     static const char *const fields[] = {"id", "upstream", "header", "secret", "headers"};
     json_auto_t *spec = json_object();
@@ -84,14 +84,14 @@ static json_t *post_grant(struct broker *broker, json_t *body)
         return NULL;
     json_object_del(spec, "secret");
     grant_spec_tidy_upstream(spec, &checked.upstream);
-    if (grants_put(broker, spec, grant_spec_text(body, "secret"), NULL) < 0)
+    if (grants_put(egress, spec, grant_spec_text(body, "secret"), NULL) < 0)
         return NULL;
     return json_pack("{s:b}", "ok", true);
 }
 
 static const struct route {
     const char *method, *path;
-    json_t *(*serve)(struct broker *broker, json_t *body);
+    json_t *(*serve)(struct egress *egress, json_t *body);
 } routes[] = {
     {"GET", "/health", get_health},   {"GET", "/policy", get_policy},
     {"GET", "/journal", get_journal}, {"POST", "/network", post_network},
@@ -104,7 +104,7 @@ static int complain(int status, const char *text, json_t **answer)
     return status;
 }
 
-int route_request(struct broker *broker, const char *method, const char *path, const char *body,
+int route_request(struct egress *egress, const char *method, const char *path, const char *body,
                   size_t length, json_t **answer)
 {
     const struct route *route = routes;
@@ -114,7 +114,7 @@ int route_request(struct broker *broker, const char *method, const char *path, c
 
     json_auto_t *parsed = NULL;
     if (text_equal(method, "POST")) {
-        if (broker_check_changeable(broker) < 0)
+        if (egress_check_changeable(egress) < 0)
             return complain(500, last_error()->message, answer);
         if (!body)
             return complain(400, "the body is over 1 MiB", answer);
@@ -123,7 +123,7 @@ int route_request(struct broker *broker, const char *method, const char *path, c
         if (!json_is_object(parsed))
             return complain(400, "the body is not a JSON object", answer);
     }
-    *answer = route->serve(broker, parsed);
+    *answer = route->serve(egress, parsed);
     if (*answer)
         return 200;
     return complain(error_status(false) == EXIT_USAGE ? 400 : 500, last_error()->message, answer);

@@ -1,5 +1,5 @@
 /*
- * What the files of the broker share.
+ * What the files of egress share.
  *
  *   requests.c    what a gate process may ask, and the decisions that need no lookup
  *   connection.c  lookup, address check, journal, dial, hand-over: the only source of sockets
@@ -12,8 +12,8 @@
 #include "policy/grant.h"
 #include "policy/rules.h"
 #include "runtime/host/secrets/secrets.h"
+#include "runtime/supervisor/egress/channel.h"
 #include "runtime/supervisor/egress/egress.h"
-#include "runtime/supervisor/egress/gate_channel.h"
 #include "runtime/supervisor/egress/interfaces.h"
 #include "runtime/supervisor/egress/journal.h"
 #include "runtime/supervisor/egress/parent.h"
@@ -22,9 +22,9 @@
 
 /* The corridor or the window. */
 struct gate {
-    struct broker *broker;
+    struct egress *egress;
     enum listener listener;
-    struct peer peer;
+    struct egress_channel channel;
     LIST_HEAD(, connection) connections;
     size_t connection_count, max_connections;
 };
@@ -48,7 +48,7 @@ struct connection {
 };
 
 struct live_grant {
-    struct broker *broker;
+    struct egress *egress;
     char id[GRANT_ID_SIZE];
     struct target upstream;
     json_t *spec;    /* of policy/grant_spec.h, or a control route's fields; without the secret */
@@ -65,8 +65,8 @@ struct live_grant {
     TAILQ_ENTRY(live_grant) link;
 };
 
-struct broker {
-    struct broker_setup setup;
+struct egress {
+    struct egress_setup setup;
     json_t *rules;
     struct gate corridor, window;
     struct event window_wanted, window_built, window_retry;
@@ -89,12 +89,12 @@ struct broker {
     int64_t next_notice[LISTENER_COUNT][2];
 };
 
-/* broker.c */
-void broker_record(struct broker *broker, const struct event_record *record);
+/* egress.c */
+void egress_record(struct egress *egress, const struct event_record *record);
 /* Before any change of the policy or the grants. */
-int broker_check_changeable(const struct broker *broker);
+int egress_check_changeable(const struct egress *egress);
 /* NOTE_TOO_MANY_CONNECTIONS or NOTE_UNREADABLE_REQUEST, at most once a minute. */
-void broker_record_rarely(struct broker *broker, enum listener listener, enum note_kind kind);
+void egress_record_rarely(struct egress *egress, enum listener listener, enum note_kind kind);
 
 /* options.c: the parts of network_describe(). */
 json_t *grant_summary(const json_t *spec, bool has_access);
@@ -118,16 +118,16 @@ void connections_cut(struct gate *gate, bool (*is_doomed)(const struct connectio
 
 /* grants.c */
 /* Adds or replaces. Without the `secret` that its header needs, it waits for access. */
-int grants_put(struct broker *broker, const json_t *spec, const char *secret, json_t *environment);
-bool grants_revoke(struct broker *broker, const char *id);
-void grants_revoke_all(struct broker *broker);
-struct live_grant *grant_by_serial(const struct broker *broker, uint32_t serial);
+int grants_put(struct egress *egress, const json_t *spec, const char *secret, json_t *environment);
+bool grants_revoke(struct egress *egress, const char *id);
+void grants_revoke_all(struct egress *egress);
+struct live_grant *grant_by_serial(const struct egress *egress, uint32_t serial);
 /* NULL tells a window that waits that nothing has changed. */
 void grant_update_secret(struct live_grant *grant, const char *secret);
-void window_init(struct broker *broker);
+void window_init(struct egress *egress);
 /* Starts it if a grant needs it, else at its first connection. */
-int window_provide(struct broker *broker);
-void window_forget(struct broker *broker);
+int window_provide(struct egress *egress);
+void window_forget(struct egress *egress);
 
 /* rotation.c */
 void rotation_begin(struct live_grant *grant);
@@ -135,9 +135,9 @@ void rotation_hurry(struct live_grant *grant);
 void rotation_end(struct live_grant *grant);
 
 /* control.c */
-struct control *control_new(struct broker *broker);
+struct control *control_new(struct egress *egress);
 void control_free(struct control *control);
 
 /* routes.c. Gives the status. `body` is NULL when it was too long. */
-int route_request(struct broker *broker, const char *method, const char *path, const char *body,
+int route_request(struct egress *egress, const char *method, const char *path, const char *body,
                   size_t length, json_t **answer);

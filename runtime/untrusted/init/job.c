@@ -59,7 +59,8 @@ void children_acknowledge(int children)
         continue;
 }
 
-/* The calling keeper becomes the session's leader. Gives the master, and the slave three times. */
+/* The calling job monitor becomes the session's leader. Gives the master, and the slave three
+ * times. */
 static int open_terminal(const struct run_request *request, int streams[3])
 {
     scoped_fd master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);

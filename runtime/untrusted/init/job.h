@@ -1,4 +1,4 @@
-/* A job is one command that init, or a keeper, has started and reports on. */
+/* A job is one command that init, or a job monitor, has started and reports on. */
 #pragma once
 
 #include <stdbool.h>
@@ -41,4 +41,4 @@ int children_open(void);
 void children_acknowledge(int children);
 
 /* Runs the job from a process of its own, and ends with its status. */
-_Noreturn void keeper_run(const struct run_request *request, struct message *message);
+_Noreturn void job_monitor_run(const struct run_request *request, struct message *message);

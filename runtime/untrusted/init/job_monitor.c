@@ -1,11 +1,12 @@
 /*
- * A keeper stands between init and a command that needs more than a parent:
+ * A job monitor stands between init and a command that needs more than a parent:
  *
  * - With a terminal it leads the session. The kernel discards Ctrl-Z for a group whose parent is in
  *   another session, and someone must see the stop and tell the user's side.
  * - With a time-out it adopts the command's orphans, and so can find all that the command started.
  *
- * The agent can kill a keeper. That ends nothing but this service: G12 rests on the PID namespace.
+ * The agent can kill a job monitor. That ends nothing but this service: G12 rests on the PID
+ * namespace.
  */
 #include <poll.h>
 #include <signal.h>
@@ -87,7 +88,7 @@ static void reap(struct job *job, bool terminal)
     }
 }
 
-void keeper_run(const struct run_request *request, struct message *message)
+void job_monitor_run(const struct run_request *request, struct message *message)
 {
     struct job job;
     close_all_but(message->fds, message->fd_count);

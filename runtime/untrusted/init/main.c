@@ -44,7 +44,7 @@ static void run(const struct run_request *request, struct message *message)
     if (request->terminal || request->timeout_ms) {
         job.pid = fork();
         if (job.pid == 0)
-            keeper_run(request, message);
+            job_monitor_run(request, message);
         if (job.pid < 0)
             report_failure(message->fds[0], STEP_PREPARE, errno);
     } else if (job_start(&job, request, message)) {

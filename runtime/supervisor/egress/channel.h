@@ -7,7 +7,7 @@
 
 #include "gatekeeper/protocol.h"
 
-struct peer {
+struct egress_channel {
     enum gate_role role;
     /* For each message that gate_request_valid() accepts. */
     void (*on_request)(void *context, uint32_t type, const union gate_request *body);
@@ -23,17 +23,17 @@ struct peer {
 };
 
 /* Takes over `fd`. The first four fields are the caller's to set. */
-void peer_open(struct peer *peer, struct event_base *base, int fd);
-void peer_close(struct peer *peer);
+void egress_channel_open(struct egress_channel *channel, struct event_base *base, int fd);
+void egress_channel_close(struct egress_channel *channel);
 
 /* Sends or queues, and does nothing when closed. The caller keeps its descriptors. */
-void peer_send(struct peer *peer, uint32_t type, const void *body, size_t length, const int *fds,
-               size_t fd_count);
+void egress_channel_send(struct egress_channel *channel, uint32_t type, const void *body,
+                         size_t length, const int *fds, size_t fd_count);
 
 /* Takes back a GATE_SOCKET that is still queued. */
-void peer_recall_socket(struct peer *peer, uint32_t id);
+void egress_channel_recall_socket(struct egress_channel *channel, uint32_t id);
 
 /* Serves what the peer has sent so far. */
-void peer_drain(struct peer *peer);
+void egress_channel_drain(struct egress_channel *channel);
 
-void peer_break(struct peer *peer);
+void egress_channel_break(struct egress_channel *channel);
