@@ -5,7 +5,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/supervisor/supervisor.h"
 
 /* Lets go of the caller's terminal, streams and folder, so that nothing waits for this process. */

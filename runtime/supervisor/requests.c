@@ -7,7 +7,7 @@
 #include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"

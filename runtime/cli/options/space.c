@@ -10,8 +10,8 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/content/image.h"
 #include "runtime/client/content/tools.h"
-#include "runtime/client/space/lifecycle.h"
 #include "runtime/client/space/ro_mounts.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/sandbox/gate.h"
 #include "runtime/supervisor/egress/egress.h"
 

@@ -10,7 +10,7 @@
 #include "runtime/cli/remote/machine.h"
 #include "runtime/cli/remote/wire.h"
 #include "runtime/client/copy/copy.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 
 static int near_end = -1;
 static const json_t *caller;

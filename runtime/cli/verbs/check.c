@@ -6,7 +6,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/confine/confine.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/sandbox/sandbox.h"

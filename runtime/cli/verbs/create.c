@@ -2,7 +2,7 @@
 #include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/space/describe.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 
 static int bring_up(struct space *space, const struct args *args, json_t *secrets)
 {

@@ -1,5 +1,5 @@
+#include "runtime/cli/show/journal.h"
 #include "runtime/cli/operands.h"
-#include "runtime/client/network/show.h"
 
 static const struct flag flags[] = {
     {"follow", 'f', NULL, false, "Print each record as it comes, until the space stops"},

@@ -5,7 +5,7 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/content/image.h"
 #include "runtime/client/content/tools.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/sandbox/cgroup/cgroups.h"
 
 /* A space that the user made stays until `rm`. Only what a killed verb left is removed here. */

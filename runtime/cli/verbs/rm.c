@@ -2,7 +2,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/host/store/content.h"
 
 #define SHORTEST_PREFIX 4

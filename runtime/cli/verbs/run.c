@@ -6,8 +6,8 @@
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/code.h"
-#include "runtime/client/space/lifecycle.h"
 #include "runtime/client/space/session.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
 

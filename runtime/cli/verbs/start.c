@@ -7,7 +7,7 @@
 #include "runtime/cli/output.h"
 #include "runtime/client/content/tools.h"
 #include "runtime/client/space/describe.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 
 static json_t *start_one(struct space *space, const struct args *args)
 {

@@ -3,8 +3,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/storage.h"
-#include "runtime/client/content/tools_fill.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
+#include "runtime/client/tools_fill.h"
 
 #define DEFAULT_MEMORY_BYTES ((json_int_t)2 << 30)
 #define DEFAULT_TMP_BYTES ((json_int_t)1 << 30)

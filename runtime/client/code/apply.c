@@ -3,6 +3,7 @@
 
 #include <sys/file.h>
 
+#include "runtime/cli/show/changes.h"
 #include "runtime/client/code/baseline.h"
 #include "runtime/client/code/branch.h"
 #include "runtime/client/code/code.h"
@@ -11,7 +12,6 @@
 #include "runtime/client/code/names.h"
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/obstacles.h"
-#include "runtime/client/code/summary.h"
 #include "runtime/client/code/transaction.h"
 
 #define SHORTEST_ID 7

@@ -9,7 +9,7 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
 #include "runtime/cli/remote/ssh_server.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
 
 static char *command_for(const struct space *space)

@@ -19,10 +19,10 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/scope.h"
-#include "runtime/client/space/lifecycle.h"
 #include "runtime/client/space/pump.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/client/space/session.h"
+#include "runtime/client/space/start_stop.h"
 
 #define QUICK_MS 20
 #define SUSPEND_WINDOW_MS 5000

@@ -4,7 +4,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/client/worker/worker.h"
 #include "runtime/host/rpc/request.h"
 

@@ -10,7 +10,7 @@
 #include "runtime/cli/options/text_file.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/ports/service.h"
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/client/worker/worker.h"
 #include "runtime/host/rpc/request.h"
 

@@ -5,7 +5,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/host/store/fields.h"
+#include "runtime/host/store/spec_json.h"
 #include "runtime/host/store/store.h"
 
 #define RECORD "record.json"

@@ -1,4 +1,4 @@
-#include "runtime/client/space/lifecycle.h"
+#include "runtime/client/space/start_stop.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "runtime/client/code/pager.h"
+#include "runtime/cli/show/pager.h"
 
 #include <signal.h>
 

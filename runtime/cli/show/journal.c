@@ -1,4 +1,4 @@
-#include "runtime/client/network/show.h"
+#include "runtime/cli/show/journal.h"
 
 #include <poll.h>
 #include <sys/inotify.h>

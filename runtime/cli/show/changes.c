@@ -1,4 +1,4 @@
-#include "runtime/client/code/summary.h"
+#include "runtime/cli/show/changes.h"
 
 #include <sys/stat.h>
 

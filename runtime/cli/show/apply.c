@@ -1,8 +1,8 @@
 /* What `apply` tells the user. */
+#include "runtime/client/code/apply.h"
 #include "runtime/base/json.h"
 #include "runtime/cli/output.h"
-#include "runtime/client/code/apply.h"
-#include "runtime/client/code/summary.h"
+#include "runtime/cli/show/changes.h"
 
 static void print_path(FILE *to, char letter, const struct write *write)
 {

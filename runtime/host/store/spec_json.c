@@ -2,7 +2,7 @@
  * jansson reads a value of the wrong type as nothing, which would lift a limit or drop a rule. So a
  * record is checked once, as it is loaded. Fields that are not listed are left alone.
  */
-#include "runtime/host/store/fields.h"
+#include "runtime/host/store/spec_json.h"
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"

@@ -1,4 +1,4 @@
-#include "runtime/client/content/tools_fill.h"
+#include "runtime/client/tools_fill.h"
 
 #include <sys/stat.h>
 
@@ -9,8 +9,8 @@
 #include "runtime/base/text.h"
 #include "runtime/client/content/tools_input.h"
 #include "runtime/client/content/tools_seal.h"
-#include "runtime/client/space/lifecycle.h"
 #include "runtime/client/space/session.h"
+#include "runtime/client/space/start_stop.h"
 #include "runtime/supervisor/egress/egress.h"
 
 /* One byte of one file stands for each key, so no lock file is left over for a removed volume. */
