@@ -96,11 +96,11 @@ const struct agent agents[] = {
     {0},
 };
 
-const json_t *agent_grant(const struct agent *agent, const json_t *record)
+const json_t *agent_grant(const struct agent *agent, const struct space_spec *space)
 {
     size_t index;
     const json_t *spec;
-    json_array_foreach (json_object_get(json_object_get(record, "network"), "grants"), index, spec)
+    json_array_foreach (space->network.grants, index, spec)
         if (grant_spec_preset(spec) && text_equal(grant_spec_preset(spec)->name, agent->preset))
             return spec;
     return NULL;
@@ -116,11 +116,11 @@ static int project_length(const char *workdir)
 }
 
 char *agent_file_text(const struct agent *agent, const struct agent_file *file,
-                      const json_t *record)
+                      const struct space_spec *space)
 {
-    const char *workdir = json_string_value(json_object_get(record, "workdir"));
+    const char *workdir = space->workdir;
     scoped_free char *project = text_format("%.*s", project_length(workdir), workdir);
-    scoped_free char *url = grant_spec_window_url(agent_grant(agent, record));
+    scoped_free char *url = grant_spec_window_url(agent_grant(agent, space));
     const char *const blanks[][2] = {{"{url}", url}, {"{project}", project}};
 
     char *text = text_copy(file->text);
@@ -141,11 +141,11 @@ static bool goes_to_window(const json_t *spec, const json_t *env)
     return text_equal(grant_spec_text(env, grant_spec_preset(spec)->url_variables[0]), url);
 }
 
-void agents_add_environment(const json_t *record, json_t *env)
+void agents_add_environment(const struct space_spec *space, json_t *env)
 {
     json_auto_t *ours = json_object();
     for (const struct agent *agent = agents; agent->name; agent++) {
-        const json_t *spec = agent_grant(agent, record);
+        const json_t *spec = agent_grant(agent, space);
         if (!spec)
             continue;
         for (size_t i = 0; i < COUNT(agent->variables) && agent->variables[i][0]; i++)

@@ -7,6 +7,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "policy/space_spec.h"
+
 /* In a text, {url} is the grant's window URL and {project} the project's folder in the space. */
 struct agent_file {
     const char *path; /* beneath the space's home */
@@ -35,14 +37,14 @@ struct agent {
 
 extern const struct agent agents[];
 
-/* The first grant in the record that has the agent's preset, or NULL. */
-const json_t *agent_grant(const struct agent *agent, const json_t *record);
+/* The space's first grant that has the agent's preset, or NULL. */
+const json_t *agent_grant(const struct agent *agent, const struct space_spec *space);
 
-/* The text of one of its files. The record must have its grant. */
+/* The text of one of its files. The space must have its grant. */
 char *agent_file_text(const struct agent *agent, const struct agent_file *file,
-                      const json_t *record);
+                      const struct space_spec *space);
 
 /* Adds the variables of each agent that has its grant, but for those that are there. */
-void agents_add_environment(const json_t *record, json_t *env);
+void agents_add_environment(const struct space_spec *space, json_t *env);
 
 bool is_statistics_host(const char *host);

@@ -1,5 +1,6 @@
 #include "policy/environment.h"
 
+#include "policy/grant_spec.h"
 #include "policy/layout.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -26,16 +27,18 @@ static void extend_path(json_t *env, const char *folders)
         json_object_set_new(env, "PATH", json_sprintf("%s:%s", path ? path : SYSTEM_PATH, folders));
 }
 
-json_t *space_environment(const json_t *record)
+json_t *space_environment(const struct space_spec *space)
 {
     json_t *env = closed_minimum();
-    json_object_update(env, json_object_get(json_object_get(record, "image"), "env"));
+    json_object_update(env, space->image.env);
     for (size_t i = 0; i < COUNT(fixed); i++)
         json_object_set_new(env, fixed[i][0], json_string(fixed[i][1]));
-    extend_path(env, json_string_value(json_object_get(record, "roPath")));
-    if (json_is_object(json_object_get(record, "tools")))
+    extend_path(env, space->ro_path);
+    if (space->tools.present)
         extend_path(env, SPACE_TOOLS "/node_modules/.bin");
-    json_object_update(env, json_object_get(record, "env"));
+    json_object_update(env, space->env);
+    for (size_t i = 0; i < json_array_size(space->network.grants); i++)
+        grant_spec_add_environment(json_array_get(space->network.grants, i), env);
     return env;
 }
 

@@ -4,8 +4,10 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* {NAME: value}: the fixed set over the image's variables, then the record's `env`. */
-json_t *space_environment(const json_t *record);
+#include "policy/space_spec.h"
+
+/* {NAME: value}: the fixed set over the image's variables, then what was handed over or granted. */
+json_t *space_environment(const struct space_spec *space);
 
 /* For a command in the gatekeeper's network. */
 json_t *gatekeeper_environment(void);

@@ -127,15 +127,11 @@ static void plan_names(struct plan *plan, const char *id, bool has_resolver)
     plan_entry(plan, ENTRY_FILE, "/etc/hostname", text);
 }
 
-static bool is_given(const json_t *record, const char *path)
+static bool is_given(const struct space_spec *space, const char *path)
 {
-    size_t index;
-    const json_t *given;
-    json_array_foreach (json_object_get(record, "ro"), index, given) {
-        const char *target = json_string_value(json_object_get(given, "target"));
-        if (target && lies_within(path, target))
+    for (size_t i = 0; i < space->ro_count; i++)
+        if (lies_within(path, space->ro[i].target))
             return true;
-    }
     return false;
 }
 
@@ -143,12 +139,11 @@ static bool is_given(const json_t *record, const char *path)
  * A link leads nowhere until its agent has a grant, which may come while the space runs. It waits
  * for a start with that grant where it might hide a file of the user's: in an image, or an --ro.
  */
-static void plan_agent_settings(struct plan *plan, const json_t *record)
+static void plan_agent_settings(struct plan *plan, const struct space_spec *space)
 {
     for (const struct agent *agent = agents; agent->name; agent++) {
         const char *link = agent->settings_link;
-        if (!link ||
-            ((plan->image.source || is_given(record, link)) && !agent_grant(agent, record)))
+        if (!link || ((plan->image.source || is_given(space, link)) && !agent_grant(agent, space)))
             continue;
         scoped_free char *target = text_format(SPACE_HOME "/%s", agent->settings.path);
         plan_entry(plan, ENTRY_LINK, link, target);
@@ -165,36 +160,30 @@ static void plan_tmpfs(struct plan *plan, const char *target, uint64_t size, boo
                                             .no_exec = no_exec});
 }
 
-void plan_basics(struct plan *plan, const char *id, const json_t *record, bool for_gatekeeper)
+void plan_basics(struct plan *plan, const char *id, const struct space_spec *space,
+                 bool for_gatekeeper)
 {
-    const json_t *limits = json_object_get(record, "limits");
-    bool proxy_only =
-        json_is_true(json_object_get(json_object_get(record, "network"), "proxyOnly"));
-    bool read_only = json_is_true(json_object_get(record, "readOnly"));
     text_put(plan->hostname, sizeof plan->hostname, "%s", for_gatekeeper ? "gatekeeper" : id);
-    plan->process_limit = for_gatekeeper
-                              ? GATEKEEPER_PROCESSES
-                              : (uint64_t)json_integer_value(json_object_get(limits, "pids"));
+    plan->process_limit = for_gatekeeper ? GATEKEEPER_PROCESSES : space->limits.pids;
 
     for (size_t i = 0; i < COUNT(fixed_entries); i++)
         if (fixed_entries[i].in_images || !plan->image.source)
             plan_entry(plan, fixed_entries[i].kind, fixed_entries[i].path,
                        fixed_entries[i].content);
-    plan_names(plan, id, !proxy_only && !for_gatekeeper);
+    plan_names(plan, id, !space->network.proxy_only && !for_gatekeeper);
     if (!for_gatekeeper)
-        plan_agent_settings(plan, record);
+        plan_agent_settings(plan, space);
 
     plan_mount(plan, (struct planned_mount){
                          .kind = MOUNT_PROC, .target = "/proc", .writable = true, .no_exec = true});
     plan_mount(plan,
                (struct planned_mount){
                    .kind = MOUNT_DEVPTS, .target = "/dev/pts", .writable = true, .no_exec = true});
-    plan_tmpfs(plan, "/dev/shm", SHM_BYTES, !read_only, true);
+    plan_tmpfs(plan, "/dev/shm", SHM_BYTES, !space->read_only, true);
     if (for_gatekeeper)
         plan_tmpfs(plan, "/tmp", GATEKEEPER_TMP_BYTES, true, true);
     else
-        plan_tmpfs(plan, "/tmp", (uint64_t)json_integer_value(json_object_get(limits, "tmpBytes")),
-                   true, false);
+        plan_tmpfs(plan, "/tmp", space->limits.tmp_bytes, true, false);
 }
 
 int plan_check_target(const char *id, const char *target)

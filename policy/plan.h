@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "policy/space_spec.h"
+
 enum mount_kind {
     MOUNT_BIND,      /* a file or folder, with the mounts beneath it */
     MOUNT_INHERITED, /* one of those mounts beneath */
@@ -58,7 +60,8 @@ void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const
 struct planned_mount *plan_enclosing(const struct plan *plan, const char *path);
 
 /* What every sandbox has: /proc, /tmp, /dev without its devices, and the generated /etc. */
-void plan_basics(struct plan *plan, const char *id, const json_t *record, bool for_gatekeeper);
+void plan_basics(struct plan *plan, const char *id, const struct space_spec *space,
+                 bool for_gatekeeper);
 
 /* Refuses a --ro target that would replace something that a space needs. */
 int plan_check_target(const char *id, const char *target);

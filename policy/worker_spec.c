@@ -208,14 +208,13 @@ static int check_inspection_grant(const json_t *grant)
     return 0;
 }
 
-int worker_spec_check_record(const struct worker_spec *spec, const json_t *record)
+int worker_spec_check_space(const struct worker_spec *spec, const struct space_spec *space)
 {
-    const json_t *network = json_object_get(record, "network");
-    const json_t *grants = json_object_get(network, "grants");
+    const json_t *grants = space->network.grants;
     if (!spec->inspection)
         return 0;
-    if (!rules_are_closed(network) || json_array_size(json_object_get(record, "publish")) > 0 ||
-        json_object_get(record, "project")) {
+    if (!rules_are_closed(space->network.rules) || space->port_count > 0 ||
+        space->project.present) {
         error_set(ERR_PROBE_SESSION_NOT_READONLY,
                   "an inspection has no open corridor, published port or writable project");
         return fail_hint("Use --grant in place of --allow, --network open and -p, and --ro in "
@@ -227,10 +226,10 @@ int worker_spec_check_record(const struct worker_spec *spec, const json_t *recor
     return 0;
 }
 
-int worker_spec_add_environment(const struct worker_spec *spec, const json_t *network, json_t *env)
+int worker_spec_add_environment(const struct worker_spec *spec, struct space_spec *space)
 {
     json_auto_t *added = json_pack("{ss}", "SPACERUN_WORKSPACE_ID", spec->workspace_id);
-    const json_t *grants = json_object_get(network, "grants");
+    const json_t *grants = space->network.grants;
     for (size_t i = 0; i < json_array_size(grants); i++) {
         const char *id = json_string_value(json_object_get(json_array_get(grants, i), "id"));
         scoped_free char *name = text_format("SPACERUN_SECRET_HANDLE_%s", id);
@@ -243,5 +242,5 @@ int worker_spec_add_environment(const struct worker_spec *spec, const json_t *ne
         json_object_set_new(
             added, name, json_sprintf("http://gatekeeper:%d" WINDOW_PREFIX "%s", WINDOW_PORT, id));
     }
-    return json_object_update(env, added);
+    return json_object_update(space->env, added);
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "policy/space_spec.h"
+
 /* Points into the JSON that it was read from. The lists are arrays of strings, or NULL for none. */
 struct worker_spec {
     const char *workspace_id;
@@ -23,8 +25,8 @@ int worker_spec_read(const json_t *json, struct worker_spec *spec);
 
 int worker_spec_check_grade(const struct worker_spec *spec, const char *grade);
 
-/* The rules of an inspection, against a space's record. */
-int worker_spec_check_record(const struct worker_spec *spec, const json_t *record);
+/* The rules of an inspection, against its space. */
+int worker_spec_check_space(const struct worker_spec *spec, const struct space_spec *space);
 
-/* Adds the workspace's id and a window URL for each of the network's grants. */
-int worker_spec_add_environment(const struct worker_spec *spec, const json_t *network, json_t *env);
+/* Adds the workspace's id and a window URL for each of the space's grants. */
+int worker_spec_add_environment(const struct worker_spec *spec, struct space_spec *space);

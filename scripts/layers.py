@@ -31,6 +31,7 @@ runtime/client
 runtime/client/worker
 runtime/cli/options
 runtime/cli
+runtime/cli/show
 runtime/cli/remote  runtime/cli/manual
 runtime/cli/verbs
 runtime/programs

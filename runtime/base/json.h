@@ -11,3 +11,7 @@ json_t *error_to_json(void);
 
 /* Makes that the recorded error again. Gives -1. */
 int error_from_json(const json_t *error);
+
+/* For stored JSON, which must give back every byte: a string, or else an array of numbers. */
+json_t *path_to_json(const char *path);
+char *path_from_json(const json_t *value);

@@ -6,6 +6,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/help.h"
+#include "runtime/cli/operands.h"
 #include "runtime/cli/output.h"
 
 #define DESCRIPTOR_ROOM 131072
@@ -58,7 +59,7 @@ static int run_verb(const struct verb *verb, int count, char **words)
     if (status == 0 && args_has(&args, "help"))
         print_verb_help(verb);
     else if (status == 0)
-        status = verb->run(&args);
+        status = verb->run ? verb->run(&args) : with_space(&args, verb->on_space);
     if (status >= 0 && fflush(stdout) != 0)
         status = fail_errno(ERR_OUTPUT_FAILED, "cannot write the result");
     if (status >= 0)

@@ -21,6 +21,23 @@ int print_json(json_t *value)
     return dump(value, stdout);
 }
 
+int print_if_json(bool as_json, json_t *result)
+{
+    json_auto_t *held = result;
+    return !held ? -1 : as_json ? print_json(json_incref(held)) : 0;
+}
+
+void print_url(const char *url)
+{
+    puts(url);
+    fflush(stdout);
+}
+
+void print_url_as_json(const char *url)
+{
+    print_json(json_pack("{so}", "url", json_text(url)));
+}
+
 void print_error(bool as_json)
 {
     const struct error *error = last_error();

@@ -19,3 +19,10 @@ bool use_colour(int fd);
 
 /* Rows are arrays of strings, the first being the heading. */
 void print_table(FILE *to, const json_t *rows);
+
+/* For a verb that is silent without --json. Takes over the result; NULL is a failure. */
+int print_if_json(bool as_json, json_t *result);
+
+/* A service's URL, as the first line of stdout: plain, or as {url}. */
+void print_url(const char *url);
+void print_url_as_json(const char *url);

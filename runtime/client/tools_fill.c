@@ -9,9 +9,8 @@
 #include "runtime/base/text.h"
 #include "runtime/client/content/tools_input.h"
 #include "runtime/client/content/tools_seal.h"
+#include "runtime/client/network/report.h"
 #include "runtime/client/space/session.h"
-#include "runtime/client/space/start_stop.h"
-#include "runtime/supervisor/egress/egress.h"
 
 /* One byte of one file stands for each key, so no lock file is left over for a removed volume. */
 static int lock_key(int tools, const struct volume *volume)
@@ -84,16 +83,13 @@ static int run_command(const struct space *space, const struct fill *fill)
 }
 
 /* When this returns, no process is left that could write to the volume. */
-static int run_filler(const struct store *store, const struct fill *fill)
+static int run_filler(struct new_space *filler, const struct fill *fill)
 {
     scoped_fd lifeline = -1;
     scoped(space_close) struct space space = SPACE_INIT;
-    if (space_create(store, fill->record, &space) < 0)
+    if (space_bring_up(filler, &lifeline, &space) < 0)
         return -1;
-    struct start_options start = {
-        .secrets = fill->secrets, .journal = fill->journal, .lifeline = &lifeline};
-    int outcome = space_start(&space, &start) < 0 ? -1 : run_command(&space, fill);
-
+    int outcome = run_command(&space, fill);
     struct error reason = *last_error();
     json_decref(space_stop(&space, 0));
     network_print_refusals(space.dir, NULL);
@@ -103,35 +99,37 @@ static int run_filler(const struct store *store, const struct fill *fill)
     return outcome;
 }
 
-static int fill_anew(const struct store *store, const struct volume *volume, int tools,
+static int fill_anew(struct new_space *filler, const struct volume *volume, int tools,
                      const struct fill *fill)
 {
+    const struct store *store = &filler->store;
+    struct space_spec *spec = &filler->spec;
     scoped(draft_end) struct draft draft = DRAFT_INIT;
     if (draft_begin(store, &draft) < 0 || discard_unfilled(store, volume, &draft) < 0)
         return -1;
-    const json_t *host_id = json_object_get(fill->record, "hostId");
-    uid_t owner = host_id ? (uid_t)json_integer_value(host_id) : (uid_t)-1;
+    uid_t owner = spec->host_id ? (uid_t)spec->host_id : (uid_t)-1;
     json_auto_t *labels = volume_labels(store, volume, fill->description);
     scoped_fd root = make_volume(&draft, labels, owner);
     if (root < 0 ||
         (!isatty(STDIN_FILENO) && tools_input_unpack(stdin, volume->key, root, owner) < 0))
         return -1;
 
-    json_object_set_new(fill->record, "tools",
-                        json_pack("{ss ss+ sb}", "key", volume->key, "root", draft.path,
-                                  "/volume/root", "writable", true));
-    json_object_set_new(fill->record, "throwaway", json_true());
-    json_object_set_new(json_object_get(fill->record, "labels"), LABEL_PREFIX ".role",
-                        json_string("tools-fill"));
-    if (run_filler(store, fill) < 0 || tools_seal(root, volume->key) < 0)
+    spec->tools =
+        (struct space_tools){.present = true,
+                             .writable = true,
+                             .key = spec_text(spec, volume->key),
+                             .root = spec_hold(spec, text_format("%s/volume/root", draft.path))};
+    new_space_make_internal(filler, "tools-fill");
+    if (run_filler(filler, fill) < 0 || tools_seal(root, volume->key) < 0)
         return -1;
     if (renameat(draft.dir, "volume", tools, volume->name) < 0 || fsync(tools) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot put the volume in place");
     return 0;
 }
 
-json_t *tools_fill(const struct store *store, const struct fill *fill)
+json_t *tools_fill(struct new_space *filler, const struct fill *fill)
 {
+    const struct store *store = &filler->store;
     struct volume volume;
     scoped_fd tools =
         volume_locate(store, fill->key, &volume) < 0 ? -1 : store_folder(store, "tools");
@@ -139,7 +137,7 @@ json_t *tools_fill(const struct store *store, const struct fill *fill)
     if (lock < 0)
         return NULL;
     bool reused = volume_check(store, &volume) == 0;
-    if (!reused && fill_anew(store, &volume, tools, fill) < 0) {
+    if (!reused && fill_anew(filler, &volume, tools, fill) < 0) {
         error_add_context("cannot fill tools volume %s", volume.key);
         return NULL;
     }

@@ -34,9 +34,14 @@ static int start_verified(struct outer *outer, const char *program, struct sandb
     if (gate_spawn(&placement, program, gate) < 0 || sandbox_await(gate, STARTUP_READY, NULL) < 0)
         return -1;
     json_auto_t *findings = json_array();
-    verify_sandbox(
-        &(struct expectation){.pid = gate->pid, .outer = outer, .network = -1, .is_fresh = true},
-        findings);
+    struct expectation expected = {.pid = gate->pid,
+                                   .outer_namespace = outer->namespace,
+                                   .uid = outer->uid,
+                                   .gid = outer->gid,
+                                   .for_root = outer->for_root,
+                                   .network = -1,
+                                   .is_fresh = true};
+    verify_sandbox(&expected, findings);
     return findings_refuse(findings);
 }
 

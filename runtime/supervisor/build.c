@@ -7,6 +7,7 @@
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/host/secrets/secrets.h"
 #include "runtime/sandbox/gate.h"
 #include "runtime/sandbox/rootfs/plan.h"
 #include "runtime/sandbox/space.h"
@@ -35,7 +36,10 @@ static void inspect(const struct supervisor *supervisor, const struct sandbox *s
     bool is_space = sandbox == &supervisor->init;
     struct expectation expected = {
         .pid = sandbox->pid,
-        .outer = &supervisor->outer,
+        .outer_namespace = supervisor->outer.namespace,
+        .uid = supervisor->outer.uid,
+        .gid = supervisor->outer.gid,
+        .for_root = supervisor->outer.for_root,
         .plan = plan,
         .network =
             is_space ? supervisor->network.space_namespace : supervisor->network.gate_namespace,
@@ -229,7 +233,7 @@ static int open_space_sockets(const void *network, int *fds)
     return netns_open_space_sockets(fds);
 }
 
-static int spawn_both(struct supervisor *supervisor, const json_t *policy)
+static int spawn_both(struct supervisor *supervisor, const struct space_network *policy)
 {
     struct placement gate = place(supervisor, CGROUP_GATEKEEPER, -1),
                      space = place(supervisor, CGROUP_SPACE, -1);
@@ -260,11 +264,9 @@ static int build_side(struct supervisor *supervisor, const struct sandbox *sandb
 int supervisor_build(struct supervisor *supervisor)
 {
     const struct space *space = supervisor->space;
-    json_t *policy = json_object_get(space->record, "network");
-    network_init(&supervisor->network, space->id,
-                 json_is_true(json_object_get(policy, "proxyOnly")));
-    if (outer_init(&supervisor->outer,
-                   (uid_t)json_integer_value(json_object_get(space->record, "hostId"))) < 0)
+    const struct space_network *policy = &space->spec.network;
+    network_init(&supervisor->network, space->id, policy->proxy_only);
+    if (outer_init(&supervisor->outer, (uid_t)space->spec.host_id) < 0)
         return -1;
     if (spawn_both(supervisor, policy) < 0 ||
         build_side(supervisor, &supervisor->corridor.sandbox, network_build_gate) < 0 ||
@@ -279,7 +281,7 @@ int supervisor_build(struct supervisor *supervisor)
         .network = policy,
         .secrets = supervisor->launch.secrets,
         .journal_copy = supervisor->launch.journal,
-        .throwaway = json_is_true(json_object_get(space->record, "throwaway")),
+        .throwaway = space->spec.throwaway,
         .maintenance = supervisor->launch.maintenance,
         .listeners = &supervisor->network.listeners,
         .spawn_window = spawn_window,

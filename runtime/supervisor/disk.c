@@ -71,11 +71,6 @@ static void start_meter(struct supervisor *supervisor)
     _exit(0);
 }
 
-static uint64_t disk_limit(const struct supervisor *supervisor)
-{
-    return (uint64_t)json_integer_value(json_object_get(supervisor->limits, "diskBytes"));
-}
-
 static void measure(evutil_socket_t fd, short events, void *context);
 
 static void on_measured(evutil_socket_t pidfd, short events, void *context)
@@ -84,8 +79,8 @@ static void on_measured(evutil_socket_t pidfd, short events, void *context)
     struct supervisor *supervisor = context;
     sandbox_end(&supervisor->disk_meter);
     int64_t pause = (monotonic_ms() - began_at) * PAUSE_FACTOR;
-    if (*measured <= disk_limit(supervisor))
-        ceiling = disk_limit(supervisor);
+    if (*measured <= supervisor->limits->disk_bytes)
+        ceiling = supervisor->limits->disk_bytes;
     if (*measured > ceiling)
         stop_begin(supervisor, 0, "disk");
     else
@@ -108,7 +103,7 @@ static void measure(evutil_socket_t fd, short events, void *context)
 
 int disk_watch(struct supervisor *supervisor)
 {
-    if ((ceiling = disk_limit(supervisor)) == 0)
+    if ((ceiling = supervisor->limits->disk_bytes) == 0)
         return 0;
     measured =
         mmap(NULL, sizeof *measured, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

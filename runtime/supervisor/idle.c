@@ -4,9 +4,9 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
+#include "runtime/wire/supervisor.h"
 
 void supervisor_after(struct supervisor *supervisor, int64_t ms, event_callback_fn look)
 {
@@ -38,7 +38,7 @@ static void look_for_idleness(evutil_socket_t fd, short events, void *context)
     (void)fd, (void)events;
     static uint64_t ticks_before;
     struct supervisor *supervisor = context;
-    int64_t limit = json_integer_value(json_object_get(supervisor->space->record, "idleStopMs"));
+    int64_t limit = (int64_t)supervisor->space->spec.idle_stop_ms;
     uint64_t ticks = cpu_ticks(supervisor);
     bool busy = ticks != ticks_before || ports_in_use(supervisor);
     ticks_before = ticks;
@@ -57,6 +57,6 @@ static void look_for_idleness(evutil_socket_t fd, short events, void *context)
 
 void idle_watch(struct supervisor *supervisor)
 {
-    if (json_integer_value(json_object_get(supervisor->space->record, "idleStopMs")) > 0)
+    if (supervisor->space->spec.idle_stop_ms > 0)
         supervisor_after(supervisor, 0, look_for_idleness);
 }

@@ -5,8 +5,8 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/supervisor/supervisor.h"
+#include "runtime/wire/supervisor.h"
 
 /* Lets go of the caller's terminal, streams and folder, so that nothing waits for this process. */
 static int leave_caller(const struct launch *launch)
@@ -44,8 +44,7 @@ static void on_stop_signal(evutil_socket_t number, short events, void *context)
 static int start(struct supervisor *supervisor)
 {
     const struct space *space = supervisor->space;
-    bool need_strong =
-        text_equal(json_string_value(json_object_get(space->record, "requireGrade")), "strong");
+    bool need_strong = text_equal(space->spec.require_grade, "strong");
     if (leave_caller(&supervisor->launch) < 0 ||
         !(supervisor->cgroups =
               cgroups_create(space->id, space->dir, supervisor->limits, need_strong)))
@@ -75,7 +74,7 @@ void supervisor_main(const struct launch *launch)
     struct supervisor supervisor = {
         .launch = *launch,
         .space = launch->space,
-        .limits = json_object_get(launch->space->record, "limits"),
+        .limits = &launch->space->spec.limits,
         .outer = {.namespace = -1},
         .init = SANDBOX_INIT,
         .corridor = {.sandbox = SANDBOX_INIT},

@@ -15,16 +15,14 @@ static int ask_init(void *context, int family, int channel)
 
 int ports_publish(struct supervisor *supervisor)
 {
-    const json_t *ports = json_object_get(supervisor->space->record, "publish");
-    supervisor->forwards = allocate(json_array_size(ports) + 1, sizeof(struct forward *));
-    for (size_t i = 0; i < json_array_size(ports); i++) {
-        struct forward_setup setup = {
-            .base = supervisor->base, .ask = ask_init, .context = supervisor};
-        int host_port;
-        if (json_unpack(json_array_get(ports, i), "{s:i, s:i}", "hostPort", &host_port, "port",
-                        &setup.port) < 0)
-            return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken -p",
-                        supervisor->space->id);
+    const struct space_spec *spec = &supervisor->space->spec;
+    supervisor->forwards = allocate(spec->port_count + 1, sizeof(struct forward *));
+    for (size_t i = 0; i < spec->port_count; i++) {
+        struct forward_setup setup = {.base = supervisor->base,
+                                      .port = (int)spec->ports[i].port,
+                                      .ask = ask_init,
+                                      .context = supervisor};
+        int host_port = (int)spec->ports[i].host_port;
         if ((setup.listener = listen_on_loopback(&host_port)) < 0 ||
             !(supervisor->forwards[i] = forward_start(&setup)))
             return -1;

@@ -2,16 +2,17 @@
 #include <sys/socket.h>
 
 #include "gatekeeper/io/socket.h"
+#include "policy/network.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
 #include "runtime/wire/init.h"
+#include "runtime/wire/supervisor.h"
 
 struct request {
     struct supervisor *supervisor;
@@ -47,16 +48,16 @@ static json_t *op_status(const struct request *request)
     const struct supervisor *supervisor = request->supervisor;
     pid_t corridor = supervisor->corridor.sandbox.pid;
     json_t *status = json_pack(
-        "{s:s, s:o, s:O, s:b, s:{s:i, s:o, s:i, s:o}}", "grade", supervisor_grade(supervisor),
+        "{s:s, s:o, s:b, s:{s:i, s:o, s:i, s:o}}", "grade", supervisor_grade(supervisor),
         "gradeAdvice",
         json_text(cgroups_strong(supervisor->cgroups) ? NULL : cgroups_advice(supervisor->cgroups)),
-        "limits", supervisor->limits, "gatekeeperRunning", corridor != 0, "pids", "supervisor",
-        getpid(), "gatekeeper", pid_or_null(corridor), "init", supervisor->init.pid, "window",
+        "gatekeeperRunning", corridor != 0, "pids", "supervisor", getpid(), "gatekeeper",
+        pid_or_null(corridor), "init", supervisor->init.pid, "window",
         pid_or_null(supervisor->window.sandbox.pid));
     json_object_set_new(status, "errand", json_boolean(supervisor->launch.maintenance));
-    const json_t *recorded = json_object_get(supervisor->space->record, "network");
+
     json_object_update_new(status, supervisor->launch.maintenance
-                                       ? network_describe(recorded)
+                                       ? network_describe(&supervisor->space->spec.network)
                                        : egress_describe(supervisor->egress));
     return status;
 }

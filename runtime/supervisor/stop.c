@@ -8,11 +8,11 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
 #include "runtime/wire/init.h"
+#include "runtime/wire/supervisor.h"
 
 /* The status with which a main process says that it had nothing to do. */
 #define IDLE_EXIT 75
@@ -137,8 +137,8 @@ int init_watch(struct supervisor *supervisor)
 static void record_exit(const struct supervisor *supervisor)
 {
     const struct space *space = supervisor->space;
-    bool throwaway = json_is_true(json_object_get(space->record, "throwaway"));
-    if (supervisor->launch.maintenance || (throwaway && !supervisor->reason))
+
+    if (supervisor->launch.maintenance || (space->spec.throwaway && !supervisor->reason))
         return;
     int code = supervisor->exit_code >= 0 ? supervisor->exit_code : 128 + SIGKILL;
     json_auto_t *exit = json_pack("{s:o, s:b, s:s?, s:s}", "exitCode",
@@ -153,8 +153,7 @@ static void record_exit(const struct supervisor *supervisor)
 static void delete_if_throwaway(const struct space *started)
 {
     scoped(space_close) struct space space = SPACE_INIT;
-    if (space_open(started->store, started->id, &space) == 0 &&
-        json_is_true(json_object_get(space.record, "throwaway")))
+    if (space_open(started->store, started->id, &space) == 0 && space.spec.throwaway)
         store_delete_space(&space);
 }
 

@@ -30,7 +30,7 @@ struct gate_process {
 struct supervisor {
     struct launch launch;
     const struct space *space;
-    const json_t *limits;
+    const struct space_limits *limits;
     struct event_base *base;
 
     struct outer outer;

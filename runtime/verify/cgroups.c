@@ -8,7 +8,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/sandbox/cgroup/cgroups.h"
+#include "runtime/verify/verify.h"
 
 #define FILE_LIMIT (16 << 20)
 
@@ -161,8 +161,8 @@ static void verify_cpu(const struct reading *reading, double cpus)
     }
 }
 
-void verify_cgroups(int pid, const char *id, enum cgroup_part part, const json_t *limits,
-                    json_t *findings)
+void verify_cgroups(int pid, const char *id, enum cgroup_part part,
+                    const struct space_limits *limits, json_t *findings)
 {
     scoped_free char *path = text_format("/proc/%d/cgroup", pid);
     scoped_free char *mounts = read_file_at(AT_FDCWD, "/proc/self/mountinfo", FILE_LIMIT, NULL);
@@ -175,9 +175,9 @@ void verify_cgroups(int pid, const char *id, enum cgroup_part part, const json_t
         verify_memory(&reading, GATEKEEPER_MEMORY);
         verify_pids(&reading, GATEKEEPER_PIDS);
     } else {
-        verify_memory(&reading, json_integer_value(json_object_get(limits, "memoryBytes")));
-        verify_pids(&reading, json_integer_value(json_object_get(limits, "pids")));
-        if (json_is_number(json_object_get(limits, "cpus")))
-            verify_cpu(&reading, json_number_value(json_object_get(limits, "cpus")));
+        verify_memory(&reading, (long long)limits->memory_bytes);
+        verify_pids(&reading, (long long)limits->pids);
+        if (limits->cpus > 0)
+            verify_cpu(&reading, limits->cpus);
     }
 }

@@ -77,7 +77,7 @@ static void verify_user_namespace(const struct inspection *inspection)
 {
     scoped_fd user = openat(inspection->process, "ns/user", O_RDONLY | O_CLOEXEC);
     scoped_fd parent = ioctl(user, NS_GET_PARENT);
-    if (parent < 0 || inode_of(parent) != inode_of(inspection->expected->outer->namespace)) {
+    if (parent < 0 || inode_of(parent) != inode_of(inspection->expected->outer_namespace)) {
         finding(inspection, "namespaces",
                 "its user namespace is not beneath the one that owns its network");
         return;
@@ -95,7 +95,7 @@ void verify_namespaces(const struct inspection *inspection)
 {
     for (size_t i = 0; i < COUNT(kinds); i++)
         verify_apart(inspection, i);
-    verify_map(inspection, "uid_map", inspection->expected->outer->uid);
-    verify_map(inspection, "gid_map", inspection->expected->outer->gid);
+    verify_map(inspection, "uid_map", inspection->expected->uid);
+    verify_map(inspection, "gid_map", inspection->expected->gid);
     verify_user_namespace(inspection);
 }

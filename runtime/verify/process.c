@@ -80,7 +80,7 @@ static long filter_count(const char *status)
 
 static void verify_status(const struct inspection *inspection)
 {
-    const struct outer *outer = inspection->expected->outer;
+    const struct expectation *expected = inspection->expected;
     scoped_free char *status = inspect_file(inspection, "status", "status");
     if (!status)
         return;
@@ -89,11 +89,13 @@ static void verify_status(const struct inspection *inspection)
                      fixed_fields[i].value);
 
     char ids[VALUE_SIZE];
-    text_put(ids, sizeof ids, "%u\t%u\t%u\t%u", outer->uid, outer->uid, outer->uid, outer->uid);
+    text_put(ids, sizeof ids, "%u\t%u\t%u\t%u", expected->uid, expected->uid, expected->uid,
+             expected->uid);
     expect_field(inspection, status, "user", "Uid", ids);
-    text_put(ids, sizeof ids, "%u\t%u\t%u\t%u", outer->gid, outer->gid, outer->gid, outer->gid);
+    text_put(ids, sizeof ids, "%u\t%u\t%u\t%u", expected->gid, expected->gid, expected->gid,
+             expected->gid);
     expect_field(inspection, status, "user", "Gid", ids);
-    if (outer->for_root)
+    if (expected->for_root)
         expect_field(inspection, status, "user", "Groups", "");
 
     /* A filter that spacerun itself runs under, as in a container, proves nothing. */
@@ -127,7 +129,7 @@ static void verify_private(const struct inspection *inspection)
 {
     struct stat found;
     if (fstatat(inspection->process, "mem", &found, 0) < 0 ||
-        found.st_uid == inspection->expected->outer->uid)
+        found.st_uid == inspection->expected->uid)
         finding(inspection, "dumpable", "its memory is open to its own user");
 }
 

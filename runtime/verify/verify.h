@@ -5,14 +5,17 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "policy/plan.h"
 #include "runtime/base/error.h"
-#include "runtime/sandbox/outer.h"
 
 struct expectation {
     pid_t pid;
-    const struct outer *outer;
+    int outer_namespace; /* the user namespace above its own */
+    uid_t uid;           /* on the host */
+    gid_t gid;
+    bool for_root;
     const struct plan *plan; /* NULL for a gate process, whose root is empty */
     int network;             /* the namespace that it must be in; -1 for any but the host's */
     pid_t apart_from;        /* a sandbox with which it must share no namespace, or 0 */
@@ -21,6 +24,10 @@ struct expectation {
 
 /* Appends {check, message} for each difference. A gate process's checks are named gatekeeper_*. */
 void verify_sandbox(const struct expectation *expected, json_t *findings);
+
+/* The same for /proc/<pid>/cgroup and the limit files. Called at grade strong only. */
+void verify_cgroups(int pid, const char *id, enum cgroup_part part,
+                    const struct space_limits *limits, json_t *findings);
 
 /* 0 for no findings, else "space_verification_failed". */
 int findings_refuse(const json_t *findings);

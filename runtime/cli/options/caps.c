@@ -1,11 +1,8 @@
-#include "runtime/client/code/caps.h"
-
-#include <sys/param.h>
+#include "runtime/cli/options/caps.h"
 
 #include "policy/units.h"
 #include "runtime/client/code/git.h"
 
-#define DEFAULT_CHANGES 100000
 #define MOST_CHANGES 100000000
 #define LARGEST_SIZE MEBIBYTES(1 << 20)
 
@@ -22,30 +19,19 @@ const struct flag cap_flags[] = {
     {0},
 };
 
-static const char *given(const struct args *args, const char *name)
-{
-    return args && verb_flag(args->verb, name) ? args_value(args, name) : NULL;
-}
-
 static int read_size(const struct args *args, const char *name, uint64_t *bytes)
 {
-    const char *text = given(args, name);
+    const char *text = args_value(args, name);
     if (text && (parse_size(text, bytes) < 0 || *bytes == 0 || *bytes > LARGEST_SIZE))
         return fail(ERR_INVALID_LIMIT, "--%s takes a size from 1 byte to 1024g, such as 512m",
                     name);
     return 0;
 }
 
-int caps_read(const struct args *args, struct caps *caps)
+int caps_from_options(const struct args *args, struct caps *caps)
 {
-    *caps = (struct caps){
-        .timeout_ms = MINUTES(10),
-        .transfer = MEBIBYTES(256),
-        .size = MEBIBYTES(128),
-        .changes = DEFAULT_CHANGES,
-        .apply = MEBIBYTES(128),
-    };
-    const char *timeout = given(args, "timeout"), *changes = given(args, "max-changes");
+    *caps = default_caps;
+    const char *timeout = args_value(args, "timeout"), *changes = args_value(args, "max-changes");
     if (timeout && (parse_duration(timeout, &caps->timeout_ms) < 0 || caps->timeout_ms < 1000 ||
                     caps->timeout_ms > MINUTES(24 * 60)))
         return fail(ERR_INVALID_TIMEOUT, "--timeout takes a duration from 1s to 24h");
@@ -56,9 +42,5 @@ int caps_read(const struct args *args, struct caps *caps)
         read_size(args, "max-apply", &caps->apply) < 0)
         return -1;
 
-    caps->non_blob = MAX(MEBIBYTES(4), caps->size / 32);
-    caps->memory = MEBIBYTES(256) + 3 * caps->size;
-    caps->listing = MAX(MEBIBYTES(64), MEBIBYTES(64) * caps->changes / DEFAULT_CHANGES);
-    caps->depth = 32 * caps->changes;
     return 0;
 }

@@ -7,6 +7,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+struct space;
+
 struct flag {
     const char *name;  /* "memory", for --memory; NULL ends a table */
     char letter;       /* 'm', or 0 */
@@ -45,15 +47,19 @@ struct verb {
     const struct flag *flags[4]; /* tables; --json, --owner and --help are on every verb */
     int min_words, max_words;
     int command_from;          /* options end at this word, counted from 1; 0: no command follows */
+    bool needs_project;        /* so with --host it runs here, on a stand-in */
     bool gives_command_status; /* so its own failures exit with 125 */
     /* Returns the exit status, or -1 with an error recorded. */
     int (*run)(struct args *args);
+    /* In place of `run`, for a verb on the space that its first operand names. */
+    int (*on_space)(struct space *space, const struct args *args);
 };
 
 extern const struct verb *const all_verbs[]; /* ends with NULL */
 extern const struct flag common_flags[];
 extern const struct flag space_flags[];   /* the options of a space */
 extern const struct flag command_flags[]; /* of a command that is attached to the caller */
+extern const struct flag timeout_flags[], cap_flags[]; /* of a transfer of code */
 extern const char *const group_titles[GROUP_COUNT];
 
 int args_parse(const struct verb *verb, int count, char **words, struct args *args);

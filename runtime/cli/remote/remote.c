@@ -12,83 +12,85 @@
 #include "runtime/cli/remote/ssh_client.h"
 #include "runtime/cli/remote/ssh_server.h"
 #include "runtime/cli/remote/wire.h"
+#include "runtime/cli/show/copy.h"
+#include "runtime/client/code/code.h"
 
-static json_t *note_totals(const struct near *near, const json_t *question)
+static json_t *note_totals(const struct ssh_client *client, const json_t *question)
 {
     json_int_t files = 0, bytes = 0, skipped = 0;
     json_unpack((json_t *)question, "{s[III]}", "totals", &files, &bytes, &skipped);
-    if (near->copied)
-        *near->copied = (struct copy_totals){files, bytes, skipped};
+    if (client->copied)
+        *client->copied = (struct copy_totals){files, bytes, skipped};
     return json_true();
 }
 
 static json_t *answer(const json_t *question, void *context)
 {
-    struct near *near = context;
+    struct ssh_client *client = context;
     const char *op = json_string_value(json_object_get(question, "op"));
     if (text_equal(op, "plan"))
-        return project_answer_plan(near, question);
+        return project_answer_plan(client, question);
     if (text_equal(op, "step"))
-        return project_answer_step(near, question);
+        return project_answer_step(client, question);
     if (text_equal(op, "secret"))
-        return secrets_answer(near, question);
+        return secrets_answer(client, question);
     if (text_equal(op, "copied"))
-        return note_totals(near, question);
-    json_decref(near->failure);
-    near->failure = json_incref(json_object_get(question, "error") ?: json_null());
+        return note_totals(client, question);
+    json_decref(client->failure);
+    client->failure = json_incref(json_object_get(question, "error") ?: json_null());
     return json_true();
 }
 
 /* Takes over the call's request. */
-static int converse(struct near *near, struct call call)
+static int converse(struct ssh_client *client, struct call call)
 {
     json_auto_t *request = call.request;
     call.answer = answer;
-    call.context = near;
-    int status = call_run(near->machine, &call);
-    project_end_history(near);
-    json_auto_t *failure = pointer_take(&near->failure);
-    json_decref(pointer_take(&near->plan));
+    call.context = client;
+    int status = call_run(client->machine, &call);
+    project_end_history(client);
+    json_auto_t *failure = pointer_take(&client->failure);
+    spec_free(&client->plan);
     return failure ? error_from_json(failure) : status;
 }
 
-static json_t *part_request(const struct near *near, const char *part, int word_count)
+static json_t *part_request(const struct ssh_client *client, const char *part, int word_count)
 {
-    json_t *request = request_new(near->machine);
+    json_t *request = request_new(client->machine);
     request_add_word(request, part);
     for (int i = 0; i < word_count; i++)
-        request_add_word(request, near->args->words[i]);
+        request_add_word(request, client->args->words[i]);
     return request;
 }
 
-static int fail_cut_short(const struct near *near, int status)
+static int fail_cut_short(const struct ssh_client *client, int status)
 {
-    return fail(ERR_REMOTE_FAILED, "spacerun on %s ended with status %d", near->machine->url,
+    return fail(ERR_REMOTE_FAILED, "spacerun on %s ended with status %d", client->machine->url,
                 status);
 }
 
 static int copy_far(const struct copy_plan *plan, void *context, int stream,
                     struct copy_totals *totals)
 {
-    struct near *near = context;
+    struct ssh_client *client = context;
     scoped_fd held = stream;
-    near->copied = totals;
-    int status = converse(near, (struct call){.request = part_request(near, COPY_REQUEST, 2),
-                                              .input = plan->inward ? held : -1,
-                                              .output = plan->inward ? -1 : held,
-                                              .journal = -1});
-    return status > 0 ? fail_cut_short(near, status) : status;
+    client->copied = totals;
+    int status = converse(client, (struct call){.request = part_request(client, COPY_REQUEST, 2),
+                                                .input = plan->inward ? held : -1,
+                                                .output = plan->inward ? -1 : held,
+                                                .journal = -1});
+    return status > 0 ? fail_cut_short(client, status) : status;
 }
 
-static int run_on_stand_in(struct near *near)
+static int run_on_stand_in(struct ssh_client *client)
 {
-    int status = converse(near, (struct call){.request = part_request(near, HOLD_REQUEST, 1),
-                                              .input = -1,
-                                              .output = -1,
-                                              .journal = -1});
+    int status = converse(client, (struct call){.request = part_request(client, HOLD_REQUEST, 1),
+                                                .input = -1,
+                                                .output = -1,
+                                                .journal = -1});
     if (status < 0)
         return -1;
-    return status == 0 && near->verb_done ? near->status : fail_cut_short(near, status);
+    return status == 0 && client->verb_done ? client->status : fail_cut_short(client, status);
 }
 
 static int open_journal(const struct args *args, int *journal)
@@ -117,15 +119,15 @@ static bool reads_input(const struct args *args)
     return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);
 }
 
-static int run_far(struct near *near)
+static int run_far(struct ssh_client *client)
 {
-    const struct args *args = near->args;
-    json_auto_t *request = request_new(near->machine);
+    const struct args *args = client->args;
+    json_auto_t *request = request_new(client->machine);
     scoped_fd journal = -1;
-    if (userfile_expand(near->args) < 0 || request_add_command(request, near->machine, args) < 0 ||
-        open_journal(args, &journal) < 0)
+    if (userfile_expand(client->args) < 0 ||
+        request_add_command(request, client->machine, args) < 0 || open_journal(args, &journal) < 0)
         return -1;
-    return converse(near,
+    return converse(client,
                     (struct call){
                         .request = json_incref(request),
                         .input = reads_input(args) ? STDIN_FILENO : -1,
@@ -142,13 +144,13 @@ static int run_verb(const char *url, struct args *args)
     scoped(machine_close) struct machine machine = MACHINE_INIT;
     if (machine_open(&machine, url, args_value(args, "owner")) < 0)
         return -1;
-    struct near near = {.machine = &machine, .args = args};
+    struct ssh_client client = {.machine = &machine, .args = args};
     struct copy_plan plan;
     if (text_equal(args->verb->name, "cp"))
         return copy_plan_read(args->words, &plan) < 0
                    ? -1
-                   : copy_run(&plan, copy_far, &near, args->json);
-    int status = project_verb(args->verb) ? run_on_stand_in(&near) : run_far(&near);
+                   : show_copy(&plan, copy_far, &client, args->json);
+    int status = args->verb->needs_project ? run_on_stand_in(&client) : run_far(&client);
     return status < 0 && error_is(ERR_OUTPUT_FAILED) && last_error()->cause == EPIPE ? 128 + SIGPIPE
                                                                                      : status;
 }
@@ -162,7 +164,7 @@ bool remote_wanted(int count, char **words)
 int remote_main(int count, char **words)
 {
     if (text_equal(words[1], SERVE_OPTION))
-        return far_serve();
+        return ssh_server_main();
     const char *attached = text_after(words[1], "--host="), *url = attached ?: words[2];
     int used = attached || !url ? 1 : 2, length = 0;
     count -= used;

@@ -4,8 +4,8 @@
 #include "runtime/cli/options/text_file.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/ssh_client.h"
-#include "runtime/cli/remote/ssh_server.h"
 #include "runtime/cli/remote/wire.h"
+#include "runtime/client/code/code.h"
 
 json_t *request_new(const struct machine *machine)
 {

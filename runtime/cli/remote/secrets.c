@@ -10,9 +10,9 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/cli/options/network.h"
 #include "runtime/cli/remote/ssh_client.h"
 #include "runtime/cli/remote/wire.h"
-#include "runtime/supervisor/egress/egress.h"
 
 #define MAX_SOURCE_SIZE 65536
 
@@ -68,9 +68,9 @@ int secrets_add_grant(json_t *request, const struct machine *machine, const char
     return ca ? request_add_file(request, ca, true) : 0;
 }
 
-json_t *secrets_answer(const struct near *near, const json_t *question)
+json_t *secrets_answer(const struct ssh_client *client, const json_t *question)
 {
-    const char *verb = near->args->verb->name;
+    const char *verb = client->args->verb->name;
     const char *name = json_string_value(json_object_get(question, "name"));
     const char *hash = name ? text_after(name, SENT_PREFIX) : NULL;
     json_auto_t *spec = NULL;
@@ -78,7 +78,7 @@ json_t *secrets_answer(const struct near *near, const json_t *question)
         text_made_of(hash, LOWER_HEX, 32, 32)) {
         scoped_free char *path = text_format("sources/%s", hash);
         scoped_free char *source =
-            read_file_at(near->machine->side.dir, path, MAX_SOURCE_SIZE, NULL);
+            read_file_at(client->machine->side.dir, path, MAX_SOURCE_SIZE, NULL);
         spec = source ? json_loads(source, 0, NULL) : NULL;
     }
     scoped(secret_drop) char *secret = spec ? grant_read_secret(spec) : NULL;

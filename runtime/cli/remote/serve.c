@@ -106,7 +106,7 @@ static _Noreturn void become_verb(const json_t *request, int theirs[STREAM_COUNT
     close_all_but((int[]){JOURNAL, QUESTIONS}, 2);
     if (isatty(STDIN_FILENO))
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
-    exit(far_run(request, QUESTIONS));
+    exit(ssh_server_run(request, QUESTIONS));
 }
 
 static int start_verb(struct server *server, const json_t *request)
@@ -273,7 +273,7 @@ static int serve(void)
     return result < 0 ? fail_errno(ERR_REMOTE_FAILED, "the caller has gone") : 0;
 }
 
-int far_serve(void)
+int ssh_server_main(void)
 {
     if (serve() == 0)
         return EXIT_SUCCESS;

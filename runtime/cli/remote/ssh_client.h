@@ -5,11 +5,11 @@
 #include "runtime/cli/remote/machine.h"
 #include "runtime/client/copy/copy.h"
 
-struct near {
+struct ssh_client {
     const struct machine *machine;
     struct args *args;
     char planned[SPACE_ID_LENGTH + 1]; /* the one space that may receive --project */
-    json_t *plan;                      /* its stand-in's record, until it has */
+    struct space_spec plan;            /* its stand-in's, until it has */
     pid_t history;                     /* the child that sends it, or 0 */
     bool verb_done;                    /* code-in, diff or apply ran, and gave `status` */
     int status;
@@ -32,12 +32,10 @@ int request_add_command(json_t *request, const struct machine *machine, const st
 /* Adds a grant as one word that starts with `prefix`, and its secret as a variable. */
 int secrets_add_grant(json_t *request, const struct machine *machine, const char *prefix,
                       const char *grant);
-json_t *secrets_answer(const struct near *near, const json_t *question);
+json_t *secrets_answer(const struct ssh_client *client, const json_t *question);
 
 /* project.c */
 
-/* True for the verbs that run here, on a stand-in, while the far end holds the space. */
-bool project_verb(const struct verb *verb);
-json_t *project_answer_plan(struct near *near, const json_t *question);
-json_t *project_answer_step(struct near *near, const json_t *question);
-void project_end_history(struct near *near);
+json_t *project_answer_plan(struct ssh_client *client, const json_t *question);
+json_t *project_answer_step(struct ssh_client *client, const json_t *question);
+void project_end_history(struct ssh_client *client);

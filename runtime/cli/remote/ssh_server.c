@@ -9,27 +9,11 @@
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/machine.h"
 #include "runtime/cli/remote/wire.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/copy/copy.h"
-#include "runtime/client/space/start_stop.h"
+#include "runtime/client/space/maintenance.h"
 
-static int near_end = -1;
-static const json_t *caller;
-
-bool far_serving(void)
-{
-    return near_end >= 0;
-}
-
-const char *far_caller_host(void)
-{
-    return json_string_value(json_object_get(caller, "host"));
-}
-
-bool caller_at_terminal(void)
-{
-    return far_serving() ? json_is_true(json_object_get(caller, "atTerminal"))
-                         : isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-}
+static int client_end = -1;
 
 /* Takes over the question. */
 static json_t *ask(json_t *question)
@@ -37,7 +21,8 @@ static json_t *ask(json_t *question)
     json_auto_t *held = question;
     scoped(packet_free) struct packet packet = {0};
     fflush(stdout);
-    if (packet_write_json(near_end, PACKET_ASK, held) < 0 || packet_read(near_end, &packet) < 0) {
+    if (packet_write_json(client_end, PACKET_ASK, held) < 0 ||
+        packet_read(client_end, &packet) < 0) {
         error_set(ERR_REMOTE_FAILED, "the caller has gone");
         return NULL;
     }
@@ -49,83 +34,42 @@ static json_t *ask(json_t *question)
 }
 
 /* `changes` is {labels, workdir}, from the stand-in. */
-static void adopt_project(json_t *record, json_t *changes)
+static void adopt_project(struct space_spec *spec, const json_t *changes)
 {
-    json_object_update(record, changes);
-    json_object_set_new(record, "project", json_pack("{sb}", "far", true));
-    json_object_del(record, "throwaway");
+    json_object_update(spec->labels, json_object_get(changes, "labels"));
+    spec->workdir = spec_text(spec, json_string_value(json_object_get(changes, "workdir")));
+    spec->project = (struct space_project){.present = true, .far = true};
+    spec->throwaway = false;
 }
 
-int far_plan(json_t *record)
+static int plan_remotely(struct space_spec *spec)
 {
-    json_auto_t *changes =
-        ask(json_pack("{sssO}", "op", "plan", "labels", json_object_get(record, "labels")));
+    json_auto_t *changes = ask(json_pack("{sssO}", "op", "plan", "labels", spec->labels));
     if (changes)
-        adopt_project(record, changes);
+        adopt_project(spec, changes);
     return changes ? 0 : -1;
 }
 
-/* A stopped space runs, without its main process, for as long as the near end works in it. */
-struct waking {
-    struct space *space;
-    int lifeline;
-    bool locked;
-};
-
-static int wake(struct waking *waking)
+/* A stopped space runs for as long as the ssh client works in it. */
+static json_t *ask_step(struct space *space, enum project_step step)
 {
-    struct space *space = waking->space;
-    if (space->lock < 0 && !(waking->locked = space_lock(space) == 0))
-        return -1;
-    if (!space_is_running(space))
-        return space_start(
-            space, &(struct start_options){.maintenance = true, .lifeline = &waking->lifeline});
-    if (waking->locked)
-        space_unlock(space);
-    waking->locked = false;
-    return 0;
-}
-
-static void rest(struct waking *waking)
-{
-    struct error reason = *last_error();
-    if (waking->lifeline >= 0)
-        json_decref(space_stop(waking->space, 0));
-    fd_close(&waking->lifeline);
-    if (waking->locked)
-        space_unlock(waking->space);
-    *last_error() = reason;
-}
-
-static json_t *ask_step(struct space *space, enum far_step step)
-{
-    scoped(rest) struct waking waking = {space, .lifeline = -1};
-    if (step != STEP_NEXT_STEPS && step != STEP_FORGET && wake(&waking) < 0)
+    scoped(maintenance_end) struct maintenance maintenance = {space, .lifeline = -1};
+    if (step != STEP_NEXT_STEPS && step != STEP_FORGET && maintenance_begin(&maintenance) < 0)
         return NULL;
     return ask(json_pack("{sssisbsbsO}", "op", "step", "step", step, "hasProject",
-                         far_project(space), "woken", waking.lifeline >= 0, "labels",
-                         json_object_get(space->record, "labels")));
+                         space->spec.project.far, "woken", maintenance.lifeline >= 0, "labels",
+                         space->spec.labels));
 }
 
-int far_refuse(const struct space *space)
+static int step_remotely(struct space *space, enum project_step step)
 {
-    error_set(ERR_PROJECT_ELSEWHERE, "the project of space %s is on another machine", space->id);
-    return fail_hint("Use `spacerun --host` from there, or discard the work with `rm -f`.");
-}
-
-int far_step(const struct space *space, enum far_step step)
-{
-    if (!far_serving())
-        far_refuse(space);
-    json_auto_t *result = far_serving() ? ask_step((struct space *)space, step) : NULL;
-    if (!result && step == STEP_HOLDS_WORK)
-        fail_as(ERR_WORK_NOT_APPLIED);
+    json_auto_t *result = ask_step(space, step);
     return result ? 0 : -1;
 }
 
 static int hold(struct space *space)
 {
-    if (json_object_get(space->record, "project") && !far_project(space)) {
+    if (space->spec.project.present && !space->spec.project.far) {
         error_set(ERR_PROJECT_ELSEWHERE, "the project of space %s is on the other machine",
                   space->id);
         return fail_hint("Log in there to review and apply its work.");
@@ -135,7 +79,7 @@ static int hold(struct space *space)
         return changes ? 0 : -1;
     if (space_lock(space) < 0)
         return -1;
-    adopt_project(space->record, changes);
+    adopt_project(&space->spec, changes);
     return space_save(space);
 }
 
@@ -219,7 +163,7 @@ static void fetch_secrets(const struct store *store, const char *reference)
     scoped(space_close) struct space space = SPACE_INIT;
     if (space_open(store, reference, &space) < 0)
         return;
-    const json_t *grants = json_object_get(json_object_get(space.record, "network"), "grants");
+    const json_t *grants = space.spec.network.grants;
     for (size_t i = 0; i < json_array_size(grants); i++) {
         const json_t *names = json_object_get(json_array_get(grants, i), "env");
         const char *name = json_string_value(json_array_get(names, 0));
@@ -246,10 +190,14 @@ static int run_words(const json_t *request, int count, char **words)
     return cli_main(count, words);
 }
 
-int far_run(const json_t *request, int questions)
+int ssh_server_run(const json_t *request, int questions)
 {
-    near_end = questions;
-    caller = json_object_get(request, "caller");
+    client_end = questions;
+    static struct remote_caller caller = {.plan = plan_remotely, .step = step_remotely};
+    const json_t *given = json_object_get(request, "caller");
+    caller.host = json_string_value(json_object_get(given, "host"));
+    caller.at_terminal = json_is_true(json_object_get(given, "atTerminal"));
+    remote_caller = &caller;
     const json_t *sent = json_object_get(request, "words");
     size_t count = json_array_size(sent) + 1;
     scoped_free char **words = allocate(count + 1, sizeof *words);

@@ -1,36 +1,28 @@
-/* What `apply` tells the user. */
-#include "runtime/client/code/apply.h"
-#include "runtime/base/json.h"
+#include "runtime/cli/show/apply.h"
+
+#include <strings.h>
+
 #include "runtime/cli/output.h"
 #include "runtime/cli/show/changes.h"
+
+/* One byte at a time, so that what is typed after the answer stays for the shell. */
+bool user_agrees(const char *statement)
+{
+    notice("%s", statement);
+    fputs("Apply it anyway? [y/N] ", stderr);
+    char answer[8] = "", key = 0;
+    for (size_t length = 0; read(STDIN_FILENO, &key, 1) == 1 && key != '\n';)
+        if (key != ' ' && length + 1 < sizeof answer)
+            answer[length++] = key;
+    if (key != '\n')
+        fputc('\n', stderr);
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
 
 static void print_path(FILE *to, char letter, const struct write *write)
 {
     scoped_free char *path = text_escape(write->path, strlen(write->path), "");
     fprintf(to, write->conflict ? "  %c %s  (%s)\n" : "  %c %s\n", letter, path, write->conflict);
-}
-
-/* An error's details are short, so they have the paths that fit, and the count of all. */
-static void set_details(const struct paths *conflicts)
-{
-    struct error *error = last_error();
-    json_auto_t *details = json_pack("{so}", "conflicts", paths_json(conflicts));
-    json_t *names = json_object_get(json_object_get(details, "conflicts"), "paths");
-    while (json_dumpb(details, NULL, 0, JSON_COMPACT) >= sizeof error->details)
-        json_array_remove(names, json_array_size(names) - 1);
-    error->details[json_dumpb(details, error->details, sizeof error->details, JSON_COMPACT)] = '\0';
-}
-
-int apply_fail_conflicts(struct apply *apply, enum error_code code, const char *what)
-{
-    if (!apply->args->json && !apply->merges)
-        for_each_write (write, &apply->writes)
-            if (write->conflict)
-                print_path(stderr, 'C', write);
-    scoped_free char *phrase = paths_phrase(&apply->conflicts);
-    error_set(code, "%s %s", what, phrase);
-    set_details(&apply->conflicts);
-    return -1;
 }
 
 static json_t *undo_json(const struct apply *apply)
@@ -47,35 +39,35 @@ static json_t *undo_json(const struct apply *apply)
 
 static int print_as_json(const struct apply *apply)
 {
-    json_t *summary =
-        apply->undoes ? undo_json(apply)
-                      : summary_json(&apply->checkout, &apply->work, apply->base, &apply->changes);
+    json_t *summary = apply->asked.undoes ? undo_json(apply)
+                                          : summary_json(&apply->checkout, &apply->work,
+                                                         apply->base, &apply->changes);
     for_each_write (write, &apply->writes)
         json_object_update_new(json_array_get(json_object_get(summary, "files"), write->number),
                                json_pack("{sb ss?}", "written", write->action == ACTION_WRITE,
                                          "conflict", write->conflict));
-    json_object_update_new(summary,
-                           json_pack("{so sb so}", "branch", json_text(apply->branch), "dryRun",
-                                     apply->dry_run, "conflicts", paths_json(&apply->conflicts)));
+    json_object_update_new(
+        summary, json_pack("{so sb so}", "branch", json_text(apply->asked.branch), "dryRun",
+                           apply->asked.dry_run, "conflicts", paths_json(&apply->conflicts)));
     return print_json(summary);
 }
 
 static void print_as_text(struct apply *apply)
 {
-    size_t count = apply->branch ? apply->changes.count : 0;
+    size_t count = apply->asked.branch ? apply->changes.count : 0;
     for_each_write (write, &apply->writes)
         count += write->action == ACTION_WRITE;
     const char *paths = count == 1 ? "path" : "paths";
-    scoped_free char *place = path_shown(apply->branch ?: apply->checkout.top);
-    if (apply->branch)
-        printf("%s a branch with %zu changed %s: %s\n", apply->dry_run ? "Would make" : "Made",
-               count, paths, place);
-    else if (apply->undoes)
+    scoped_free char *place = path_shown(apply->asked.branch ?: apply->checkout.top);
+    if (apply->asked.branch)
+        printf("%s a branch with %zu changed %s: %s\n",
+               apply->asked.dry_run ? "Would make" : "Made", count, paths, place);
+    else if (apply->asked.undoes)
         printf("%s the last apply: %zu %s in %s\n",
-               apply->dry_run ? "Would take back" : "Took back", count, paths, place);
+               apply->asked.dry_run ? "Would take back" : "Took back", count, paths, place);
     else
         printf("%s %zu changed %s, uncommitted, to %s\n",
-               apply->dry_run ? "Would apply" : "Applied", count, paths, place);
+               apply->asked.dry_run ? "Would apply" : "Applied", count, paths, place);
     for_each_write (write, &apply->writes) {
         if (write->conflict)
             print_path(stdout, write->action == ACTION_LEAVE ? '-' : 'C', write);
@@ -87,20 +79,29 @@ static void print_as_text(struct apply *apply)
     checkout_print_warnings(&apply->checkout);
 }
 
-int apply_report(struct apply *apply)
+int show_failed_apply(struct apply *apply, bool as_json)
 {
-    if (!apply->args->json)
+    if (!as_json && error_is(ERR_CHANGES_DO_NOT_APPLY))
+        for_each_write (write, &apply->writes)
+            if (write->conflict)
+                print_path(stderr, 'C', write);
+    return fail_with_warnings(&apply->checkout, as_json);
+}
+
+int show_apply(struct apply *apply, bool as_json)
+{
+    if (!as_json)
         print_as_text(apply);
     else if (print_as_json(apply) < 0)
         return -1;
     if (apply->conflicts.count == 0)
         return 0;
     apply_fail_conflicts(apply, ERR_CHANGES_HAVE_CONFLICTS,
-                         apply->dry_run ? "there would be conflicts to resolve in"
-                                        : "there are conflicts to resolve in");
-    return apply->dry_run
+                         apply->asked.dry_run ? "there would be conflicts to resolve in"
+                                              : "there are conflicts to resolve in");
+    return apply->asked.dry_run
                ? -1
                : fail_hint("Edit the files with markers. A file that could not be merged is as you "
                            "had it.%s",
-                           apply->undoes ? "" : " `apply --undo` takes it all back.");
+                           apply->asked.undoes ? "" : " `apply --undo` takes it all back.");
 }

@@ -3,16 +3,6 @@
 #include <sys/stat.h>
 
 #include "runtime/base/json.h"
-#include "runtime/client/code/risks.h"
-
-int changes_between(struct checkout *checkout, const struct work *work, const char *base,
-                    const char *target, struct changes *changes)
-{
-    if (changes_list(checkout, &work->objects, base, target, changes) < 0 ||
-        changes_measure(checkout, &work->objects, changes) < 0)
-        return -1;
-    return changes_mark_risks(checkout, work, changes);
-}
 
 char change_letter(unsigned old_mode, unsigned new_mode)
 {

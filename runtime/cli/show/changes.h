@@ -5,10 +5,6 @@
 
 #include "runtime/client/code/bring_out.h"
 
-/* Lists, measures and marks the changes between two commits. */
-int changes_between(struct checkout *checkout, const struct work *work, const char *base,
-                    const char *target, struct changes *changes);
-
 char change_letter(unsigned old_mode, unsigned new_mode); /* A, D, M or T, as git has them */
 
 /* Prints nothing when no change is marked. */

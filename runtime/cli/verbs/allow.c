@@ -1,3 +1,5 @@
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/network/live.h"
 
 static const struct flag flags[] = {
@@ -5,9 +7,12 @@ static const struct flag flags[] = {
     {0},
 };
 
-static int allow(struct args *args)
+static int allow(struct space *space, const struct args *args)
 {
-    return live_change_rules(args, args_has(args, "allow-private") ? "allowPrivate" : "allow");
+    return print_if_json(
+        args->json,
+        live_change_rules(space, args_has(args, "allow-private") ? "allowPrivate" : "allow",
+                          args->words + 1));
 }
 
 const struct verb verb_allow = {
@@ -19,5 +24,5 @@ const struct verb verb_allow = {
     .flags = {flags},
     .min_words = 2,
     .max_words = ANY_NUMBER,
-    .run = allow,
+    .on_space = allow,
 };

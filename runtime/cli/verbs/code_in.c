@@ -1,15 +1,27 @@
-#include "runtime/cli/operands.h"
-#include "runtime/client/code/caps.h"
+#include "runtime/base/scope.h"
+#include "runtime/cli/options/caps.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
+#include "runtime/client/code/paths.h"
 
 static const struct flag flags[] = {
     {"clean", 0, NULL, false, "Leave uncommitted changes behind"},
     {0},
 };
 
-static int run(struct args *args)
+static int code_in(struct space *space, const struct args *args)
 {
-    return with_space(args, transfer_code_in);
+    struct caps caps;
+    if (caps_from_options(args, &caps) < 0 ||
+        transfer_code_in(space, args->words[1], args_has(args, "clean"), &caps) < 0)
+        return -1;
+    if (!space->readable) /* the history is sent under a new lock, and so a new reading */
+        return -1;
+    if (args->json)
+        return print_json(json_pack("{ss ss}", "id", space->id, "workdir", space->spec.workdir));
+    scoped_free char *shown = path_shown(space->spec.workdir);
+    puts(shown);
+    return 0;
 }
 
 const struct verb verb_code_in = {
@@ -21,5 +33,6 @@ const struct verb verb_code_in = {
     .flags = {flags, timeout_flags},
     .min_words = 2,
     .max_words = 2,
-    .run = run,
+    .needs_project = true,
+    .on_space = code_in,
 };

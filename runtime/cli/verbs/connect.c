@@ -6,7 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
-#include "runtime/cli/operands.h"
+#include "runtime/cli/options/verb.h"
 #include "runtime/client/space/pump.h"
 #include "runtime/host/rpc/request.h"
 
@@ -50,11 +50,6 @@ static int join(struct space *space, const struct args *args)
     return 0;
 }
 
-static int connect_verb(struct args *args)
-{
-    return with_space(args, join);
-}
-
 const struct verb verb_connect = {
     .name = "connect",
     .group = GROUP_INSIDE,
@@ -63,5 +58,5 @@ const struct verb verb_connect = {
     .example = "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | spacerun connect fix-login 3000",
     .min_words = 1,
     .max_words = 2,
-    .run = connect_verb,
+    .on_space = join,
 };

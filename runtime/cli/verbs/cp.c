@@ -1,5 +1,6 @@
 #include "runtime/base/scope.h"
 #include "runtime/cli/options/verb.h"
+#include "runtime/cli/show/copy.h"
 #include "runtime/client/copy/copy.h"
 
 static int local_end(const struct copy_plan *plan, void *space, int stream,
@@ -17,7 +18,7 @@ static int copy(struct args *args)
         store_open(&store, args_value(args, "owner")) < 0 ||
         space_open(&store, plan.space, &space) < 0)
         return -1;
-    return copy_run(&plan, local_end, &space, args->json);
+    return show_copy(&plan, local_end, &space, args->json);
 }
 
 const struct verb verb_cp = {

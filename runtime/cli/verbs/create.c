@@ -1,37 +1,18 @@
 #include "runtime/base/scope.h"
+#include "runtime/cli/options/space.h"
 #include "runtime/cli/output.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/space/describe.h"
-#include "runtime/client/space/start_stop.h"
-
-static int bring_up(struct space *space, const struct args *args, json_t *secrets)
-{
-    bool starts = !args_has(args, "no-start");
-    struct start_options options = {.secrets = secrets, .journal = args_value(args, "journal")};
-    if ((starts && space_start(space, &options) < 0) || transfer_bring_in(space) < 0)
-        return -1;
-    return starts ? space_start_main(space) : 0;
-}
 
 static int create(struct args *args)
 {
-    scoped(store_close) struct store store = STORE_INIT;
+    scoped_new_space planned = {.store = STORE_INIT, .stays_stopped = args_has(args, "no-start")};
     scoped(space_close) struct space space = SPACE_INIT;
-    if (args_has(args, "no-start") && args_has(args, "journal"))
+    if (planned.stays_stopped && args_has(args, "journal"))
         return fail(ERR_USAGE, "--journal lasts for one start: give it to `spacerun start`");
-    json_auto_t *secrets = NULL;
-    json_auto_t *record = record_and_store_from_options(&store, args, args->words, &secrets);
-    if (!record || space_create(&store, record, &space) < 0)
+    if (new_space_from_options(args, args->words, &planned) < 0 ||
+        space_create(&planned, &space) < 0)
         return -1;
-    if (bring_up(&space, args, secrets) < 0) {
-        space_roll_back(&space);
-        return -1;
-    }
-    transfer_history(&space);
-    if (!args->json)
-        return puts(space.id) < 0;
-    json_t *details = space_details(&space);
-    return details ? print_json(details) : -1;
+    return args->json ? print_if_json(true, space_details(&space)) : puts(space.id) < 0;
 }
 
 static const struct flag flags[] = {

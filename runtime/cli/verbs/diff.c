@@ -1,6 +1,6 @@
-#include "runtime/cli/operands.h"
-#include "runtime/client/code/caps.h"
-#include "runtime/client/code/code.h"
+#include "runtime/cli/show/diff.h"
+#include "runtime/cli/options/caps.h"
+#include "runtime/cli/show/changes.h"
 
 static const struct flag flags[] = {
     {"stat", 0, NULL, false, "List the changed files, with counts of lines"},
@@ -8,9 +8,15 @@ static const struct flag flags[] = {
     {0},
 };
 
-static int run(struct args *args)
+static int run(struct space *space, const struct args *args)
 {
-    return with_space(args, transfer_diff);
+    struct diff_options options = {.all = args_has(args, "all"), .paths = args->words + 1};
+    if (caps_from_options(args, &options.caps) < 0)
+        return -1;
+    scoped(diff_free) struct diff diff;
+    if (diff_open(space, &options, &diff) < 0)
+        return fail_with_warnings(&diff.checkout, args->json);
+    return show_diff(&diff, args_has(args, "stat"), args->json);
 }
 
 const struct verb verb_diff = {
@@ -22,5 +28,6 @@ const struct verb verb_diff = {
     .flags = {flags, timeout_flags, cap_flags},
     .min_words = 1,
     .max_words = ANY_NUMBER,
-    .run = run,
+    .needs_project = true,
+    .on_space = run,
 };

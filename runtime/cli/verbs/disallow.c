@@ -1,8 +1,10 @@
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/network/live.h"
 
-static int disallow(struct args *args)
+static int disallow(struct space *space, const struct args *args)
 {
-    return live_change_rules(args, "disallow");
+    return print_if_json(args->json, live_change_rules(space, "disallow", args->words + 1));
 }
 
 const struct verb verb_disallow = {
@@ -13,5 +15,5 @@ const struct verb verb_disallow = {
     .example = "spacerun disallow web @npm",
     .min_words = 2,
     .max_words = ANY_NUMBER,
-    .run = disallow,
+    .on_space = disallow,
 };

@@ -4,6 +4,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/options/text_file.h"
 #include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/ports/dispatcher.h"
 #include "runtime/host/ports/listen.h"
 
@@ -77,13 +78,14 @@ static int dispatch(struct args *args)
     scoped_fd listener = listen_on(address, &url);
     if (listener < 0)
         return -1;
-    int result = dispatch_host_serve(&(struct dispatch_host){.store = &store,
-                                                             .setup = &setup,
-                                                             .listener = listener,
-                                                             .url = url,
-                                                             .json = args->json,
-                                                             .inside_port = SERVER_PORT,
-                                                             .until_hangup = -1});
+    int result = dispatch_host_serve(
+        &(struct dispatch_host){.store = &store,
+                                .setup = &setup,
+                                .listener = listener,
+                                .url = url,
+                                .announce = args->json ? print_url_as_json : print_url,
+                                .inside_port = SERVER_PORT,
+                                .until_hangup = -1});
     if (text_after(address, "unix:"))
         unlink(text_after(address, "unix:"));
     return result;

@@ -1,8 +1,8 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/operands.h"
+#include "runtime/cli/options/command.h"
 #include "runtime/cli/options/files.h"
-#include "runtime/client/space/session.h"
-#include "runtime/client/space/start_stop.h"
+#include "runtime/cli/options/space.h"
 
 static int run_inside(struct space *space, const struct args *args)
 {

@@ -2,7 +2,8 @@
 #include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/operands.h"
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 
 static const struct flag flags[] = {
     {"http", 0, NULL, false, "For a browser: serve as <id>.localhost, apart from your cookies"},
@@ -25,13 +26,9 @@ static int parse_ports(const char *text, struct forward_options *options)
 
 static int forward(struct space *space, const struct args *args)
 {
-    struct forward_options options = {.http = args_has(args, "http"), .json = args->json};
+    struct forward_options options = {.http = args_has(args, "http"),
+                                      .announce = args->json ? print_url_as_json : print_url};
     return parse_ports(args->words[1], &options) < 0 ? -1 : forward_serve(space, &options);
-}
-
-static int forward_verb(struct args *args)
-{
-    return with_space(args, forward);
 }
 
 const struct verb verb_forward = {
@@ -43,5 +40,5 @@ const struct verb verb_forward = {
     .flags = {flags},
     .min_words = 2,
     .max_words = 2,
-    .run = forward_verb,
+    .on_space = forward,
 };

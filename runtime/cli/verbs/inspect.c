@@ -1,6 +1,6 @@
 /* inspect and verify. */
 #include "runtime/base/scope.h"
-#include "runtime/cli/operands.h"
+#include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/space/describe.h"
 #include "runtime/host/rpc/request.h"
@@ -41,16 +41,6 @@ static int check(struct space *space, const struct args *args)
     return EXIT_FAILURE;
 }
 
-static int inspect(struct args *args)
-{
-    return with_space(args, show);
-}
-
-static int verify(struct args *args)
-{
-    return with_space(args, check);
-}
-
 const struct verb verb_inspect = {
     .name = "inspect",
     .group = GROUP_SPACES,
@@ -59,7 +49,7 @@ const struct verb verb_inspect = {
     .example = "spacerun inspect fix-login",
     .min_words = 1,
     .max_words = 1,
-    .run = inspect,
+    .on_space = show,
 };
 
 const struct verb verb_verify = {
@@ -70,5 +60,5 @@ const struct verb verb_verify = {
     .example = "spacerun verify fix-login",
     .min_words = 1,
     .max_words = 1,
-    .run = verify,
+    .on_space = check,
 };

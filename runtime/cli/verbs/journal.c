@@ -1,5 +1,5 @@
 #include "runtime/cli/show/journal.h"
-#include "runtime/cli/operands.h"
+#include "runtime/cli/options/verb.h"
 
 static const struct flag flags[] = {
     {"follow", 'f', NULL, false, "Print each record as it comes, until the space stops"},
@@ -13,11 +13,6 @@ static int show(struct space *space, const struct args *args)
     return args_has(args, "follow") ? journal_follow(space, view) : journal_show(space, view);
 }
 
-static int show_journal(struct args *args)
-{
-    return with_space(args, show);
-}
-
 const struct verb verb_journal = {
     .name = "journal",
     .group = GROUP_NETWORK,
@@ -27,5 +22,5 @@ const struct verb verb_journal = {
     .flags = {flags},
     .min_words = 1,
     .max_words = 1,
-    .run = show_journal,
+    .on_space = show,
 };

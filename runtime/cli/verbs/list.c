@@ -24,7 +24,7 @@ static int passes(const char *filter, const struct space *space, const json_t *e
         scoped_free char *key = text_copy(wanted);
         char *value = key;
         strsep(&value, "=");
-        const json_t *label = json_object_get(json_object_get(space->record, "labels"), key);
+        const json_t *label = json_object_get(space->spec.labels, key);
         return label && (!value || text_equal(json_string_value(label), value));
     }
     if ((wanted = text_after(filter, "status=")) || (wanted = text_after(filter, "state=")))
@@ -40,9 +40,9 @@ static int passes(const char *filter, const struct space *space, const json_t *e
 static int collect(struct space *space, void *context)
 {
     struct listing *listing = context;
-    if (!space->record && !listing->args->json)
+    if (!space->readable && !listing->args->json)
         print_error(false);
-    if (space->record && !text_equal(space_label(space, "role"), "space"))
+    if (space->readable && !text_equal(space_label(space, "role"), "space"))
         return 0;
     json_auto_t *entry = space_summary(space);
     for (size_t i = 0; i < args_count(listing->args, "filter"); i++)

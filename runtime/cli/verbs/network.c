@@ -1,8 +1,10 @@
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/network/live.h"
 
-static int set_mode(struct args *args)
+static int set_mode(struct space *space, const struct args *args)
 {
-    return live_change_rules(args, "mode");
+    return print_if_json(args->json, live_change_rules(space, "mode", args->words + 1));
 }
 
 const struct verb verb_network = {
@@ -13,5 +15,5 @@ const struct verb verb_network = {
     .example = "spacerun network web allowlist",
     .min_words = 2,
     .max_words = 2,
-    .run = set_mode,
+    .on_space = set_mode,
 };

@@ -1,8 +1,10 @@
+#include "runtime/cli/options/verb.h"
+#include "runtime/cli/output.h"
 #include "runtime/client/network/live.h"
 
-static int revoke_grant(struct args *args)
+static int revoke_grant(struct space *space, const struct args *args)
 {
-    return live_revoke(args);
+    return print_if_json(args->json, live_revoke(space, args->words[1]));
 }
 
 const struct verb verb_revoke = {
@@ -13,5 +15,5 @@ const struct verb verb_revoke = {
     .example = "spacerun revoke web anthropic",
     .min_words = 2,
     .max_words = 2,
-    .run = revoke_grant,
+    .on_space = revoke_grant,
 };

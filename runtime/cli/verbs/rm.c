@@ -1,8 +1,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
-#include "runtime/client/code/code.h"
-#include "runtime/client/space/start_stop.h"
+#include "runtime/client/lifecycle.h"
 #include "runtime/host/store/content.h"
 
 #define SHORTEST_PREFIX 4
@@ -16,18 +16,7 @@ static int remove_one(struct space *space, const char *reference, bool force)
                   reference);
         return fail_hint("If you mean %1$s: spacerun rm %1$s", space->id);
     }
-    if (space_lock(space) < 0)
-        return -1;
-    bool running = space_is_running(space), holds_work = !force && transfer_holds_work(space);
-    if (!force && running && holds_work) {
-        error_add_remark("it is also running");
-        return fail_as(ERR_SPACE_RUNNING);
-    }
-    if (!force && running) {
-        error_set(ERR_SPACE_RUNNING, "space %s is running", space->id);
-        return fail_hint("Stop it first, or remove it anyway: spacerun rm -f %s", space->id);
-    }
-    return holds_work ? -1 : space_remove(space);
+    return force ? space_remove(space) : space_remove_unless_needed(space);
 }
 
 static int rm(struct args *args)

@@ -26,17 +26,6 @@ static json_t *start_one(struct space *space, const struct args *args)
     return space_details(space);
 }
 
-/* A space that the user has stopped did not stop for being idle. */
-static int forget_idleness(const struct space *space)
-{
-    json_auto_t *exit = space_last_exit(space);
-    if (!json_is_true(json_object_get(exit, "stoppedIdle")))
-        return 0;
-    json_object_set_new(exit, "stoppedIdle", json_false());
-    scoped_free char *text = json_dumps(exit, JSON_COMPACT);
-    return replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
-}
-
 static int read_grace(const struct args *args, int64_t *grace_ms)
 {
     *grace_ms = DEFAULT_GRACE_MS;
@@ -46,34 +35,15 @@ static int read_grace(const struct args *args, int64_t *grace_ms)
 static json_t *stop_one(struct space *space, const struct args *args)
 {
     int64_t grace_ms;
-    if (read_grace(args, &grace_ms) < 0)
-        return NULL;
-    /* A space whose record is unreadable can still be stopped. */
-    if (space->record && space_lock(space) < 0)
-        return NULL;
-    json_auto_t *report = space_stop(space, grace_ms);
-    return report && forget_idleness(space) == 0 ? json_incref(report) : NULL;
-}
-
-/* Before the stop, since that is when an attached `run` would remove the space. */
-static int claim_for_restart(struct space *space)
-{
-    if (json_is_true(json_object_get(space->record, "throwaway")) &&
-        !json_object_get(space->record, "heldByRun") && space_is_running(space)) {
-        error_set(ERR_SPACE_RUNNING, "space %s serves one command, and is removed when it stops",
-                  space->id);
-        return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
-    }
-    return space_take_over(space);
+    return read_grace(args, &grace_ms) < 0 ? NULL : space_stop_for_user(space, grace_ms);
 }
 
 static json_t *restart_one(struct space *space, const struct args *args)
 {
     int64_t grace_ms;
-    if (read_grace(args, &grace_ms) < 0 || space_lock(space) < 0 || claim_for_restart(space) < 0)
+    if (read_grace(args, &grace_ms) < 0 || space_stop_for_restart(space, grace_ms) < 0)
         return NULL;
-    json_auto_t *stopped = stop_one(space, args);
-    return stopped ? start_one(space, args) : NULL;
+    return start_one(space, args);
 }
 
 static int start(struct args *args)

@@ -20,7 +20,7 @@ static const struct flag flags[] = {
 
 static int add_if_running(struct space *space, void *sample)
 {
-    if (!space->record || !space_is_running(space))
+    if (!space->readable || !space_is_running(space))
         return 0;
     json_t *usage = space_usage(space);
     return usage ? json_array_append_new(sample, usage) : error_is(ERR_SPACE_NOT_RUNNING) ? 0 : -1;

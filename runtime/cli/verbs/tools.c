@@ -1,13 +1,13 @@
 #include "policy/labels.h"
 #include "policy/units.h"
 #include "runtime/base/scope.h"
+#include "runtime/cli/options/space.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/storage.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/client/tools_fill.h"
 
-#define DEFAULT_MEMORY_BYTES ((json_int_t)2 << 30)
-#define DEFAULT_TMP_BYTES ((json_int_t)1 << 30)
+#define DEFAULT_MEMORY_BYTES (2048 * MIB)
+#define DEFAULT_TMP_BYTES (1024 * MIB)
 
 static const struct flag fill_flags[] = {
     {"description", 0, "TEXT", false, "What the volume holds, in up to 100 characters"},
@@ -30,25 +30,20 @@ static int check_fill(const struct args *args, json_t *labels, int64_t *timeout_
 
 static int fill_volume(struct args *args)
 {
-    struct fill fill = {
-        .key = args->words[0], .command = args->words + 1, .journal = args_value(args, "journal")};
-    json_auto_t *labels = json_object(), *secrets = NULL;
-    scoped(store_close) struct store store = STORE_INIT;
-    json_auto_t *record = check_fill(args, labels, &fill.timeout_ms) < 0
-                              ? NULL
-                              : record_and_store_from_options(&store, args, NULL, &secrets);
-    if (!record)
+    struct fill fill = {.key = args->words[0], .command = args->words + 1};
+    json_auto_t *labels = json_object();
+    scoped_new_space filler = NEW_SPACE_INIT;
+    if (check_fill(args, labels, &fill.timeout_ms) < 0 ||
+        new_space_from_options(args, NULL, &filler) < 0)
         return -1;
-    json_t *limits = json_object_get(record, "limits");
-    if (!args_has(args, "memory"))
-        json_object_set_new(limits, "memoryBytes", json_integer(DEFAULT_MEMORY_BYTES));
-    if (!args_has(args, "tmp-size"))
-        json_object_set_new(limits, "tmpBytes", json_integer(DEFAULT_TMP_BYTES));
+    struct space_limits *limits = &filler.spec.limits;
+    if (!(limits->asked & ASKED_MEMORY))
+        limits->memory_bytes = DEFAULT_MEMORY_BYTES;
+    if (!(limits->asked & ASKED_TMP))
+        limits->tmp_bytes = DEFAULT_TMP_BYTES;
     fill.description = label_get(labels, "name");
-    fill.record = record;
-    fill.secrets = secrets;
 
-    json_auto_t *volume = tools_fill(&store, &fill);
+    json_auto_t *volume = tools_fill(&filler, &fill);
     if (!volume)
         return -1;
     if (args->json)

@@ -3,20 +3,17 @@
 
 #include <sys/file.h>
 
-#include "runtime/cli/show/changes.h"
 #include "runtime/client/code/baseline.h"
 #include "runtime/client/code/branch.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/code/consent.h"
+#include "runtime/client/code/diff.h"
 #include "runtime/client/code/merge.h"
 #include "runtime/client/code/names.h"
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/obstacles.h"
 #include "runtime/client/code/transaction.h"
 
-#define SHORTEST_ID 7
-
-static void apply_free(struct apply *apply)
+void apply_free(struct apply *apply)
 {
     paths_free(&apply->conflicts);
     writes_free(&apply->writes);
@@ -25,30 +22,33 @@ static void apply_free(struct apply *apply)
     checkout_close(&apply->checkout);
 }
 
-static int check_options(const struct args *args)
+/* An error's details are short, so they have the paths that fit, and the count of all. */
+static void set_details(const struct paths *conflicts)
 {
-    static const char *const clashes[][2] = {
-        {"branch", "merge"}, {"branch", "undo"}, {"undo", "all"}, {"undo", "expect"}};
-    for (size_t i = 0; i < COUNT(clashes); i++)
-        if (args_has(args, clashes[i][0]) && args_has(args, clashes[i][1]))
-            return fail(ERR_USAGE, "--%s and --%s exclude each other", clashes[i][0],
-                        clashes[i][1]);
-    if (args->word_count > 1 && (args_has(args, "branch") || args_has(args, "undo")))
-        return fail(ERR_USAGE, "--branch and --undo take no paths");
-    const char *expect = args_value(args, "expect");
-    if (expect && !text_made_of(expect, LOWER_HEX, SHORTEST_ID, sizeof(object_id) - 1))
-        return fail(ERR_INVALID_OPTION, "--expect takes the `result` that `diff --json` prints");
-    return 0;
+    struct error *error = last_error();
+    json_auto_t *details = json_pack("{so}", "conflicts", paths_json(conflicts));
+    json_t *names = json_object_get(json_object_get(details, "conflicts"), "paths");
+    while (json_dumpb(details, NULL, 0, JSON_COMPACT) >= sizeof error->details)
+        json_array_remove(names, json_array_size(names) - 1);
+    error->details[json_dumpb(details, error->details, sizeof error->details, JSON_COMPACT)] = '\0';
+}
+
+int apply_fail_conflicts(const struct apply *apply, enum error_code code, const char *what)
+{
+    scoped_free char *phrase = paths_phrase(&apply->conflicts);
+    error_set(code, "%s %s", what, phrase);
+    set_details(&apply->conflicts);
+    return -1;
 }
 
 static int check_consent(struct apply *apply)
 {
-    const struct args *args = apply->args;
+
     return consent_check(&apply->checkout, &apply->work,
                          (struct consent){
-                             .expect = args_value(args, "expect"),
-                             .as_branch = apply->branch != NULL,
-                             .may_ask = !args->json && !apply->dry_run && !args_has(args, "yes"),
+                             .expect = apply->asked.expect,
+                             .as_branch = apply->asked.branch != NULL,
+                             .agrees = apply->asked.dry_run ? NULL : apply->asked.agrees,
                          });
 }
 
@@ -57,7 +57,7 @@ static int list_changes(struct apply *apply)
     if (changes_between(&apply->checkout, &apply->work, apply->base, apply->target,
                         &apply->changes) < 0)
         return -1;
-    return args_has(apply->args, "allow-embedded-repository")
+    return apply->asked.allows_embedded
                ? 0
                : changes_check_embedded(&apply->checkout, &apply->work, &apply->changes);
 }
@@ -66,10 +66,11 @@ static int make_branch(struct apply *apply)
 {
     object_id_copy(apply->base, apply->work.refs.id[REF_START]);
     object_id_copy(apply->target, apply->work.refs.id[REF_RESULT]);
-    if (branch_check(&apply->checkout, apply->branch) < 0 || list_changes(apply) < 0 ||
+    if (branch_check(&apply->checkout, apply->asked.branch) < 0 || list_changes(apply) < 0 ||
         check_consent(apply) < 0)
         return -1;
-    return apply->dry_run ? 0 : branch_make(&apply->checkout, &apply->work, apply->branch);
+    return apply->asked.dry_run ? 0
+                                : branch_make(&apply->checkout, &apply->work, apply->asked.branch);
 }
 
 /* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */
@@ -85,11 +86,12 @@ static int check_writes(struct apply *apply)
     for_each_write (write, &apply->writes)
         if (write->conflict)
             paths_add(&apply->conflicts, write->path);
-    if (apply->conflicts.count == 0 || apply->merges)
+    if (apply->conflicts.count == 0 || apply->asked.merges)
         return 0;
     apply_fail_conflicts(apply, ERR_CHANGES_DO_NOT_APPLY,
-                         apply->undoes ? "taking the apply back conflicts with your later edits in"
-                                       : "the work conflicts with your own changes to");
+                         apply->asked.undoes
+                             ? "taking the apply back conflicts with your later edits in"
+                             : "the work conflicts with your own changes to");
     return fail_hint("Change those files and try again, or add --merge for conflict markers.");
 }
 
@@ -116,11 +118,11 @@ static int make_changes(struct apply *apply)
     struct checkout *checkout = &apply->checkout;
     struct work *work = &apply->work;
     const struct changes *changes = &apply->changes;
-    char *const *paths = apply->args->words + 1;
+    char *const *paths = apply->asked.paths;
     if (check_consent(apply) < 0)
         return -1;
     lock_project(apply);
-    if (baseline_choose(checkout, work, args_has(apply->args, "all"), apply->base) < 0 ||
+    if (baseline_choose(checkout, work, apply->asked.all, apply->base) < 0 ||
         baseline_select(checkout, work, apply->base, paths, apply->target) < 0 ||
         list_changes(apply) < 0)
         return -1;
@@ -133,7 +135,7 @@ static int make_changes(struct apply *apply)
         changes_check_names(checkout, work, changes) < 0 ||
         merge_changes(checkout, work, changes, &apply->writes) < 0 || check_writes(apply) < 0)
         return -1;
-    if (apply->dry_run)
+    if (apply->asked.dry_run)
         return 0;
     if (record_step(apply) < 0 ||
         transaction_run(checkout, work->top, &work->refs, &apply->writes) < 0)
@@ -159,7 +161,8 @@ static int undo(struct apply *apply)
         return -1;
     object_id_copy(apply->writes.from, applied.to);
     object_id_copy(apply->writes.to, applied.from);
-    return apply->dry_run ? 0 : transaction_run(checkout, work->top, &work->refs, &apply->writes);
+    return apply->asked.dry_run ? 0
+                                : transaction_run(checkout, work->top, &work->refs, &apply->writes);
 }
 
 static void advise(const struct apply *apply)
@@ -172,33 +175,23 @@ static void advise(const struct apply *apply)
             return;
     const char *hint = last_error()->hint;
     error_set_hint("Your files are untouched.%s%s", *hint ? " " : "", hint);
-    if (!apply->undoes)
+    if (!apply->asked.undoes)
         error_set_hint("%s\nTo get the work as a branch: %s apply --branch NAME %s", hint,
                        apply->checkout.command, apply->checkout.space->id);
 }
 
-int transfer_apply(struct space *space, const struct args *args)
+int apply_run(struct space *space, const struct apply_options *options, struct apply *apply)
 {
-    scoped(apply_free) struct apply apply = {
-        .work = WORK_INIT,
-        .writes = WRITES_INIT,
-        .args = args,
-        .branch = args_value(args, "branch"),
-        .merges = args_has(args, "merge"),
-        .dry_run = args_has(args, "dry-run"),
-        .undoes = args_has(args, "undo"),
-    };
-    struct checkout *checkout = &apply.checkout;
-    if (check_options(args) < 0 || checkout_open(space, args, checkout) < 0)
+    *apply = (struct apply){.work = WORK_INIT, .writes = WRITES_INIT, .asked = *options};
+    struct checkout *checkout = &apply->checkout;
+    if (checkout_open(space, &options->caps, checkout) < 0 ||
+        (options->undoes ? work_open(checkout, false, &apply->work)
+                         : bring_out(checkout, &apply->work)) < 0)
         return -1;
-    if ((apply.undoes ? work_open(checkout, false, &apply.work)
-                      : bring_out(checkout, &apply.work)) < 0)
-        return fail_with_warnings(checkout, args->json);
-    if ((apply.branch   ? make_branch(&apply)
-         : apply.undoes ? undo(&apply)
-                        : make_changes(&apply)) == 0)
-        return apply_report(&apply);
-    if (!apply.branch)
-        advise(&apply);
-    return fail_with_warnings(checkout, args->json);
+    if (options->branch)
+        return make_branch(apply);
+    if ((options->undoes ? undo(apply) : make_changes(apply)) == 0)
+        return 0;
+    advise(apply);
+    return -1;
 }

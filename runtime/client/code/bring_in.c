@@ -11,9 +11,6 @@
 #include "policy/risk.h"
 #include "runtime/base/io.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/output.h"
-#include "runtime/cli/remote/ssh_server.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/leftovers.h"
@@ -21,8 +18,9 @@
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/refs.h"
 #include "runtime/client/code/snapshot.h"
+#include "runtime/client/code/steps.h"
 #include "runtime/client/code/submodules.h"
-#include "runtime/supervisor/egress/egress.h"
+#include "runtime/host/secrets/secrets.h"
 
 #define IDENTITY_LENGTH 256
 
@@ -131,7 +129,7 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
 /* The agent uses a grant's key without seeing it, so its file= must not be among what travels. */
 static int check_keys_stay(const struct checkout *checkout, const struct chain *chain)
 {
-    json_auto_t *paths = network_secret_paths(json_object_get(checkout->space->record, "network"));
+    json_auto_t *paths = network_secret_paths(&checkout->space->spec.network);
     const char *const commits[] = {chain->base, chain->staged, chain->start};
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
@@ -264,9 +262,8 @@ static int bring_in(struct checkout *checkout)
 {
     if (checkout_enter(checkout) < 0)
         return -1;
-    const json_t *project = json_object_get(checkout->space->record, "project");
-    bool clean = json_is_true(json_object_get(project, "clean"));
-    scoped_free char *subfolder = path_from_json(json_object_get(project, "subfolder"));
+    bool clean = checkout->space->spec.project.clean;
+    scoped_free char *subfolder = text_copy(checkout->space->spec.project.subfolder ?: "");
     scoped_free char *new_objects = scratch_path(checkout, "new.git");
     scoped(chain_free) struct chain chain = {.repo = checkout->repo};
     chain.repo.objects = checkout->plain ? NULL : new_objects;
@@ -298,10 +295,10 @@ static int bring_in(struct checkout *checkout)
     return finish_arrival(checkout, subfolder, clean);
 }
 
-static int open_and_bring_in(struct space *space, const struct args *args)
+static int open_and_bring_in(struct space *space, const struct caps *caps)
 {
     scoped_checkout checkout = {0};
-    if (checkout_open(space, args, &checkout) < 0)
+    if (checkout_open(space, caps, &checkout) < 0)
         return -1;
     if (bring_in(&checkout) < 0) {
         struct error reason = *last_error();
@@ -315,16 +312,14 @@ static int open_and_bring_in(struct space *space, const struct args *args)
 
 int transfer_bring_in(struct space *space)
 {
-    if (far_project(space))
-        return far_step(space, STEP_BRING_IN);
-    return has_project(space) ? open_and_bring_in(space, NULL) : 0;
+    return open_and_bring_in(space, NULL);
 }
 
 static int check_vacant(const struct space *space)
 {
-    if (far_project(space))
-        return far_refuse(space);
-    if (json_is_true(json_object_get(space->record, "throwaway"))) {
+    if (space->spec.project.far)
+        return fail_project_elsewhere(space);
+    if (space->spec.throwaway) {
         error_set(ERR_SPACE_PATH_IN_USE, "space %s is removed when its command ends", space->id);
         return fail_hint("Use `run --project`, or a space from `create`.");
     }
@@ -334,30 +329,26 @@ static int check_vacant(const struct space *space)
     return fail_hint("A space holds one project. Create another space.");
 }
 
-int transfer_code_in(struct space *space, const struct args *args)
+int transfer_code_in(struct space *space, const char *directory, bool clean,
+                     const struct caps *caps)
 {
-    if ((space->lock < 0 && space_lock(space) < 0) || check_vacant(space) < 0)
+    struct space_spec *spec = &space->spec;
+    if (space_lock(space) < 0 || check_vacant(space) < 0 || transfer_tidy(space) < 0)
         return -1;
-    if (transfer_tidy(space) < 0)
+    const struct space_spec before = *spec;
+    json_auto_t *labels = json_copy(spec->labels);
+    if (project_plan(space->store, spec, directory, clean) < 0 || space_save(space) < 0)
         return -1;
-    json_auto_t *before = json_deep_copy(space->record);
-    if (transfer_plan(space->store, space->record, args->words[1], args_has(args, "clean")) < 0 ||
-        space_save(space) < 0)
-        return -1;
-    if (open_and_bring_in(space, args) < 0) {
+    if (open_and_bring_in(space, caps) < 0) {
         struct error reason = *last_error();
-        json_object_clear(space->record);
-        json_object_update(space->record, before);
+        spec->project = before.project;
+        spec->workdir = before.workdir;
+        json_object_clear(spec->labels);
+        json_object_update(spec->labels, labels);
         space_save(space);
         *last_error() = reason;
         return -1;
     }
     space_unlock(space);
-    transfer_history(space);
-    json_t *workdir = json_object_get(space->record, "workdir");
-    if (args->json)
-        return print_json(json_pack("{ss sO}", "id", space->id, "workdir", workdir));
-    scoped_free char *shown = path_shown(json_string_value(workdir));
-    puts(shown);
-    return 0;
+    return transfer_history(space);
 }

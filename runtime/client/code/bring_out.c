@@ -176,7 +176,7 @@ static int fetch(struct checkout *checkout, struct work *work)
     if (submodules_changed(checkout, &work->in_submodules) < 0)
         return fail_at_step(ERR_CODE_OUT_FAILED, "submodules");
     warn_of_strays(checkout, work, &report);
-    checkout_rest(checkout);
+    maintenance_end(&checkout->maintenance);
 
     if (changes_list(checkout, &work->objects, start, report.result, &work->all) < 0 ||
         (is_new && objects_copy(checkout, &work->objects, report.result, ARGS(start, previous),

@@ -8,13 +8,11 @@
 #include "runtime/base/json.h"
 #include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/remote/ssh_server.h"
-#include "runtime/client/space/start_stop.h"
-#include "runtime/host/rpc/request.h"
+#include "runtime/client/code/steps.h"
 
 static char *command_for(const struct space *space)
 {
-    const char *host = json_string_value(json_object_get(space->record, "host"));
+    const char *host = space->spec.host;
     scoped_free char *word = host ? text_shell_word(host) : NULL;
     const char *owner = space->store->owner, *usual = getenv("SPACERUN_OWNER");
     bool implied = text_equal(owner, usual && *usual ? usual : "default");
@@ -32,13 +30,13 @@ static void read_arrival(struct checkout *checkout)
 
 void checkout_locate(struct checkout *checkout)
 {
-    const json_t *project = json_object_get(checkout->space->record, "project");
+    const struct space_project *project = &checkout->space->spec.project;
     free(checkout->top);
     free(checkout->git_dir);
     free(checkout->refs_dir);
-    checkout->top = path_from_json(json_object_get(project, "path"));
+    checkout->top = text_copy(project->path ?: "");
     checkout->git_dir = checkout->plain ? text_format("%s/project.git", checkout->state_path)
-                                        : path_from_json(json_object_get(project, "repository"));
+                                        : text_copy(project->repository ?: "");
     checkout->refs_dir = faccessat(checkout->state, LARGE, F_OK, 0) == 0
                              ? text_format("%s/" LARGE, checkout->state_path)
                              : text_copy(checkout->git_dir);
@@ -46,26 +44,26 @@ void checkout_locate(struct checkout *checkout)
                                    .git_dir = checkout->plain ? checkout->git_dir : NULL};
 }
 
-int checkout_open(struct space *space, const struct args *args, struct checkout *checkout)
+int checkout_open(struct space *space, const struct caps *caps, struct checkout *checkout)
 {
-    *checkout = (struct checkout){.space = space, .state = -1, .lock = -1, .lifeline = -1};
+    *checkout = (struct checkout){.space = space,
+                                  .caps = caps ? *caps : default_caps,
+                                  .state = -1,
+                                  .lock = -1,
+                                  .maintenance = {space, .lifeline = -1}};
     checkout->command = command_for(space);
     checkout->warnings = json_array();
-    if (caps_read(args, &checkout->caps) < 0)
-        return -1;
-
-    if (far_project(space))
-        return far_refuse(space);
-    json_t *project = json_object_get(space->record, "project");
-    const char *folder = json_string_value(json_object_get(project, "folder"));
-    if (!folder) {
+    caps_derive(&checkout->caps);
+    const struct space_project *project = &space->spec.project;
+    if (project->far)
+        return fail_project_elsewhere(space);
+    if (!project->folder) {
         error_set(ERR_SPACE_START_MISSING, "space %s has no project", space->id);
         return fail_hint("Copy one in with: %s code-in %s DIR", checkout->command, space->id);
     }
-    checkout->inner = text_format("/spaces/%s/%s", space->id, folder);
-    checkout->plain = json_is_true(json_object_get(project, "plain"));
-    bool sha256 = text_equal(json_string_value(json_object_get(project, "format")), "sha256");
-    checkout->format = sha256 ? "sha256" : "sha1";
+    checkout->inner = text_format("/spaces/%s/%s", space->id, project->folder);
+    checkout->plain = project->plain;
+    checkout->format = text_equal(project->format, "sha256") ? "sha256" : "sha1";
 
     if ((mkdirat(space->dir, "transfer", 0700) < 0 && errno != EEXIST) ||
         (checkout->state = open_dir_at(space->dir, "transfer")) < 0 ||
@@ -76,60 +74,12 @@ int checkout_open(struct space *space, const struct args *args, struct checkout 
     return 0;
 }
 
-static void unlock_space(struct checkout *checkout)
-{
-    if (checkout->locked_space)
-        space_unlock(checkout->space);
-    checkout->locked_space = false;
-}
-
-/* Under the space's lock, a maintenance start belongs to a caller that was killed, and is about to
- * end. */
-static bool keeps_running(const struct space *space)
-{
-    if (!space_is_running(space))
-        return false;
-    json_auto_t *status = supervisor_ask(space, json_pack("{ss}", "op", "status"));
-    if (status ? !json_is_true(json_object_get(status, "errand"))
-               : !error_is(ERR_SPACE_NOT_RUNNING))
-        return true;
-    json_decref(space_stop(space, 0));
-    return false;
-}
-
-/* The space's lock is kept while it runs for us, so that a `start` does not meet our stop. */
-static int wake(struct checkout *checkout)
-{
-    struct space *space = checkout->space;
-    if (json_object_get(space->record, "host"))
-        return 0;
-    if (space->lock < 0) {
-        if (space_lock(space) < 0)
-            return -1;
-        checkout->locked_space = true;
-    }
-    if (keeps_running(space)) {
-        unlock_space(checkout);
-        return 0;
-    }
-    return space_start(
-        space, &(struct start_options){.lifeline = &checkout->lifeline, .maintenance = true});
-}
-
-void checkout_rest(struct checkout *checkout)
-{
-    struct error reason = *last_error();
-    if (checkout->lifeline >= 0)
-        json_decref(space_stop(checkout->space, 0));
-    fd_close(&checkout->lifeline);
-    unlock_space(checkout);
-    *last_error() = reason;
-}
-
 /* The space's lock always comes before the transfer's. */
 int checkout_enter(struct checkout *checkout)
 {
-    return wake(checkout) < 0 ? -1 : checkout_lock(checkout);
+    if (!checkout->space->spec.host && maintenance_begin(&checkout->maintenance) < 0)
+        return -1;
+    return checkout_lock(checkout);
 }
 
 int checkout_lock(struct checkout *checkout)
@@ -152,7 +102,7 @@ void checkout_leave(struct checkout *checkout)
     struct error reason = *last_error();
     if (checkout->lock >= 0)
         tree_remove(checkout->state, "scratch");
-    checkout_rest(checkout);
+    maintenance_end(&checkout->maintenance);
     *last_error() = reason;
     fd_close(&checkout->lock);
 }

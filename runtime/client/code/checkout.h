@@ -19,6 +19,7 @@
 #include "runtime/client/code/caps.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
+#include "runtime/client/space/maintenance.h"
 #include "runtime/host/store/store.h"
 
 #define LARGE "large.git"
@@ -35,32 +36,25 @@ struct checkout {
     const char *format;
     bool plain;
     struct repo repo; /* the user's */
-    int state, lock, lifeline;
-    bool locked_space;
+    int state, lock;
+    struct maintenance maintenance;
     json_t *arrival;  /* NULL until the files have arrived */
     json_t *warnings; /* strings */
 };
 #define scoped_checkout scoped(checkout_close) struct checkout
 
-static inline bool has_project(const struct space *space)
-{
-    return json_is_object(json_object_get(space->record, "project"));
-}
-
-/* Reads the record. Takes no lock and starts nothing. */
-int checkout_open(struct space *space, const struct args *args, struct checkout *checkout);
+/* Takes no lock and starts nothing. `caps` may be NULL, for the defaults. */
+int checkout_open(struct space *space, const struct caps *caps, struct checkout *checkout);
 void checkout_close(struct checkout *checkout);
 
 /* Makes a stopped space run, then takes the transfer's lock and gives an empty scratch folder. */
 int checkout_enter(struct checkout *checkout);
 /* The second half of that. */
 int checkout_lock(struct checkout *checkout);
-/* Stops the space if checkout_enter() started it. */
-void checkout_rest(struct checkout *checkout);
 /* Undoes all of checkout_enter(). Open scratch files stay readable. */
 void checkout_leave(struct checkout *checkout);
 
-/* Works out `top`, `git_dir`, `refs_dir` and `repo` anew, from the record and the state. */
+/* Works out `top`, `git_dir`, `refs_dir` and `repo` anew, from the spec and the state. */
 void checkout_locate(struct checkout *checkout);
 
 /* Fails with "project_folder_missing" when the project has been moved or deleted. */

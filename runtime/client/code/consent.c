@@ -1,9 +1,6 @@
 #include "runtime/client/code/consent.h"
 
-#include <strings.h>
-
 #include "runtime/base/io.h"
-#include "runtime/base/notice.h"
 #include "runtime/client/code/objects.h"
 
 #define REVIEW "review.json"
@@ -41,20 +38,6 @@ void consent_note_applied(const struct checkout *checkout, bool whole)
         review_set(checkout, "shown", json_null());
 }
 
-/* One byte at a time, so that what is typed after the answer stays for the shell. */
-static bool agrees(const char *statement)
-{
-    notice("%s", statement);
-    fputs("Apply it anyway? [y/N] ", stderr);
-    char answer[8] = "", key = 0;
-    for (size_t length = 0; read(STDIN_FILENO, &key, 1) == 1 && key != '\n';)
-        if (key != ' ' && length + 1 < sizeof answer)
-            answer[length++] = key;
-    if (key != '\n')
-        fputc('\n', stderr);
-    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
-}
-
 static bool is_same_work(const struct checkout *checkout, const char *seen, const char *result,
                          bool as_branch)
 {
@@ -65,9 +48,9 @@ static int check_work(const struct checkout *checkout, const char *result, const
                       struct consent consent)
 {
     const char *shown = json_string_value(json_object_get(review, "shown"));
-    const char *seen = consent.expect ?: consent.may_ask ? shown : NULL;
+    const char *seen = consent.expect ?: consent.agrees ? shown : NULL;
     if (!seen || is_same_work(checkout, seen, result, consent.as_branch) ||
-        (!consent.expect && agrees("the work has changed since `diff` showed it")))
+        (!consent.expect && consent.agrees("the work has changed since `diff` showed it")))
         return 0;
     error_set(ERR_WORK_MOVED_ON, "the work in space %s is no longer the one that `diff` showed",
               checkout->space->id);
@@ -82,7 +65,7 @@ static char *branch_phrase(const json_t *stored)
     return *ref ? text_format("the branch %s", name) : text_copy("a detached HEAD");
 }
 
-static int check_branch(struct checkout *checkout, const json_t *review, bool may_ask)
+static int check_branch(struct checkout *checkout, const json_t *review, struct consent consent)
 {
     const json_t *sent = json_object_get(checkout->arrival, "branch");
     json_auto_t *current = current_branch(checkout);
@@ -92,11 +75,11 @@ static int check_branch(struct checkout *checkout, const json_t *review, bool ma
     scoped_free char *now = branch_phrase(current);
     scoped_free char *statement =
         text_format("you are on %s, and the project went in from %s", now, then);
-    if (!may_ask || json_equal(current, json_object_get(review, "branch"))) {
+    if (!consent.agrees || json_equal(current, json_object_get(review, "branch"))) {
         checkout_warn(checkout, "%s", statement);
         return 0;
     }
-    if (agrees(statement))
+    if (consent.agrees(statement))
         return 0;
     error_set(ERR_APPLY_DECLINED, "nothing was applied");
     return fail_hint("Go back to %s, or take the work as a branch: %s apply --branch NAME %s", then,
@@ -106,8 +89,8 @@ static int check_branch(struct checkout *checkout, const json_t *review, bool ma
 int consent_check(struct checkout *checkout, const struct work *work, struct consent consent)
 {
     json_auto_t *review = review_read(checkout);
-    consent.may_ask &= isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+
     if (check_work(checkout, work->refs.id[REF_RESULT], review, consent) < 0)
         return -1;
-    return consent.as_branch ? 0 : check_branch(checkout, review, consent.may_ask);
+    return consent.as_branch ? 0 : check_branch(checkout, review, consent);
 }

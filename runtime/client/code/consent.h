@@ -9,7 +9,7 @@
 struct consent {
     const char *expect; /* --expect, or NULL */
     bool as_branch;     /* commits then count too, and the user's own branch does not */
-    bool may_ask;
+    bool (*agrees)(const char *statement); /* asks the user; NULL when nobody can be asked */
 };
 
 void consent_note_shown(const struct checkout *checkout, const char *result);

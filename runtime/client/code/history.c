@@ -5,10 +5,9 @@
 
 #include "runtime/base/io.h"
 #include "runtime/base/notice.h"
-#include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/bring_in.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/code/inside.h"
+#include "runtime/client/code/steps.h"
 
 static bool is_due(const struct checkout *checkout)
 {
@@ -44,25 +43,22 @@ static int send_history(const struct checkout *checkout, const char *progress)
     return replace_file_at(checkout->state, "history", "", 0, false);
 }
 
-void transfer_history(struct space *space)
+int transfer_history(struct space *space)
 {
-    if (far_took(space, STEP_HISTORY))
-        return;
     scoped_checkout checkout = {0};
-    if (!has_project(space) || checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
-        return;
+    if (checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
+        return 0;
     if (checkout_enter(&checkout) < 0 ||
         send_history(&checkout, "copying the history into the space") < 0)
         notice("the space has the last commit but no history (history_transfer_failed): %s",
                last_error()->message);
+    return 0;
 }
 
-pid_t transfer_history_start(struct space *space)
+int transfer_history_start(struct space *space)
 {
-    if (far_took(space, STEP_HISTORY_START))
-        return 0;
     scoped_checkout checkout = {0};
-    if (!has_project(space) || checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
+    if (checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
         return 0;
     pid_t parent = getpid(), child = fork();
     if (child != 0)

@@ -36,12 +36,12 @@ static int explain(const struct checkout *checkout, const struct process *inside
 int inside_run(const struct checkout *checkout, struct program call, struct process *inside)
 {
     const struct space *space = checkout->space;
-    const char *host = json_string_value(json_object_get(space->record, "host"));
+    const char *host = space->spec.host;
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : checkout->caps.timeout_ms;
     scoped_free char *timeout = text_format("%lldms", (long long)call.timeout_ms + INNER_MARGIN_MS);
 
     /* G15. The user's -e may name a library in a folder that the agent can write. */
-    bool stopped = checkout->lifeline >= 0 || space->woken;
+    bool stopped = checkout->maintenance.lifeline >= 0 || space->woken;
     scoped_free char *raw_rules = path_from_json(json_object_get(checkout->arrival, "rawRules"));
     const char *argv[MOST_WORDS] = {"/proc/self/exe"};
     size_t used = host ? append(argv, 1, ARGS("--host", host)) : 1;
@@ -102,7 +102,7 @@ int inside_send(const struct checkout *checkout, struct program call, const stru
 
     /* When both ends fail, the sender is the cause, unless it only lost its reader. */
     struct error reason = *last_error();
-    if (git_finish(&git) < 0 && git.status != 128 + SIGPIPE && !strstr(git.err.text, "Broken pipe"))
+    if (git_finish(&git) < 0 && git.status != 128 + SIGPIPE)
         return -1;
     *last_error() = reason;
     return received;

@@ -5,9 +5,8 @@
 #include "runtime/base/io.h"
 #include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
-#include "runtime/cli/remote/ssh_server.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/code/moved.h"
+#include "runtime/client/code/steps.h"
 #include "runtime/client/code/transaction.h"
 
 #define ARRIVING ".spacerun-arriving" /* as in code.sh */
@@ -55,8 +54,8 @@ static int drop_project(struct checkout *checkout)
     scoped_free char *folder = text_format("work/%s", basename(checkout->inner));
     if (faccessat(space->dir, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
-    json_object_del(space->record, "project");
-    json_object_set_new(space->record, "workdir", json_sprintf("/spaces/%s", space->id));
+    space->spec.project = (struct space_project){0};
+    spec_reset_workdir(&space->spec);
     return space_save(space);
 }
 
@@ -69,7 +68,7 @@ static bool is_in_use(const struct checkout *checkout)
 int transfer_tidy(struct space *space)
 {
     scoped_checkout checkout = {0};
-    if (!has_project(space) || far_project(space))
+    if (!space->spec.project.present || space->spec.project.far)
         return 0;
     if (checkout_open(space, NULL, &checkout) < 0)
         return -1;
@@ -85,13 +84,11 @@ int transfer_tidy(struct space *space)
     return any;
 }
 
-void transfer_forget(const struct space *space)
+int transfer_forget(struct space *space)
 {
-    if (far_took(space, STEP_FORGET))
-        return;
     scoped_checkout checkout = {0};
-    if (!has_project(space) || checkout_open((struct space *)space, NULL, &checkout) < 0)
-        return;
+    if (checkout_open(space, NULL, &checkout) < 0)
+        return 0;
     if (access(checkout.top, F_OK) < 0)
         moved_find_project(&checkout);
     if (end_apply(&checkout) < 0)
@@ -100,4 +97,5 @@ void transfer_forget(const struct space *space)
     if (forget_refs(&checkout) < 0)
         notice("the refs under refs/spacerun/spaces/%s/ stay in %s: %s", space->id, checkout.top,
                last_error()->message);
+    return 0;
 }

@@ -36,10 +36,9 @@ static bool turn_to(struct checkout *checkout, const char *top, const char *repo
     bool locks = space->lock < 0;
     if (space_lock(space) < 0)
         return false;
-    json_t *project = json_object_get(space->record, "project");
-    json_object_set_new(project, "path", path_to_json(top));
+    space->spec.project.path = spec_text(&space->spec, top);
     if (repository)
-        json_object_set_new(project, "repository", path_to_json(repository));
+        space->spec.project.repository = spec_text(&space->spec, repository);
     bool saved = space_save(space) == 0;
     if (locks)
         space_unlock(space);

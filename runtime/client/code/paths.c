@@ -84,23 +84,3 @@ char *path_quoted_line(const char *path)
     memcpy(out, "\"\n", 3);
     return line;
 }
-
-json_t *path_to_json(const char *path)
-{
-    if (utf8_valid(path, strlen(path)))
-        return json_string(path);
-    json_t *bytes = json_array();
-    for (; *path; path++)
-        json_array_append_new(bytes, json_integer((unsigned char)*path));
-    return bytes;
-}
-
-char *path_from_json(const json_t *value)
-{
-    if (json_is_string(value))
-        return text_copy(json_string_value(value));
-    char *path = allocate(json_array_size(value) + 1, 1);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        path[i] = (char)json_integer_value(json_array_get(value, i));
-    return path;
-}

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 
 #define NAMES_IN_JSON 100
@@ -39,7 +40,3 @@ char *path_shown(const char *path);
 
 /* In the quotes that git reads where it takes one path a line, and with the newline. */
 char *path_quoted_line(const char *path);
-
-/* For stored JSON, which must give back every byte: a string, or else an array of numbers. */
-json_t *path_to_json(const char *path);
-char *path_from_json(const json_t *value);

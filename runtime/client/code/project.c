@@ -1,11 +1,11 @@
-/* What kind of folder the user named, and what the record says about it. */
+/* What kind of folder the user named, and what the spec says about it. */
 #include <sha2.h>
 #include <sys/stat.h>
 
-#include "runtime/cli/remote/ssh_server.h"
-#include "runtime/client/code/code.h"
+#include "policy/labels.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
+#include "runtime/client/code/steps.h"
 
 #define PROJECT_LABEL "openchamber.space.project"
 
@@ -139,37 +139,35 @@ static int examine(const char *directory, struct project *project)
     return fail_errno(ERR_PROJECT_FOLDER_MISSING, "cannot use %s as a project", directory);
 }
 
-static void fill_record(json_t *record, const struct project *project, bool clean)
+static void fill_spec(struct space_spec *spec, const struct project *project, bool clean)
 {
-    json_t *labels = json_object_get(record, "labels");
-    const char *id = json_string_value(json_object_get(labels, "openchamber.space.id"));
     char folder[FOLDER_NAME_SIZE], digest[SHA256_DIGEST_STRING_LENGTH];
     project_folder_name(project->top, folder);
     SHA256Data((const uint8_t *)project->given, strlen(project->given), digest);
-    if (!json_object_get(labels, PROJECT_LABEL))
-        json_object_set_new(labels, PROJECT_LABEL, json_stringn(digest, 16));
+    if (!json_object_get(spec->labels, PROJECT_LABEL))
+        json_object_set_new(spec->labels, PROJECT_LABEL, json_stringn(digest, 16));
 
     const char *subfolder = project->subfolder;
     if (!utf8_valid(subfolder, strlen(subfolder)))
         subfolder = "";
-    json_object_set_new(
-        record, "workdir",
-        json_sprintf("/spaces/%s/%s%s%s", id, folder, *subfolder ? "/" : "", subfolder));
-    json_object_set_new(record, "project",
-                        json_pack("{so ss ss ss so* sb sb}", "path", path_to_json(project->top),
-                                  "subfolder", subfolder, "folder", folder, "format",
-                                  project->format, "repository",
-                                  project->repository ? path_to_json(project->repository) : NULL,
-                                  "plain", !project->repository, "clean", clean));
-    json_object_del(record, "throwaway");
+    spec->workdir = spec_hold(spec, text_format("/spaces/%s/%s%s%s", label_get(spec->labels, "id"),
+                                                folder, *subfolder ? "/" : "", subfolder));
+    spec->project = (struct space_project){
+        .present = true,
+        .plain = !project->repository,
+        .clean = clean,
+        .path = spec_text(spec, project->top),
+        .repository = spec_text(spec, project->repository),
+        .format = spec_text(spec, project->format),
+        .folder = spec_text(spec, folder),
+        .subfolder = spec_text(spec, subfolder),
+    };
+    spec->throwaway = false;
 }
 
-int transfer_plan(const struct store *store, json_t *record, const char *directory, bool clean)
+int transfer_plan(const struct store *store, struct space_spec *spec, const char *directory,
+                  bool clean)
 {
-    if (!directory)
-        return clean ? fail(ERR_INVALID_OPTION, "--clean needs --project") : 0;
-    if (far_serving())
-        return far_plan(record);
     scoped(project_free) struct project project = {0};
     int found = examine(directory, &project);
     if (found == 0) {
@@ -182,6 +180,6 @@ int transfer_plan(const struct store *store, json_t *record, const char *directo
         return -1;
     if (found && !clean && check_home_stays(&project, store) < 0)
         return -1;
-    fill_record(record, &project, clean);
+    fill_spec(spec, &project, clean);
     return 0;
 }

@@ -1,9 +1,8 @@
 /* Whether a space can go without loss. */
 #include "runtime/base/notice.h"
-#include "runtime/cli/remote/ssh_server.h"
 #include "runtime/client/code/baseline.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/code/inside.h"
+#include "runtime/client/code/steps.h"
 #include "runtime/client/code/submodules.h"
 
 /* In this file, 0 means that nothing would be lost, and the error of a -1 says what might be. */
@@ -116,29 +115,23 @@ static int nothing_to_lose(struct checkout *checkout)
     return none_of(&in_submodules, "changed files in submodules");
 }
 
-bool transfer_holds_work(struct space *space)
+int transfer_check_applied(struct space *space)
 {
-    if (far_project(space))
-        return far_step(space, STEP_HOLDS_WORK) < 0;
     scoped_checkout checkout = {0};
-    if (!has_project(space) ||
-        (checkout_open(space, NULL, &checkout) == 0 && nothing_to_lose(&checkout) == 0))
-        return false;
+    if (checkout_open(space, NULL, &checkout) == 0 && nothing_to_lose(&checkout) == 0)
+        return 0;
     error_add_context("space %s %s work that was not applied", space->id,
                       error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
     fail_as(ERR_WORK_NOT_APPLIED);
-    error_set_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.", checkout.command,
-                   space->id, checkout.command, space->id);
-    return true;
+    return fail_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.",
+                     checkout.command, space->id, checkout.command, space->id);
 }
 
-void transfer_print_next_steps(const struct space *space)
+int transfer_next_steps(struct space *space)
 {
-    if (far_took(space, STEP_NEXT_STEPS))
-        return;
     scoped_checkout checkout = {0};
-    if (!has_project(space) || checkout_open((struct space *)space, NULL, &checkout) < 0)
-        return;
+    if (checkout_open(space, NULL, &checkout) < 0)
+        return 0;
     const char *command = checkout.command, *id = space->id;
     notice("space %s is stopped, and keeps its copy of the project.\n"
            "  Review:   %s diff %s\n"
@@ -146,4 +139,5 @@ void transfer_print_next_steps(const struct space *space)
            "  Discard:  %s rm -f %s",
            id, command, id, command, id, checkout.plain ? "" : "  (or add --branch NAME)", command,
            id);
+    return 0;
 }

@@ -8,8 +8,8 @@
 
 #include "runtime/host/store/content.h"
 
-/* The record's "image" for a name or an id: {id, name, root, env}. Else "image_not_found". */
-json_t *image_for_record(const struct store *store, const char *reference);
+/* Gives the spec the image of that name or id. Else "image_not_found". */
+int image_choose(const struct store *store, const char *reference, struct space_spec *spec);
 
 /* [{id, names, bytes, imported, source, spaces}]; source is "registry" or "import". */
 json_t *image_list(const struct store *store);

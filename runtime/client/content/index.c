@@ -109,15 +109,21 @@ static const char *index_find(json_t *index, const char *reference, char name[RE
     return found;
 }
 
-json_t *image_for_record(const struct store *store, const char *reference)
+int image_choose(const struct store *store, const char *reference, struct space_spec *spec)
 {
     char name[REFERENCE_SIZE];
     json_auto_t *index = index_read(store);
     const char *id = index ? index_find(index, reference, name) : NULL;
     if (!id)
-        return NULL;
-    return json_pack("{ss+ ss? ss sO*}", "id", "sha256:", id, "name", *name ? name : NULL, "root",
-                     ROOT_OF(id), "env", json_object_get(json_object_get(index, id), "env"));
+        return -1;
+    spec->image = (struct space_image){
+        .present = true,
+        .id = spec_hold(spec, text_format("sha256:%s", id)),
+        .name = spec_text(spec, *name ? name : NULL),
+        .root = spec_text(spec, ROOT_OF(id)),
+        .env = json_incref(json_object_get(json_object_get(index, id), "env")),
+    };
+    return 0;
 }
 
 static json_t *describe(const char *id, const json_t *image, const json_t *users)

@@ -77,28 +77,30 @@ int volume_check(const struct store *store, const struct volume *volume)
     return 0;
 }
 
-json_t *tools_for_record(const struct store *store, const char *key)
+int tools_choose(const struct store *store, const char *key, struct space_spec *spec)
 {
     struct volume volume;
     if (volume_locate(store, key, &volume) < 0 || volume_check(store, &volume) < 0)
-        return NULL;
-    return json_pack("{ss ss}", "key", volume.key, "root", volume.root);
+        return -1;
+    spec->tools = (struct space_tools){
+        .present = true, .key = spec_text(spec, volume.key), .root = spec_text(spec, volume.root)};
+    return 0;
 }
 
 int tools_switch(struct space *space, const char *key)
 {
-    json_auto_t *tools = tools_for_record(space->store, key);
-    if (!tools)
+    const char *before = space->spec.tools.root;
+    if (tools_choose(space->store, key, &space->spec) < 0)
         return -1;
-    if (json_equal(tools, json_object_get(space->record, "tools")))
+    if (text_equal(before, space->spec.tools.root))
         return 0;
     if (space_is_running(space)) {
         error_set(ERR_SPACE_RUNNING, "space %s is running with other tools", space->id);
         return fail_hint("Stop it first: spacerun stop %s", space->id);
     }
-    json_object_set(space->record, "tools", tools);
+
     scoped_fd hold = -1;
-    return content_hold(space->store, space->record, &hold) < 0 ? -1 : space_save(space);
+    return content_hold(space->store, &space->spec, &hold) < 0 ? -1 : space_save(space);
 }
 
 json_t *volume_describe(const struct store *store, const struct volume *volume, const json_t *users)

@@ -18,7 +18,7 @@ struct volume {
 /* Where the owner's volume with that key is or would be. Else "invalid_tools_key". */
 int volume_locate(const struct store *store, const char *key, struct volume *volume);
 
-/* Succeeds for a volume with our labels and the right marker. Else as tools_for_record(). */
+/* Succeeds for a volume with our labels and the right marker. Else as tools_choose(). */
 int volume_check(const struct store *store, const struct volume *volume);
 
 json_t *volume_labels(const struct store *store, const struct volume *volume,
@@ -28,8 +28,8 @@ json_t *volume_labels(const struct store *store, const struct volume *volume,
 json_t *volume_describe(const struct store *store, const struct volume *volume,
                         const json_t *users);
 
-/* The record's "tools": {key, root}. Else "tools_not_found", "tools_marker_mismatch". */
-json_t *tools_for_record(const struct store *store, const char *key);
+/* Gives the spec that volume. Else "tools_not_found", "tools_marker_mismatch". */
+int tools_choose(const struct store *store, const char *key, struct space_spec *spec);
 
 /* Records another volume for a locked space that is not running. The same key is no change. */
 int tools_switch(struct space *space, const char *key);

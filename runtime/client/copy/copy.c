@@ -9,7 +9,6 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/client/copy/stream.h"
 
 /* As with Docker and scp, a host path that holds a colon starts with "/" or ".". */
@@ -79,19 +78,8 @@ static void *run_far_end(void *argument)
     return NULL;
 }
 
-static int report(const struct copy_totals *near, const struct copy_totals *far, bool json)
-{
-    uint64_t files = near->files + far->files, bytes = near->bytes + far->bytes;
-    uint64_t skipped = near->skipped + far->skipped;
-    if (json)
-        return print_json(json_pack("{sIsIsI}", "files", (json_int_t)files, "bytes",
-                                    (json_int_t)bytes, "skipped", (json_int_t)skipped));
-    if (skipped > 1)
-        notice("left out %" PRIu64 " entries in all", skipped);
-    return 0;
-}
-
-int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context, bool json)
+int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context,
+             struct copy_totals *totals)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -105,10 +93,13 @@ int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context, 
         fd_close(&ends[1]);
         return fail_errno(ERR_COPY_FAILED, "cannot start a thread");
     }
-    struct copy_totals totals = {0};
-    int result = copy_host_end(plan, ends[plan->inward], &totals);
+
+    int result = copy_host_end(plan, ends[plan->inward], totals);
     pthread_join(thread, NULL);
     if (far.result < 0 && (result == 0 || error_is(ERR_COPY_INTERRUPTED)))
         *last_error() = far.error;
-    return result < 0 || far.result < 0 ? -1 : report(&totals, &far.totals, json);
+    totals->files += far.totals.files;
+    totals->bytes += far.totals.bytes;
+    totals->skipped += far.totals.skipped;
+    return result < 0 || far.result < 0 ? -1 : 0;
 }

@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "runtime/cli/options/verb.h"
 #include "runtime/host/store/store.h"
 
 struct copy_plan {
@@ -33,4 +32,5 @@ int copy_space_end(const struct copy_plan *plan, const struct space *space, int 
 /* Runs the host's end here, and `far_end` in a thread. Reports the failure that came first. */
 typedef int (*copy_far_end)(const struct copy_plan *plan, void *context, int stream,
                             struct copy_totals *totals);
-int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context, bool json);
+int copy_run(const struct copy_plan *plan, copy_far_end far_end, void *context,
+             struct copy_totals *totals);

@@ -67,7 +67,7 @@ static int open_root(const struct space *space, const char *path, bool writing, 
                          "with `spacerun exec`.",
                          work);
     }
-    if (writing && json_is_true(json_object_get(space->record, "readOnly")))
+    if (writing && space->spec.read_only)
         return fail(ERR_INVALID_SPACE_PATH, "%s is read-only in this space", path);
     int root = open_dir_at(space->dir, folder);
     return root < 0 ? copy_fail("open the space's folder", folder) : root;
@@ -89,15 +89,15 @@ static int act_as(uid_t user, gid_t group)
 int copy_space_end(const struct copy_plan *plan, const struct space *space, int stream,
                    struct copy_totals *totals)
 {
-    const char *workdir = json_string_value(json_object_get(space->record, "workdir"));
-    scoped_free char *path = clean_path(workdir ?: "", plan->space_path);
+
+    scoped_free char *path = clean_path(space->spec.workdir, plan->space_path);
     scoped_free char *shown = text_format("%s:%s", plan->space, plan->space_path);
     struct copy_side side = {.shown = shown, .totals = totals};
     scoped_fd held = stream;
     scoped_fd root = side.root = open_root(space, *path ? path : "/", plan->inward, &side.path);
     if (root < 0)
         return -1;
-    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    uid_t host_id = (uid_t)space->spec.host_id;
     int result = host_id ? act_as(host_id, host_id) : 0;
     if (result == 0)
         result = copy_side_run(&side, fd_take(&held), plan->inward ? plan->name : NULL);

@@ -1,12 +1,11 @@
-/* The verbs that change a space's network. Each acts at once, and is recorded for the next start.
- */
+/* Changes to a space's network. Each acts at once, is recorded, and gives {network, grants}. */
 #pragma once
 
-#include "runtime/cli/options/verb.h"
+#include "runtime/host/store/store.h"
 
-/* Each takes the space from the first word, and with --json prints {network, grants} afterwards. */
+/* `key` is that of a change for rules_change(), and `words`, which end with NULL, are its value. */
+json_t *live_change_rules(struct space *space, const char *key, char *const *words);
 
-/* `key` is that of a change for rules_change(), and the other words are its value. */
-int live_change_rules(const struct args *args, const char *key);
-int live_grant(const struct args *args);
-int live_revoke(const struct args *args);
+/* `spec` is from grant_spec_parse(). */
+json_t *live_grant(struct space *space, json_t *spec);
+json_t *live_revoke(struct space *space, const char *id);

@@ -7,7 +7,6 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/supervisor/egress/egress.h"
 
 int journal_load(int space_dir, struct journal_contents *contents)
 {

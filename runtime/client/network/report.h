@@ -20,3 +20,9 @@ json_t *journal_destinations(const struct journal_contents *contents, const char
 
 /* "host:port" of a record or a destination; without a port of 0, and "-" for no host. */
 json_t *destination_text(const json_t *record);
+
+/*
+ * The summary of refused destinations, as warnings; nothing when there are none. Each comes with
+ * the `spacerun allow` that would let it through, or, when `id` is NULL, the option for a new run.
+ */
+void network_print_refusals(int space_dir, const char *id);

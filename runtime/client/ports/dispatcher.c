@@ -140,7 +140,9 @@ static int serve(struct service *service)
     if (message_send(service->gate.channel, DISPATCH_SETUP, host->setup, sizeof *host->setup,
                      &host->listener, 1) < 0)
         return fail_errno(ERR_DISPATCHER_FAILED, "cannot set up the dispatcher");
-    scoped_fd signals = service_announce(host->url, host->json);
+    scoped_fd signals = service_catch_signals();
+    if (signals >= 0)
+        host->announce(host->url);
     if (signals < 0)
         return -1;
     for (;;) {

@@ -8,8 +8,8 @@ struct dispatch_host {
     const struct store *store;
     const struct dispatch_setup *setup;
     int listener;
-    const char *url;  /* printed once the dispatcher is confined and verified */
-    bool json;        /* as {url} */
+    const char *url; /* announced once the dispatcher is confined and verified */
+    void (*announce)(const char *url);
     int inside_port;  /* the one port that it may reach */
     int until_hangup; /* a descriptor whose end ends the service, or -1 */
 };

@@ -46,7 +46,9 @@ static int serve_raw(const struct space *space, const struct forward_options *op
                      int *listener, int connection)
 {
     scoped_free char *url = text_format("http://127.0.0.1:%d", options->host_port);
-    scoped_fd signals = service_announce(url, options->json);
+    scoped_fd signals = service_catch_signals();
+    if (signals >= 0)
+        options->announce(url);
     if (signals < 0)
         return -1;
     struct event_base *base = event_base_new();
@@ -79,7 +81,7 @@ static int serve_http(const struct space *space, const struct forward_options *o
                                                        .setup = &setup,
                                                        .listener = listener,
                                                        .url = url,
-                                                       .json = options->json,
+                                                       .announce = options->announce,
                                                        .inside_port = options->port,
                                                        .until_hangup = connection});
 }

@@ -7,7 +7,8 @@
 
 struct forward_options {
     int host_port, port;
-    bool http, json;
+    bool http;
+    void (*announce)(const char *url); /* once it listens, and the signals are caught */
 };
 
 int forward_serve(const struct space *space, const struct forward_options *options);

@@ -4,9 +4,8 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-#include "runtime/base/json.h"
+#include "runtime/base/error.h"
 #include "runtime/base/scope.h"
-#include "runtime/cli/output.h"
 
 void service_prepare(void)
 {
@@ -46,17 +45,4 @@ void service_release_signals(void)
     while (sigtimedwait(&set, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_UNBLOCK, &set, NULL);
-}
-
-int service_announce(const char *url, bool json)
-{
-    scoped_fd signals = service_catch_signals();
-    if (signals < 0)
-        return -1;
-    if (json)
-        print_json(json_pack("{so}", "url", json_text(url)));
-    else
-        puts(url);
-    fflush(stdout);
-    return fd_take(&signals);
 }

@@ -9,6 +9,3 @@ void service_prepare(void);
 /* Blocks SIGINT, SIGTERM and SIGHUP, unless ignored, and gives a descriptor that shows them. */
 int service_catch_signals(void);
 void service_release_signals(void);
-
-/* Catches the signals, then prints the URL as the first line of stdout. Gives that descriptor. */
-int service_announce(const char *url, bool json);

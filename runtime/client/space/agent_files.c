@@ -49,7 +49,7 @@ static int put_file(const struct space *space, const struct agent *agent,
                     : fstatat(folder, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0))
         return 0;
 
-    scoped_free char *text = agent_file_text(agent, file, space->record);
+    scoped_free char *text = agent_file_text(agent, file, &space->spec);
     scoped_free char *draft = text_format("agent-file.%d.new", (int)gettid());
     bool done = folder >= 0 && write_draft(space, draft, text) == 0 &&
                 (replaces ? renameat(space->dir, draft, folder, name) == 0
@@ -75,7 +75,7 @@ int agent_files_write(const struct space *space, bool on_terminal)
 {
     int status = 0;
     for (const struct agent *agent = agents; agent->name; agent++) {
-        if (!agent_grant(agent, space->record)) {
+        if (!agent_grant(agent, &space->spec)) {
             if (agent->settings.path)
                 remove_settings(space, agent);
             continue;

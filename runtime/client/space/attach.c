@@ -12,10 +12,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <termios.h>
 
-#include "policy/units.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/scope.h"
@@ -158,34 +156,6 @@ int session_attach(struct session *session)
     return errno ? fail_errno(ERR_OUTPUT_FAILED, "some of the command's output is lost") : status;
 }
 
-static bool same_file(int first, int second)
-{
-    struct stat a, b;
-    return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
-int command_from_options(const struct args *args, struct command *command)
-{
-    if (args_has(args, "tty") && args_has(args, "no-tty"))
-        return fail(ERR_USAGE, "-t and -T exclude each other");
-    command->no_input = args_has(args, "no-stdin");
-    if (command->no_input && args_has(args, "interactive"))
-        return fail(ERR_USAGE, "-n and -i exclude each other");
-    if (args_has(args, "timeout") &&
-        parse_duration(args_value(args, "timeout"), &command->timeout_ms) < 0)
-        return fail_context("--timeout");
-    /* A job in the background would be stopped for changing its terminal's modes. */
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    bool at_terminal = !command->no_input && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
-                       (foreground <= 0 || foreground == getpgrp());
-    command->terminal = args_has(args, "tty") || (at_terminal && !args_has(args, "no-tty"));
-    /* Two pipes into one file would lose the order of the lines. */
-    command->one_output = same_file(STDOUT_FILENO, STDERR_FILENO);
-    command->workdir = args_value(args, "workdir");
-    return 0;
-}
-
 int session_run_attached(const struct space *space, const struct command *command)
 {
     scoped(session_close) struct session session = SESSION_INIT;
@@ -193,7 +163,7 @@ int session_run_attached(const struct space *space, const struct command *comman
     if (command->no_input && dup2(nothing, STDIN_FILENO) < 0)
         return fail_errno(ERR_COMMAND_SPAWN_FAILED, "cannot open /dev/null for -n");
     if (session_start(space, command, &session) < 0) {
-        if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
+        if (error_is(ERR_COMMAND_NOT_FOUND) && !space->spec.image.present)
             ro_mounts_suggest(command->argv[0]);
         return -1;
     }

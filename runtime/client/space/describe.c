@@ -1,10 +1,11 @@
 #include "runtime/client/space/describe.h"
 
+#include "policy/network.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/client/space/start_stop.h"
 #include "runtime/host/rpc/request.h"
-#include "runtime/supervisor/egress/egress.h"
+#include "runtime/host/store/spec_json.h"
 
 static json_t *part_name(const struct space *space, const char *part)
 {
@@ -16,9 +17,9 @@ json_t *space_summary(const struct space *space)
     static const char *const volumes[][2] = {{"work", "volume-work"}, {"home", "volume-home"}};
     bool running = space_is_running(space),
          gatekeeper = running && space_lock_is_held(space, LOCK_GATEKEEPER);
-    bool lost = !space->record && !running;
+    bool lost = !space->readable && !running;
     json_t *missing = json_array(), *orphans = json_array();
-    if (!space->record)
+    if (!space->readable)
         json_array_append_new(missing, part_name(space, "space"));
     if (running && !gatekeeper)
         json_array_append_new(missing, part_name(space, "gatekeeper"));
@@ -53,14 +54,10 @@ json_t *space_details(const struct space *space)
     if (!status && !error_is(ERR_SPACE_NOT_RUNNING))
         return NULL;
     json_auto_t *exit = status ? NULL : space_last_exit(space);
-    json_auto_t *network =
-        status ? json_incref(status) : network_describe(json_object_get(space->record, "network"));
+    json_auto_t *network = status ? json_incref(status) : network_describe(&space->spec.network);
     json_t *details = space_summary(space);
     json_object_set_new(details, "owner", json_string(space_label(space, "owner")));
-    static const char *const recorded[] = {"labels",  "workdir", "command", "ro",
-                                           "publish", "image",   "tools"};
-    for (size_t i = 0; i < COUNT(recorded); i++)
-        copy_or_null(details, recorded[i], space->record, recorded[i]);
+    json_object_update_new(details, spec_to_shown_json(&space->spec));
     copy_or_null(details, "grade", status ? status : exit, "grade");
     copy_or_null(details, "exitCode", exit, "exitCode");
     copy_or_null(details, "stopReason", exit, "reason");
@@ -68,11 +65,9 @@ json_t *space_details(const struct space *space)
     copy_or_null(details, "grants", network, "grants");
 
     /* A default that nothing enforces is not claimed. */
-    json_t *limits = json_deep_copy(json_object_get(space->record, "limits"));
-    json_object_del(limits, "asked");
+
     if (text_equal(json_string_value(json_object_get(details, "grade")), "basic"))
-        json_object_set_new(limits, "memoryBytes", json_null());
-    json_object_set_new(details, "limits", limits);
+        json_object_set_new(json_object_get(details, "limits"), "memoryBytes", json_null());
     json_object_set_new(
         details, "pids",
         status ? json_incref(json_object_get(status, "pids"))

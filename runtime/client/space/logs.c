@@ -12,7 +12,6 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/output.h"
 #include "runtime/host/rpc/request.h"
 
 #define CHUNK ((size_t)64 * 1024)
@@ -21,7 +20,7 @@ struct log_reader {
     const struct log_options *options;
     int dir;
     int file;   /* the newest that was read, or -1 */
-    char *text; /* read, and not yet printed */
+    char *text; /* read, and not yet taken */
     size_t length, capacity;
 };
 
@@ -110,33 +109,12 @@ static void keep_last_lines(struct log_reader *reader, uint64_t lines)
     drop_front(reader, start);
 }
 
-/* JSON has its own escapes for control characters; only bytes that are not text need ours. */
-static int print_as_json(const char *text, size_t length)
+static int pass_on(struct log_reader *reader, bool more_follows)
 {
-    char controls[32] = {0};
-    for (char i = 1; i < 32; i++)
-        controls[i - 1] = i;
-    scoped_free char *escaped = text_escape(text, length, controls);
-    return print_json(json_pack("{ss}", "output", escaped));
-}
-
-static int print_text(struct log_reader *reader, bool more_follows)
-{
-    bool raw = !reader->options->json && !isatty(STDOUT_FILENO);
-    size_t length =
-        more_follows && !raw ? utf8_whole_length(reader->text, reader->length) : reader->length;
-    int result = 0;
-    if (reader->options->json) {
-        if (length > 0 || !reader->options->follow)
-            result = print_as_json(reader->text, length) < 0 || fflush(stdout) != 0 ? -1 : 0;
-    } else if (raw) {
-        result = write_all(STDOUT_FILENO, reader->text, length);
-    } else {
-        scoped_free char *escaped = text_escape(reader->text, length, "\n\t");
-        result = write_all(STDOUT_FILENO, escaped, strlen(escaped));
-    }
+    size_t length = reader->length;
+    int result = reader->options->take(reader->options, reader->text, &length, more_follows);
     drop_front(reader, length);
-    return result < 0 ? fail_errno(ERR_OUTPUT_FAILED, "cannot print the log") : 0;
+    return result;
 }
 
 /* `supervisor` is a connection that closes when the space stops. */
@@ -145,11 +123,11 @@ static int follow(struct log_reader *reader, int changes, int supervisor)
     struct pollfd watched[] = {
         {.fd = changes, .events = POLLIN},
         {.fd = supervisor, .events = POLLIN},
-        {.fd = STDOUT_FILENO},
+        {.fd = reader->options->until_hangup},
     };
     while (supervisor >= 0 && !watched[1].revents && !watched[2].revents) {
         char events[4096];
-        if (print_text(reader, true) < 0)
+        if (pass_on(reader, true) < 0)
             return -1;
         if ((poll(watched, COUNT(watched), -1) < 0 && errno != EINTR) ||
             (read(changes, events, sizeof events) < 0 && errno != EAGAIN))
@@ -157,7 +135,7 @@ static int follow(struct log_reader *reader, int changes, int supervisor)
         if (read_news(reader) < 0)
             return -1;
     }
-    return print_text(reader, false);
+    return pass_on(reader, false);
 }
 
 static int watch_folder(int dir)
@@ -169,7 +147,7 @@ static int watch_folder(int dir)
     return fail_hint("Raise fs.inotify.max_user_instances or max_user_watches, or leave out -f.");
 }
 
-int logs_print(const struct space *space, const struct log_options *options)
+int logs_read(const struct space *space, const struct log_options *options)
 {
     scoped_fd changes = -1, supervisor = -1;
     if (options->follow && (supervisor = supervisor_connect(space)) < 0 &&

@@ -5,8 +5,8 @@
 #include "policy/labels.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/host/secrets/secrets.h"
 #include "runtime/sandbox/rootfs/plan.h"
-#include "runtime/supervisor/egress/egress.h"
 
 #define RO_MOUNT_LIMIT 128
 #define LINK_LIMIT 16
@@ -24,78 +24,73 @@ static char *folder_of(const char *path)
     return path_clean(above);
 }
 
-static json_t *parse(const struct store *store, const json_t *record, const json_t *secret_paths,
-                     const char *option)
+static int add_mount(const struct store *store, const json_t *secret_paths, const char *option,
+                     struct space_spec *spec)
 {
     scoped_free char *host = text_copy(option);
     /* A host path may hold a colon itself. */
     char *colon = access(option, F_OK) == 0 ? NULL : strrchr(host, ':');
     if (colon)
         *colon = '\0';
-    scoped_free char *source = realpath(host, NULL);
+    const char *source = spec_hold(spec, realpath(host, NULL));
     if (!source) {
         error_set_errno(ERR_INVALID_MOUNT, "--ro %s", host);
-        error_set_hint("Name a folder or file that exists on this machine: --ro HOSTPATH[:PATH]");
-        return NULL;
+        return fail_hint("Name a folder or file that exists on this machine: --ro HOSTPATH[:PATH]");
     }
-    if (colon && colon[1] != '/') {
-        error_set(ERR_INVALID_MOUNT, "--ro %s: the place inside must be an absolute path", option);
-        return NULL;
-    }
-    scoped_free char *target = absolute(colon ? colon + 1 : host);
+    if (colon && colon[1] != '/')
+        return fail(ERR_INVALID_MOUNT, "--ro %s: the place inside must be an absolute path",
+                    option);
+    const char *target = spec_hold(spec, absolute(colon ? colon + 1 : host));
     if (rootfs_check_source(store, secret_paths, source) < 0 ||
-        plan_check_target(label_get(json_object_get(record, "labels"), "id"), target) < 0)
-        return NULL;
-    json_t *given =
-        strlen(target) < 1024 ? json_pack("{s:s, s:s}", "source", source, "target", target) : NULL;
-    if (!given)
-        error_set(ERR_INVALID_MOUNT,
-                  "--ro %s: paths must be UTF-8, and the place inside under 1024 bytes", option);
-    return given;
+        plan_check_target(label_get(spec->labels, "id"), target) < 0)
+        return -1;
+    if (strlen(target) >= 1024 || !utf8_valid(source, strlen(source)) ||
+        !utf8_valid(target, strlen(target)))
+        return fail(ERR_INVALID_MOUNT,
+                    "--ro %s: paths must be UTF-8, and the place inside under 1024 bytes", option);
+    spec->ro[spec->ro_count++] = (struct ro_mount){source, target};
+    return 0;
 }
 
-static bool shows_folder(const json_t *mounts, const char *folder)
+static bool shows_folder(const struct space_spec *spec, const char *folder)
 {
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const char *target =
-            json_string_value(json_object_get(json_array_get(mounts, i), "target"));
-        scoped_free char *above = folder_of(target);
-        if (lies_within(folder, target) || text_equal(folder, above))
+    for (size_t i = 0; i < spec->ro_count; i++) {
+        scoped_free char *above = folder_of(spec->ro[i].target);
+        if (lies_within(folder, spec->ro[i].target) || text_equal(folder, above))
             return true;
     }
     return false;
 }
 
 /* A tool that the caller finds by name should be found by name inside too. */
-static void add_path(json_t *record)
+static void add_path(struct space_spec *spec)
 {
     scoped_free char *path = text_copy(getenv("PATH") ? getenv("PATH") : "");
+    scoped_free char *shown = NULL;
     for (char *rest = path, *entry; (entry = strsep(&rest, ":"));) {
         scoped_free char *folder = path_clean(entry);
-        if (*entry != '/' || system_holds(folder) ||
-            !shows_folder(json_object_get(record, "ro"), folder))
+        if (*entry != '/' || system_holds(folder) || !shows_folder(spec, folder) ||
+            !utf8_valid(folder, strlen(folder)))
             continue;
-        const char *so_far = json_string_value(json_object_get(record, "roPath"));
-        json_object_set_new(
-            record, "roPath",
-            json_sprintf("%s%s%s", so_far ? so_far : "", so_far ? ":" : "", folder));
+        scoped_free char *before = shown;
+        shown = text_format("%s%s%s", before ?: "", before ? ":" : "", folder);
     }
+    spec->ro_path = spec_text(spec, shown);
 }
 
-int ro_mounts_from_options(const struct store *store, const struct args *args, json_t *record)
+int ro_mounts_set(const struct store *store, const char *const *texts, size_t count,
+                  struct space_spec *spec)
 {
-    json_t *mounts = json_array();
-    json_object_set_new(record, "ro", mounts);
-    if (args_count(args, "ro") == 0)
+    if (count == 0)
         return 0;
-    if (args_count(args, "ro") > RO_MOUNT_LIMIT)
+    if (count > RO_MOUNT_LIMIT)
         return fail(ERR_INVALID_MOUNT, "a space takes up to %d --ro options", RO_MOUNT_LIMIT);
-    json_auto_t *secret_paths = network_secret_paths(json_object_get(record, "network"));
-    for (size_t i = 0; i < args_count(args, "ro"); i++)
-        if (json_array_append_new(
-                mounts, parse(store, record, secret_paths, args_value_at(args, "ro", i))) < 0)
+    json_auto_t *secret_paths = network_secret_paths(&spec->network);
+    spec->ro = spec_hold(spec, allocate(count, sizeof *spec->ro));
+    for (size_t i = 0; i < count; i++)
+        if (add_mount(store, secret_paths, texts[i], spec) < 0)
             return -1;
-    add_path(record);
+    add_path(spec);
     return 0;
 }
 

@@ -15,7 +15,6 @@
 #include "runtime/base/text.h"
 #include "runtime/client/space/agent_files.h"
 #include "runtime/host/rpc/request.h"
-#include "runtime/supervisor/egress/egress.h"
 #include "runtime/wire/init.h"
 
 #define STATUS_KILLED 137
@@ -26,9 +25,7 @@
 static json_t *environment_for(const struct space *space, const struct command *command)
 {
     json_t *env =
-        command->in_gatekeeper ? gatekeeper_environment() : space_environment(space->record);
-    if (!command->in_gatekeeper)
-        network_add_environment(json_object_get(space->record, "network"), env);
+        command->in_gatekeeper ? gatekeeper_environment() : space_environment(&space->spec);
     if (command->terminal) {
         const char *term = getenv("TERM"), *colour = getenv("COLORTERM");
         json_auto_t *terminal =
@@ -37,15 +34,13 @@ static json_t *environment_for(const struct space *space, const struct command *
     }
     json_object_update(env, (json_t *)command->env);
     if (!command->in_gatekeeper)
-        agents_add_environment(space->record, env);
+        agents_add_environment(&space->spec, env);
     return env;
 }
 
 static char *directory_for(const struct space *space, const struct command *command)
 {
-    const char *usual = command->in_gatekeeper
-                            ? "/tmp"
-                            : json_string_value(json_object_get(space->record, "workdir"));
+    const char *usual = command->in_gatekeeper ? "/tmp" : space->spec.workdir;
     if (!command->workdir)
         return text_copy(usual);
     return *command->workdir == '/' ? text_copy(command->workdir)
@@ -113,11 +108,11 @@ static void describe_terminal(struct run_request *request)
 static int send_request(const struct space *space, const struct command *command,
                         const char *directory, struct session *session)
 {
-    const json_t *limits = json_object_get(space->record, "limits");
+
     struct run_request request = {
         .is_main = command->is_main,
         .terminal = command->terminal,
-        .cpu_seconds = (uint32_t)json_integer_value(json_object_get(limits, "cpuSeconds")),
+        .cpu_seconds = (uint32_t)space->spec.limits.cpu_seconds,
         .timeout_ms = command->timeout_ms,
     };
     if (command->terminal)

@@ -3,13 +3,12 @@
 
 #include <stdint.h>
 
-#include "runtime/cli/options/verb.h"
 #include "runtime/host/store/store.h"
 
 struct command {
     char *const *argv;
     const json_t *env;   /* {NAME: value} on top of the space's, or NULL */
-    const char *workdir; /* NULL: the record's */
+    const char *workdir; /* NULL: the space's */
     int64_t timeout_ms;  /* 0: none */
     bool terminal;
     bool no_input;   /* for session_run_attached() */
@@ -51,9 +50,6 @@ void session_close(struct session *session);
 
 /* Joins the session to this process's standard streams and signals until it ends; then as above. */
 int session_attach(struct session *session);
-
-/* Fills in what command_flags say, and what the caller's own streams suggest. */
-int command_from_options(const struct args *args, struct command *command);
 
 /* Starts, attaches and closes. A time-out is the error "command_timeout". */
 int session_run_attached(const struct space *space, const struct command *command);

@@ -10,24 +10,14 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/client/space/session.h"
 #include "runtime/host/rpc/request.h"
-#include "runtime/host/store/content.h"
-#include "runtime/sandbox/cgroup/cgroups.h"
-#include "runtime/supervisor/egress/egress.h"
+#include "runtime/host/secrets/secrets.h"
 #include "runtime/supervisor/launch.h"
 
 /* After the grace, how long a supervisor gets before it is killed itself. */
 #define SUPERVISOR_PATIENCE_MS 15000
-
-int space_create(const struct store *store, json_t *record, struct space *space)
-{
-    scoped_fd hold = -1;
-    *space = (struct space)SPACE_INIT;
-    return content_hold(store, record, &hold) < 0 ? -1 : store_add_space(store, record, space);
-}
 
 static int open_journal(const char *path)
 {
@@ -74,9 +64,10 @@ static int launch(const struct space *space, const struct start_options *options
 
 int space_take_over(struct space *space)
 {
-    bool was_throwaway = json_object_del(space->record, "throwaway") == 0;
-    return json_object_del(space->record, "heldByRun") == 0 || was_throwaway ? space_save(space)
-                                                                             : 0;
+    if (!space->spec.throwaway && !space->spec.held_by_run)
+        return 0;
+    space->spec.throwaway = space->spec.held_by_run = false;
+    return space_save(space);
 }
 
 int space_start(struct space *space, const struct start_options *options)
@@ -89,26 +80,23 @@ int space_start(struct space *space, const struct start_options *options)
     }
     if (!options->lifeline && space_take_over(space) < 0)
         return -1;
-    const json_t *network = json_object_get(space->record, "network");
+
     json_auto_t *secrets = options->maintenance ? json_object()
                            : options->secrets   ? json_incref(options->secrets)
-                                                : network_read_secrets(network, false);
+                                                : network_read_secrets(&space->spec.network, false);
     return secrets ? launch(space, options, secrets) : -1;
 }
 
 int space_start_main(const struct space *space)
 {
-    const json_t *words = json_object_get(space->record, "command");
-    if (json_array_size(words) == 0)
+    char *const *argv = space->spec.command;
+    if (!argv || !argv[0])
         return 0;
-    scoped_free char **argv = allocate(json_array_size(words) + 1, sizeof *argv);
-    for (size_t i = 0; i < json_array_size(words); i++)
-        argv[i] = (char *)json_string_value(json_array_get(words, i));
     scoped(session_close) struct session session = SESSION_INIT;
     if (session_start(space, &(struct command){.argv = argv, .is_main = true, .logged = true},
                       &session) == 0)
         return 0;
-    if (error_is(ERR_COMMAND_NOT_FOUND) && !json_object_get(space->record, "image"))
+    if (error_is(ERR_COMMAND_NOT_FOUND) && !space->spec.image.present)
         ro_mounts_suggest(argv[0]);
     return error_is(ERR_MAIN_ALREADY_STARTED) ? 0 : -1;
 }
@@ -160,25 +148,42 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
     return report ? report : stop_report(NULL);
 }
 
-int space_remove(struct space *space)
-{
-    json_auto_t *stopped = space_stop(space, 0);
-    if (!stopped || cgroups_remove_leftovers(space->dir) < 0)
-        return -1;
-    transfer_forget(space);
-    return store_delete_space(space);
-}
-
-void space_roll_back(struct space *space)
-{
-    struct error cause = *last_error();
-    space_remove(space);
-    *last_error() = cause;
-}
-
 json_t *space_last_exit(const struct space *space)
 {
     scoped_free char *text = read_file_at(space->dir, EXIT_FILE, 4096, NULL);
     json_t *exit = text ? json_loads(text, 0, NULL) : NULL;
     return exit ? exit : json_object();
+}
+
+/* A space that the user has stopped did not stop for being idle. */
+static int forget_idleness(const struct space *space)
+{
+    json_auto_t *exit = space_last_exit(space);
+    if (!json_is_true(json_object_get(exit, "stoppedIdle")))
+        return 0;
+    json_object_set_new(exit, "stoppedIdle", json_false());
+    scoped_free char *text = json_dumps(exit, JSON_COMPACT);
+    return replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
+}
+
+json_t *space_stop_for_user(struct space *space, int64_t grace_ms)
+{
+    if (space->readable && space_lock(space) < 0)
+        return NULL;
+    json_auto_t *report = space_stop(space, grace_ms);
+    return report && forget_idleness(space) == 0 ? json_incref(report) : NULL;
+}
+
+int space_stop_for_restart(struct space *space, int64_t grace_ms)
+{
+    if (space_lock(space) < 0)
+        return -1;
+    if (space->spec.throwaway && !space->spec.held_by_run && space_is_running(space)) {
+        error_set(ERR_SPACE_RUNNING, "space %s serves one command, and is removed when it stops",
+                  space->id);
+        return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
+    }
+    /* Before the stop, since that is when an attached `run` would remove the space. */
+    json_auto_t *stopped = space_take_over(space) < 0 ? NULL : space_stop_for_user(space, grace_ms);
+    return stopped ? 0 : -1;
 }

@@ -1,23 +1,10 @@
-/* Creating, starting, stopping and removing a space, from the caller's side. */
+/* Starting and stopping a space, from the caller's side. */
 #pragma once
 
 #include <stdint.h>
 
-#include "runtime/cli/options/verb.h"
 #include "runtime/host/store/store.h"
-
-/*
- * Checks the options of a space and makes a record of them. Also reads the secrets and opens the
- * store, which is made only once all else has proved usable.
- */
-json_t *record_and_store_from_options(struct store *store, struct args *args, char *const *command,
-                                      json_t **secrets);
-
-/* Adds the variables of -e to `env`. */
-int env_from_options(const struct args *args, json_t *env);
-
-/* Gives the record its folder. The space comes back locked. */
-int space_create(const struct store *store, json_t *record, struct space *space);
+#include "runtime/wire/supervisor.h"
 
 struct start_options {
     json_t *secrets;     /* from network_read_secrets(); NULL reads them now and tolerates gaps */
@@ -48,14 +35,11 @@ json_t *space_stop(const struct space *space, int64_t grace_ms);
 /* The same for the one supervisor that `connection` leads to, whatever has been started since. */
 json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms);
 
-/* Kills the space if it runs, and deletes it. Locked. */
-int space_remove(struct space *space);
-/* The same after a failure, whose error stays the recorded one. */
-void space_roll_back(struct space *space);
-
-#define DEFAULT_GRACE_MS 10000
-#define KILL_UNLESS_STOPPING (-1) /* a grace of 0 that lets a stop in progress take its course */
-#define EXIT_FILE "exit.json"
-
 /* How it last stopped: {exitCode, stoppedIdle, reason, grade}, or {}. */
 json_t *space_last_exit(const struct space *space);
+
+/* A stop that the user asked for. It takes a space whose record is unreadable too. Locks it. */
+json_t *space_stop_for_user(struct space *space, int64_t grace_ms);
+
+/* The first half of `restart`, after which an attached `run` leaves the space alone. Locks it. */
+int space_stop_for_restart(struct space *space, int64_t grace_ms);

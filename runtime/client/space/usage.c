@@ -79,14 +79,15 @@ json_t *space_usage(const struct space *space)
         add_processes(counted_or(counted, "init", 0), &own) < 0)
         return NULL;
 
-    const json_t *limits = json_object_get(space->record, "limits");
-    return json_pack("{ss so ss sI sO? sI sO? sI sO?}", "id", space->id,            /**/
+    const struct space_limits *limits = &space->spec.limits;
+    return json_pack("{ss so ss sI so? sI sI sI sO?}", "id", space->id,             /**/
                      "name", json_text(space_label(space, "name")),                 /**/
                      "grade", strong ? "strong" : "basic",                          /**/
                      "memoryBytes", counted_or(counted, "memoryBytes", own.memory), /**/
-                     "memoryLimitBytes", strong ? json_object_get(limits, "memoryBytes") : NULL,
-                     "pids", counted_or(counted, "pids", own.threads), /**/
-                     "pidsLimit", json_object_get(limits, "pids"),     /**/
+                     "memoryLimitBytes",
+                     strong ? json_integer((json_int_t)limits->memory_bytes) : NULL, "pids",
+                     counted_or(counted, "pids", own.threads), /**/
+                     "pidsLimit", (json_int_t)limits->pids,    /**/
                      "cpuMs", counted_or(counted, "cpuMs", own.ticks * 1000 / sysconf(_SC_CLK_TCK)),
                      "oomKills", json_object_get(counted, "oomKills"));
 }

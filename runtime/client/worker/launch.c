@@ -7,39 +7,22 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/options/text_file.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/ports/service.h"
-#include "runtime/client/space/start_stop.h"
 #include "runtime/client/worker/worker.h"
 #include "runtime/host/rpc/request.h"
 
-static json_t *read_spec(const char *path)
+static int shape_space(const struct worker_spec *spec, struct space_spec *space)
 {
-    if (!path) {
-        error_set(ERR_USAGE, "a worker needs --spec FILE");
-        return NULL;
-    }
-    json_t *json = userfile_read_json(path, USERFILE_LIMIT);
-    if (!json)
-        fail_as(ERR_INVALID_WORKER_SPEC);
-    return json;
-}
-
-static int shape_record(const struct worker_spec *spec, json_t *record)
-{
-    if (worker_spec_check_record(spec, record) < 0)
+    if (worker_spec_check_space(spec, space) < 0)
         return -1;
-    json_object_set_new(record, "throwaway", json_true());
+    space->throwaway = true;
     if (spec->inspection) {
-        json_object_set_new(record, "readOnly", json_true());
-        json_object_set_new(record, "workdir", json_string("/tmp"));
+        space->read_only = true;
+        space->workdir = "/tmp";
     }
     /* The kernel's backstop counts whole seconds, and lies behind worker_check_cpu(). */
-    json_object_set_new(json_object_get(record, "limits"), "cpuSeconds",
-                        json_integer((json_int_t)(spec->cpu_ms + 999) / 1000 + 1));
-    return worker_spec_add_environment(spec, json_object_get(record, "network"),
-                                       json_object_get(record, "env"));
+    space->limits.cpu_seconds = (spec->cpu_ms + 999) / 1000 + 1;
+    return worker_spec_add_environment(spec, space);
 }
 
 static int watch_refusals(struct worker *worker)
@@ -72,21 +55,16 @@ static int check_space(struct worker *worker)
     return worker->spec.inspection ? watch_refusals(worker) : 0;
 }
 
-static int launch(struct worker *worker, struct store *store, struct args *args, int *lifeline)
+static int launch(struct worker *worker, const struct worker_request *request,
+                  struct new_space *planned, int *lifeline)
 {
-    json_auto_t *secrets = NULL;
-    json_auto_t *record = record_and_store_from_options(store, args, NULL, &secrets);
-    if (!record || shape_record(&worker->spec, record) < 0 ||
-        space_create(store, record, &worker->space) < 0)
-        return -1;
-    const struct start_options options = {
-        .secrets = secrets, .journal = args_value(args, "journal"), .lifeline = lifeline};
-    if (space_start(&worker->space, &options) < 0 || transfer_bring_in(&worker->space) < 0 ||
-        check_space(worker) < 0)
+    if (request->describe_space(planned, request->context) < 0 ||
+        shape_space(&worker->spec, &planned->spec) < 0 ||
+        space_bring_up(planned, lifeline, &worker->space) < 0 || check_space(worker) < 0)
         return -1;
     space_unlock(&worker->space);
     struct session *session = &worker->session;
-    if (session_start(&worker->space, &(struct command){.argv = args->words, .is_main = true},
+    if (session_start(&worker->space, &(struct command){.argv = request->command, .is_main = true},
                       session) < 0)
         return -1;
     set_nonblocking(session->in);
@@ -99,19 +77,18 @@ static void remove_space(struct worker *worker)
 {
     if (worker->space.dir < 0)
         return;
-    bool locked = worker->space.lock >= 0 || space_lock(&worker->space) == 0;
-    if ((!locked || space_remove(&worker->space) < 0) && !error_is(ERR_SPACE_NOT_FOUND) &&
+    if (space_remove(&worker->space) < 0 && !error_is(ERR_SPACE_NOT_FOUND) &&
         !worker_has_fault(worker))
         worker->fault = *last_error();
 }
 
-static void serve(struct worker *worker, struct args *args)
+static void serve(struct worker *worker, const struct worker_request *request)
 {
-    scoped(store_close) struct store store = STORE_INIT;
+    scoped_new_space planned = NEW_SPACE_INIT;
     scoped_fd lifeline = -1;
     worker_protocol_init(&worker->protocol, &worker->spec);
     inbox_init(&worker->inbox, &worker->protocol);
-    if (launch(worker, &store, args, &lifeline) < 0)
+    if (launch(worker, request, &planned, &lifeline) < 0)
         worker->fault = *last_error();
     else
         worker_relay(worker);
@@ -140,7 +117,7 @@ static int report(struct worker *worker)
     return heard ? -1 : 1;
 }
 
-int worker_run(struct args *args)
+int worker_run(const struct worker_request *request)
 {
     struct worker worker = {.spec.workspace_id = "",
                             .space = SPACE_INIT,
@@ -148,17 +125,17 @@ int worker_run(struct args *args)
                             .refusals = -1,
                             .evidence = json_array(),
                             .exit_code = -1};
-    const char *path = args_value(args, "spec");
+
     signal(SIGPIPE, SIG_IGN);
     outbox_init(&worker.outbox, &worker.spec);
-    json_auto_t *spec = read_spec(path);
+    const json_t *spec = request->spec;
     if (spec && worker_spec_read(spec, &worker.spec) < 0) {
-        error_add_context("%s", path);
+        error_add_context("%s", request->spec_path);
         worker.fault = *last_error();
     } else if (!spec || (worker.signals = service_catch_signals()) < 0) {
         worker.fault = *last_error();
     } else {
-        serve(&worker, args);
+        serve(&worker, request);
         fd_close(&worker.signals);
     }
     int status = report(&worker);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/base/error.h"
-#include "runtime/cli/options/verb.h"
+#include "runtime/client/lifecycle.h"
 #include "runtime/client/space/session.h"
 #include "runtime/client/worker/facts.h"
 #include "runtime/client/worker/inbox.h"
@@ -45,8 +45,17 @@ struct worker {
     bool revoked, terminated, interrupted;
 };
 
-/* The whole of the verb. */
-int worker_run(struct args *args);
+struct worker_request {
+    const char *spec_path; /* for messages */
+    const json_t *spec;    /* NULL when it could not be read, which is the recorded error */
+    char *const *command;
+    /* Called once signals are caught, so that whatever happens next ends in a result frame. */
+    int (*describe_space)(struct new_space *planned, void *context);
+    void *context;
+};
+
+/* Relays frames on stdin and stdout, and gives the exit status. */
+int worker_run(const struct worker_request *request);
 
 /* loop.c: from the command's start until it is gone and its output has been judged. */
 void worker_relay(struct worker *worker);

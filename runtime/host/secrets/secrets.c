@@ -13,7 +13,6 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/supervisor/egress/egress.h"
 
 #define SOURCE_LIMIT 65536
 #define PROMPT_TIMEOUT_MS 300000 /* time to unlock a password manager */
@@ -228,16 +227,15 @@ static json_t *whole_environment(void)
     return environment;
 }
 
-static int check_parent_proxy(const json_t *network, const json_t *secrets)
+static int check_parent_proxy(const struct space_network *network, const json_t *secrets)
 {
     const char *proxy = grant_spec_text(secrets, "proxy");
-    bool goes_out =
-        !rules_are_closed(network) || json_array_size(json_object_get(network, "grants")) > 0;
+    bool goes_out = !rules_are_closed(network->rules) || json_array_size(network->grants) > 0;
     return proxy && goes_out ? parent_proxy_parse(proxy, &(struct url){0}, NULL) : 0;
 }
 
 /* {grants: {id: secret}, environment?, proxy?, noProxy?, caFile?} */
-json_t *network_read_secrets(const json_t *network, bool strict)
+json_t *network_read_secrets(const struct space_network *network, bool strict)
 {
     json_auto_t *secrets = json_pack(
         "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy", host_setting("https_proxy", "HTTPS_PROXY"),
@@ -249,7 +247,7 @@ json_t *network_read_secrets(const json_t *network, bool strict)
     }
     size_t index;
     const json_t *spec;
-    json_array_foreach (json_object_get(network, "grants"), index, spec) {
+    json_array_foreach (network->grants, index, spec) {
         if (grant_spec_text(spec, "command") && !json_object_get(secrets, "environment"))
             json_object_set_new(secrets, "environment", whole_environment());
         if (read_grant(spec, secrets) == 0)
@@ -259,4 +257,20 @@ json_t *network_read_secrets(const json_t *network, bool strict)
         notice("%s; that grant needs access, and the window refuses it", last_error()->message);
     }
     return json_incref(secrets);
+}
+
+json_t *network_secret_paths(const struct space_network *network)
+{
+    json_t *paths = json_array();
+    size_t index;
+    const json_t *spec;
+    json_array_foreach (network->grants, index, spec) {
+        const char *file = grant_spec_text(spec, "file");
+        scoped_free char *real = file ? realpath(file, NULL) : NULL;
+        if (file)
+            json_array_append_new(paths, json_string(file));
+        if (real && !text_equal(real, file))
+            json_array_append_new(paths, json_string(real));
+    }
+    return paths;
 }

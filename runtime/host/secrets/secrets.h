@@ -3,10 +3,11 @@
 
 #include <jansson.h>
 
+#include "policy/space_spec.h"
 #include "runtime/base/process.h"
 
 /*
- * With this process's environment and terminal. `spec` is from grant_from_option(), and has a
+ * With this process's environment and terminal. `spec` is from grant_spec_parse(), and has a
  * source. Free the result with secret_free(). NULL records "secret_unavailable".
  */
 char *grant_read_secret(const json_t *spec);
@@ -25,3 +26,9 @@ char *secret_command_finish(struct secret_command *command);
 
 /* Opens a PEM file; for NULL, the system's bundle. Sets errno. */
 int certificates_open(const char *path);
+
+/* What only the caller can read: grants' secrets and host settings. `strict` fails on a gap. */
+json_t *network_read_secrets(const struct space_network *network, bool strict);
+
+/* The host paths that hold secrets, as an array. No --ro may contain one. */
+json_t *network_secret_paths(const struct space_network *network);

@@ -11,16 +11,6 @@
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
 
-static const struct {
-    const char *member;
-    enum error_code missing;
-} kinds[] = {{"image", ERR_IMAGE_NOT_FOUND}, {"tools", ERR_TOOLS_NOT_FOUND}};
-
-static const char *root_in(const json_t *record, const char *member)
-{
-    return json_string_value(json_object_get(json_object_get(record, member), "root"));
-}
-
 /* A folder of the store, opened and locked with flock()'s `how`. */
 static int content_lock_folder(const struct store *store, const char *name, int how)
 {
@@ -37,25 +27,30 @@ int content_lock(const struct store *store)
     return content_lock_folder(store, "images", LOCK_EX);
 }
 
-int content_hold(const struct store *store, const json_t *record, int *hold)
+static int hold_root(const struct store *store, const char *root, const char *kind,
+                     enum error_code missing, int *hold)
 {
-    for (size_t i = 0; i < COUNT(kinds); i++) {
-        const char *root = root_in(record, kinds[i].member);
-        if (!root)
-            continue;
-        if (*hold < 0 && (*hold = content_lock_folder(store, "images", LOCK_SH)) < 0)
-            return -1;
-        if (faccessat(store->dir, root, F_OK, 0) < 0)
-            return fail_errno(kinds[i].missing, "the %s folder %s has been removed",
-                              kinds[i].member, root);
-    }
+    if (!root)
+        return 0;
+    if (*hold < 0 && (*hold = content_lock_folder(store, "images", LOCK_SH)) < 0)
+        return -1;
+    if (faccessat(store->dir, root, F_OK, 0) < 0)
+        return fail_errno(missing, "the %s folder %s has been removed", kind, root);
     return 0;
+}
+
+int content_hold(const struct store *store, const struct space_spec *spec, int *hold)
+{
+    if (hold_root(store, spec->image.root, "image", ERR_IMAGE_NOT_FOUND, hold) < 0)
+        return -1;
+    return hold_root(store, spec->tools.root, "tools", ERR_TOOLS_NOT_FOUND, hold);
 }
 
 static int note_user(struct space *space, void *users)
 {
-    for (size_t i = 0; i < COUNT(kinds); i++) {
-        const char *root = root_in(space->record ?: space->refused, kinds[i].member);
+    const char *const roots[] = {space->spec.image.root, space->spec.tools.root};
+    for (size_t i = 0; i < COUNT(roots); i++) {
+        const char *root = roots[i];
         if (!root)
             continue;
         if (!json_object_get(users, root))

@@ -16,10 +16,10 @@
 #include "runtime/host/store/store.h"
 
 /*
- * Checks that the record's image and tools still exist, and keeps them until *hold is closed. Close
- * it once the record is in spaces/. A record with neither costs nothing, and leaves *hold at -1.
+ * Checks that the spec's image and tools still exist, and keeps them until *hold is closed. Close
+ * it once the record is in spaces/. A spec with neither costs nothing, and leaves *hold at -1.
  */
-int content_hold(const struct store *store, const json_t *record, int *hold);
+int content_hold(const struct store *store, const struct space_spec *spec, int *hold);
 
 /* The exclusive lock, as a descriptor. */
 int content_lock(const struct store *store);

@@ -34,7 +34,7 @@ static void unused_name(const char *id, char name[32])
 
 static int make_writable_folder(const struct space *space, const char *name)
 {
-    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    uid_t host_id = (uid_t)space->spec.host_id;
     if (mkdirat(space->dir, name, 0755) < 0)
         return -1;
     return host_id ? fchownat(space->dir, name, host_id, host_id, 0) : 0;
@@ -58,7 +58,7 @@ static int publish(int trash, const char *draft, const struct space *space)
         return -1;
     /* A folder that holds anything is never replaced by a rename. */
     if (renameat(trash, draft, spaces, space->id) == 0) {
-        if (!json_is_true(json_object_get(space->record, "throwaway")))
+        if (!space->spec.throwaway)
             fsync(spaces);
         return 0;
     }
@@ -68,10 +68,11 @@ static int publish(int trash, const char *draft, const struct space *space)
     return fail_hint("Choose another --id, or leave it out.");
 }
 
-int store_add_space(const struct store *store, json_t *record, struct space *space)
+int store_add_space(const struct store *store, struct space_spec *spec, struct space *space)
 {
     char draft[32];
-    *space = (struct space){.store = store, .dir = -1, .lock = -1, .record = json_incref(record)};
+    *space = (struct space){.store = store, .dir = -1, .lock = -1, .spec = *spec, .readable = true};
+    *spec = (struct space_spec){0};
     text_put(space->id, sizeof space->id, "%s", space_label(space, "id"));
     unused_name(space->id, draft);
     scoped_fd trash = open_trash(store, LOCK_SH);

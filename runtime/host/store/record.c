@@ -13,12 +13,12 @@
 
 const char *space_label(const struct space *space, const char *name)
 {
-    return label_get(json_object_get(space->record ?: space->refused, "labels"), name);
+    return label_get(space->spec.labels, name);
 }
 
 int space_give(const struct space *space, int fd)
 {
-    uid_t host_id = (uid_t)json_integer_value(json_object_get(space->record, "hostId"));
+    uid_t host_id = (uid_t)space->spec.host_id;
     return host_id ? fchown(fd, host_id, host_id) : 0;
 }
 
@@ -49,33 +49,32 @@ static int load(struct space *space)
 {
     size_t length;
     json_error_t fault;
-    json_decref(pointer_take(&space->record));
-    json_decref(pointer_take(&space->refused));
+    spec_free(&space->spec);
+    space->readable = false;
     scoped_free char *text = read_file_at(space->dir, RECORD, RECORD_LIMIT, &length);
     if (!text) {
         const char *cause = strerror(errno);
         return still_named(space) ? damaged(space, cause) : not_found(space->id);
     }
     json_auto_t *record = json_loadb(text, length, 0, &fault);
-    json_int_t format = json_integer_value(json_object_get(record, "format"));
-    if (format > STORE_FORMAT) {
-        error_set(ERR_STORE_FORMAT_NEWER, "space %s was made by a newer spacerun (format %lld)",
-                  space->id, format);
-        return fail_hint("Upgrade spacerun. Nothing was changed.");
-    }
     if (!record)
         return damaged(space, fault.text);
-    if (record_check_fields(record) < 0) {
-        scoped_free char *cause = text_copy(last_error()->message);
-        if (labels_check(json_object_get(record, "labels"), space->id) == 0)
-            space->refused = json_incref(record);
-        return damaged(space, cause);
+    int loaded = spec_from_json(record, &space->spec);
+    if (loaded < 0 && error_is(ERR_STORE_FORMAT_NEWER)) {
+        error_set(ERR_STORE_FORMAT_NEWER, "space %s was %s", space->id, last_error()->message);
+        return fail_hint("Upgrade spacerun. Nothing was changed.");
     }
-    if (labels_check(json_object_get(record, "labels"), space->id) < 0) {
+    scoped_free char *cause = loaded < 0 ? text_copy(last_error()->message) : NULL;
+    bool ours = labels_check(space->spec.labels, space->id) == 0;
+    if (!ours)
+        spec_free(&space->spec);
+    if (cause)
+        return damaged(space, cause);
+    if (!ours) {
         error_add_context("the folder of %s holds no space of ours", space->id);
         return fail_as(ERR_SPACE_NOT_OURS);
     }
-    space->record = json_incref(record);
+    space->readable = true;
     return 0;
 }
 
@@ -83,7 +82,7 @@ static int load(struct space *space)
  */
 static bool is_callers(const struct space *space)
 {
-    if (space->record)
+    if (space->readable)
         return text_equal(space_label(space, "owner"), space->store->owner);
     scoped_free char *owner = read_file_at(space->dir, "lock", 64, NULL);
     return !owner || !*owner || text_equal(owner, space->store->owner);
@@ -188,17 +187,18 @@ void space_close(struct space *space)
 {
     fd_close(&space->lock);
     fd_close(&space->dir);
-    json_decref(pointer_take(&space->record));
-    json_decref(pointer_take(&space->refused));
+    spec_free(&space->spec);
+    space->readable = false;
 }
 
 int space_save(const struct space *space)
 {
-    scoped_free char *text = json_dumps(space->record, JSON_INDENT(1));
+    json_auto_t *record = spec_to_json(&space->spec);
+    scoped_free char *text = json_dumps(record, JSON_INDENT(1));
     if (!text || strlen(text) > RECORD_LIMIT)
         return fail(ERR_INVALID_OPTION, "the options of a space must be UTF-8, and within 16 MiB");
-    bool durable = !json_is_true(json_object_get(space->record, "throwaway"));
-    if (replace_file_at(space->dir, RECORD, text, strlen(text), durable) < 0)
+
+    if (replace_file_at(space->dir, RECORD, text, strlen(text), !space->spec.throwaway) < 0)
         return fail_context("space %s, in %s", space->id, space->store->path);
     return 0;
 }

@@ -10,6 +10,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/host/store/spec_json.h"
 
 static const char *setting(const char *name)
 {

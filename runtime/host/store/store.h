@@ -7,12 +7,10 @@
  */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 
 #include "policy/layout.h"
-
-#define STORE_FORMAT 1
+#include "policy/space_spec.h"
 
 struct store {
     int dir;
@@ -33,34 +31,14 @@ void store_close(struct store *store);
 /* Opens a folder directly in the store, and makes it if need be. */
 int store_folder(const struct store *store, const char *name);
 
-/*
- * record.json, whose types fields.c checks:
- *   labels     {"openchamber.space.id": ...}
- *   hostId     the id that a root caller's space runs under; absent for other callers
- *   command    the main process, or []
- *   env        {NAME: value}, handed over
- *   workdir    where commands start
- *   ro         [{source, target}]
- *   roPath     the folders of the caller's PATH that those show, which PATH inside gains
- *   limits     see runtime/sandbox/cgroup/cgroups.h
- *   network    see runtime/supervisor/egress/egress.h
- *   publish    [{hostPort, port}]
- *   idleStopMs, requireGrade
- *   throwaway  true: nothing in it is worth keeping once it has stopped
- *   heldByRun  true: the `run` that made it decides whether it stays. A `start` clears both.
- *   readOnly   true: work and home are read-only too, and /tmp is the one scratch folder
- *   image      {root, env: {NAME: value}, ...}; root is a path in the store
- *   tools      {root, writable, ...}; root is a path in the store
- *   project    see runtime/client/code/
- */
 struct space {
     const struct store *store;
     char id[SPACE_ID_LENGTH + 1];
     int dir;
     int lock;
-    json_t *record;
-    bool woken;      /* of a stand-in: the far space is stopped, and runs for this call alone */
-    json_t *refused; /* in place of a record with a bad field: good only for names and roots */
+    struct space_spec spec;
+    bool readable; /* else the record is damaged, and `spec` is good only for names and roots */
+    bool woken;    /* of a stand-in: the far space is stopped, and runs for this call alone */
 };
 #define SPACE_INIT            \
     {                         \
@@ -78,7 +56,7 @@ void space_close(struct space *space);
 int space_lock(struct space *space);
 void space_unlock(struct space *space);
 
-/* Writes space->record, all or nothing. */
+/* Writes space->spec, all or nothing. */
 int space_save(const struct space *space);
 
 /* Asks the kernel whether a supervisor holds the space. */
@@ -92,7 +70,7 @@ const char *space_label(const struct space *space, const char *name);
 
 /*
  * Visits the owner's spaces, or all with `any_owner`, until one visit fails. A space whose record
- * cannot be read is visited with record == NULL and its error recorded.
+ * cannot be read is visited too, with its error recorded.
  */
 int store_each_space(const struct store *store, bool any_owner,
                      int (*visit)(struct space *space, void *context), void *context);
@@ -110,8 +88,8 @@ int space_open_locks(const struct space *space);
 int lock_byte(int locks, enum space_lock_byte byte, short type);
 bool space_lock_is_held(const struct space *space, enum space_lock_byte byte);
 
-/* Builds the space's folder aside, and gives it its name last. The space comes back locked. */
-int store_add_space(const struct store *store, json_t *record, struct space *space);
+/* Builds the space's folder aside, and names it last. Takes over the spec. It comes back locked. */
+int store_add_space(const struct store *store, struct space_spec *spec, struct space *space);
 /* Takes the name away first, then deletes. */
 int store_delete_space(const struct space *space);
 /* Deletes what an interrupted add or delete left. Gives the number of folders, or -1. */

@@ -65,7 +65,8 @@ static int limit_cpu(const char *group, bool unified, double cpus)
                (long long)(cpus * CPU_PERIOD_US + 0.5));
 }
 
-static int make_part(struct cgroups *cgroups, enum cgroup_part part, const json_t *limits)
+static int make_part(struct cgroups *cgroups, enum cgroup_part part,
+                     const struct space_limits *limits)
 {
     char *const *paths = cgroups->paths[part];
     for (int i = 0; i < CONTROLLER_COUNT; i++)
@@ -77,14 +78,14 @@ static int make_part(struct cgroups *cgroups, enum cgroup_part part, const json_
 
     long long memory = GATEKEEPER_MEMORY, pids = GATEKEEPER_PIDS;
     if (part == CGROUP_SPACE) {
-        memory = json_integer_value(json_object_get(limits, "memoryBytes"));
-        pids = json_integer_value(json_object_get(limits, "pids"));
+        memory = (long long)limits->memory_bytes;
+        pids = (long long)limits->pids;
     }
     if (limit_memory(paths[MEMORY], cgroups->unified, memory) < 0 ||
         set(paths[PIDS], "pids.max", pids) < 0)
         return -1;
-    double cpus = json_number_value(json_object_get(limits, "cpus"));
-    return paths[CPU] ? limit_cpu(paths[CPU], cgroups->unified, cpus) : 0;
+
+    return paths[CPU] ? limit_cpu(paths[CPU], cgroups->unified, limits->cpus) : 0;
 }
 
 static int plan_groups(struct cgroups *cgroups, const struct cgroup_home *home, const char *name)
@@ -123,8 +124,8 @@ static void remove_groups(struct cgroups *cgroups)
     *last_error() = reported;
 }
 
-static int make_groups(struct cgroups *cgroups, const char *id, int space_dir, const json_t *limits,
-                       bool insists)
+static int make_groups(struct cgroups *cgroups, const char *id, int space_dir,
+                       const struct space_limits *limits, bool insists)
 {
     /* Two stores may each have a space with this id. */
     uint32_t salt;
@@ -134,7 +135,7 @@ static int make_groups(struct cgroups *cgroups, const char *id, int space_dir, c
     text_put(name, sizeof name, "spacerun-%s-%08x", id, salt);
 
     scoped(home_free) struct cgroup_home home = {0};
-    struct home_request request = {name, json_is_number(json_object_get(limits, "cpus")), insists};
+    struct home_request request = {name, limits->cpus > 0, insists};
     if (home_find(&request, &home) < 0)
         return -1;
     if (space_dir >= 0 && cgroups_remove_leftovers(space_dir) < 0)
@@ -147,16 +148,9 @@ static int make_groups(struct cgroups *cgroups, const char *id, int space_dir, c
 }
 
 /* The option that only a cgroup can honour, if the user gave one. */
-static const char *option_asked(const json_t *limits)
+static const char *option_asked(const struct space_limits *limits)
 {
-    size_t i;
-    const json_t *name;
-    if (json_is_number(json_object_get(limits, "cpus")))
-        return "--cpus";
-    json_array_foreach (json_object_get(limits, "asked"), i, name)
-        if (text_equal(json_string_value(name), "memoryBytes"))
-            return "--memory";
-    return NULL;
+    return limits->cpus > 0 ? "--cpus" : limits->asked & ASKED_MEMORY ? "--memory" : NULL;
 }
 
 /* Grade basic is for a caller who asked for no more and to whom the host gives no cgroup. */
@@ -175,7 +169,7 @@ static int settle_for_basic(struct cgroups *cgroups, const char *option, bool ne
     return 0;
 }
 
-struct cgroups *cgroups_create(const char *id, int space_dir, const json_t *limits,
+struct cgroups *cgroups_create(const char *id, int space_dir, const struct space_limits *limits,
                                bool need_strong)
 {
     struct cgroups *cgroups = allocate(1, sizeof *cgroups);

@@ -5,21 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/*
- * The record's "limits":
- *   {memoryBytes, pids, cpus, tmpBytes, diskBytes, cpuSeconds, asked: ["memoryBytes", ...]}
- * cpus, diskBytes and cpuSeconds are null for no limit. `asked` lists those that the user gave.
- * pids is also RLIMIT_NPROC and cpuSeconds is RLIMIT_CPU, so those two need no cgroup.
- */
-
-enum cgroup_part {
-    CGROUP_SPACE,
-    CGROUP_GATEKEEPER,
-};
-
-#define GATEKEEPER_MEMORY (256LL << 20)
-#define GATEKEEPER_PIDS 512
-#define CPU_PERIOD_US 100000
+#include "policy/space_spec.h"
 
 struct cgroups;
 
@@ -29,7 +15,7 @@ struct cgroups;
  * cgroup to be had it succeeds at grade basic, unless a limit or the grade was asked for:
  * "limit_unenforceable", "grade_unavailable".
  */
-struct cgroups *cgroups_create(const char *id, int space_dir, const json_t *limits,
+struct cgroups *cgroups_create(const char *id, int space_dir, const struct space_limits *limits,
                                bool need_strong);
 
 /* True for grade strong. Otherwise the text says what is missing and how to get it. */
@@ -54,10 +40,3 @@ int cgroups_remove_leftovers(int space_dir);
 
 /* For `check`: why logging out would end this caller's spaces, and the cure; else NULL. */
 const char *logout_advice(void);
-
-/*
- * For the verifier. Reads /proc/<pid>/cgroup and the limit files, with none of the code above, and
- * appends {check, message} for each difference. Called at grade strong only.
- */
-void verify_cgroups(int pid, const char *id, enum cgroup_part part, const json_t *limits,
-                    json_t *findings);

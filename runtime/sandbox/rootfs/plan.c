@@ -153,14 +153,13 @@ static char *resolve_target(const struct space *space, const struct plan *plan, 
     return text_copy(target);
 }
 
-static int plan_given(const struct space *space, const json_t *secret_paths, const json_t *given,
-                      struct plan *plan)
+static int plan_given(const struct space *space, const json_t *secret_paths,
+                      const struct ro_mount *given, struct plan *plan)
 {
-    const char *source, *asked;
-    if (json_unpack((json_t *)given, "{s:s, s:s}", "source", &source, "target", &asked) < 0 ||
-        *asked != '/')
+    const char *source = given->source;
+    if (*given->target != '/')
         return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --ro", space->id);
-    scoped_free char *target = resolve_target(space, plan, asked);
+    scoped_free char *target = resolve_target(space, plan, given->target);
     if (rootfs_check_source(space->store, secret_paths, source) < 0 ||
         plan_check_target(space->id, target) < 0)
         return -1;
@@ -198,8 +197,7 @@ static int plan_stored(const struct space *space, struct plan *plan, const char 
 
 static int plan_root(const struct space *space, bool for_gatekeeper, struct plan *plan)
 {
-    const char *image =
-        json_string_value(json_object_get(json_object_get(space->record, "image"), "root"));
+    const char *image = space->spec.image.root;
     struct stat found;
     if (image && fstatat(space->store->dir, image, &found, 0) < 0)
         return fail_errno(ERR_SPACE_DAMAGED, "cannot find the space's image, in %s/%s",
@@ -212,7 +210,7 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
         if (plan_inherited(plan) < 0)
             return -1;
     }
-    plan_basics(plan, space->id, space->record, for_gatekeeper);
+    plan_basics(plan, space->id, &space->spec, for_gatekeeper);
     for (size_t i = 0; i < COUNT(devices); i++) {
         struct planned_mount mount = {.kind = MOUNT_DEVICE,
                                       .target = (char *)devices[i],
@@ -256,21 +254,17 @@ int rootfs_plan_space(const struct space *space, const json_t *secret_paths, str
     text_put(work, sizeof work, "spaces/%s/work", space->id);
     text_put(home, sizeof home, "spaces/%s/home", space->id);
     text_put(work_target, sizeof work_target, "/spaces/%s", space->id);
-    bool writable = !json_is_true(json_object_get(space->record, "readOnly"));
+    bool writable = !space->spec.read_only;
     if (plan_root(space, false, plan) < 0 || check_system_hides(space, secret_paths, plan) < 0 ||
         plan_stored(space, plan, work, work_target, writable) < 0 ||
         plan_stored(space, plan, home, SPACE_HOME, writable) < 0)
         return -1;
 
-    const json_t *tools = json_object_get(space->record, "tools");
-    const char *volume = json_string_value(json_object_get(tools, "root"));
-    if (volume && plan_stored(space, plan, volume, SPACE_TOOLS,
-                              json_is_true(json_object_get(tools, "writable"))) < 0)
+    const struct space_tools *tools = &space->spec.tools;
+    if (tools->root && plan_stored(space, plan, tools->root, SPACE_TOOLS, tools->writable) < 0)
         return -1;
-
-    const json_t *given = json_object_get(space->record, "ro");
-    for (size_t i = 0; i < json_array_size(given); i++)
-        if (plan_given(space, secret_paths, json_array_get(given, i), plan) < 0)
+    for (size_t i = 0; i < space->spec.ro_count; i++)
+        if (plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
             return -1;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Looks at the host, and turns a record into a plan. */
+/* Looks at the host, and turns a space's spec into a plan. */
 #pragma once
 
 #include "policy/plan.h"

@@ -54,12 +54,6 @@ static void on_gate_end(void *context, bool misbehaved)
     egress->setup.kill_gatekeeper(egress->setup.context);
 }
 
-static size_t cap(const json_t *network, const char *key, size_t otherwise)
-{
-    json_int_t given = json_integer_value(json_object_get(network, key));
-    return given > 0 ? (size_t)given : otherwise;
-}
-
 static void gate_init(struct gate *gate, struct egress *egress, enum gate_role role, size_t most)
 {
     *gate = (struct gate){
@@ -101,14 +95,15 @@ static int put_grant(struct egress *egress, const json_t *spec, const json_t *se
     return grants_put(egress, spec, secret, environment);
 }
 
-static int egress_start(struct egress *egress, const json_t *network, const json_t *secrets)
+static int egress_start(struct egress *egress, const struct space_network *network,
+                        const json_t *secrets)
 {
     if (provide_descriptors(egress) < 0 ||
         (!egress->setup.throwaway && journal_prepare(egress->journal) < 0))
         return -1;
     size_t index;
     const json_t *spec;
-    json_array_foreach (json_object_get(network, "grants"), index, spec)
+    json_array_foreach (network->grants, index, spec)
         if (put_grant(egress, spec, secrets) < 0)
             return -1;
     return 0;
@@ -116,12 +111,14 @@ static int egress_start(struct egress *egress, const json_t *network, const json
 
 struct egress *egress_new(const struct egress_setup *setup)
 {
-    const json_t *network = setup->maintenance ? NULL : setup->network;
+    static const struct space_network closed;
+    const struct space_network *network = setup->maintenance ? &closed : setup->network;
     const char *ca_file = grant_spec_text(setup->secrets, "caFile");
     struct egress *egress = allocate(1, sizeof *egress);
     *egress = (struct egress){
         .setup = *setup,
-        .rules = json_is_object(network) ? json_deep_copy(network) : json_object(),
+        .rules = json_deep_copy(network->rules) ?: json_object(),
+        .max_corridor = network->max_corridor,
         .interfaces = INTERFACES_INIT,
         .parent = parent_new(setup->secrets),
         .ca_file = ca_file ? text_copy(ca_file) : NULL,
@@ -130,12 +127,13 @@ struct egress *egress_new(const struct egress_setup *setup)
         .refusal_watcher = -1,
         .last_use = monotonic_ms(),
     };
-    egress->setup.network = egress->setup.secrets = NULL;
+    egress->setup.network = NULL;
+    egress->setup.secrets = NULL;
     TAILQ_INIT(&egress->grants);
     resolver_init(&egress->resolver, setup->base);
     gate_init(&egress->corridor, egress, ROLE_CORRIDOR,
-              cap(network, "maxTunnels", DEFAULT_MAX_TUNNELS));
-    gate_init(&egress->window, egress, ROLE_WINDOW, cap(network, "maxWindow", DEFAULT_MAX_WINDOW));
+              network->max_tunnels ?: DEFAULT_MAX_TUNNELS);
+    gate_init(&egress->window, egress, ROLE_WINDOW, network->max_window ?: DEFAULT_MAX_WINDOW);
     window_init(egress);
     egress->control = control_new(egress);
     if (egress_start(egress, network, setup->secrets) == 0)
@@ -169,8 +167,7 @@ int egress_attach_corridor(struct egress *egress, int channel)
 
     size_t twice = 2 * egress->corridor.max_connections;
     size_t usual = twice > DEFAULT_MAX_CORRIDOR ? twice : DEFAULT_MAX_CORRIDOR;
-    struct gate_setup setup = {.max_connections =
-                                   (uint32_t)cap(egress->rules, "maxCorridor", usual),
+    struct gate_setup setup = {.max_connections = (uint32_t)(egress->max_corridor ?: usual),
                                .address = gatekeeper_address(egress->setup.id)};
     const struct gate_listeners *all = egress->setup.listeners;
     int fds[] = {all->corridor, all->transparent, all->dns_udp, all->dns_tcp};

@@ -8,42 +8,14 @@
 #include <jansson.h>
 
 #include "netns/netns.h"
-#include "runtime/cli/options/verb.h"
+#include "policy/network.h"
 
-/* In the CLI. */
-
-/*
- * The record's "network", which holds sources of secrets and never their values:
- *
- *   mode, allow, allowPrivate, deny        see policy/rules.h
- *   grants                                 an array; see policy/grant_spec.h
- *   proxyOnly
- *   maxTunnels?, maxCorridor?, maxWindow?
- */
-json_t *network_from_options(const struct args *args);
-/* One element of `grants`, from the text of --grant. */
-json_t *grant_from_option(const char *text);
-/* What only the caller can read: grants' secrets and host settings. `strict` fails on a gap. */
-json_t *network_read_secrets(const json_t *network, bool strict);
-/* Adds what the grants put into a space's environment, without replacing what is there. */
-void network_add_environment(const json_t *network, json_t *env);
-/* The host paths that hold secrets, as an array. No --ro may contain one. */
-json_t *network_secret_paths(const json_t *network);
-/* {network: {mode, domains}, grants: [{id, upstream, state}]} for a space that is not running. */
-json_t *network_describe(const json_t *network);
-/*
- * The summary of refused destinations, on stderr; nothing when there are none. Each comes with the
- * `spacerun allow` that would let it through, or, when `id` is NULL, with the option for a new run.
- */
-void network_print_refusals(int space_dir, const char *id);
-
-/* In the supervisor, whose environment has been wiped. */
-
+/* The supervisor's environment has been wiped by now. */
 struct egress_setup {
     struct event_base *base;
     const char *id;
     int space_dir;
-    json_t *network;
+    const struct space_network *network;
     json_t *secrets;
     int journal_copy; /* --journal FILE, or -1; egress takes it over */
     bool throwaway;

@@ -68,6 +68,7 @@ struct live_grant {
 struct egress {
     struct egress_setup setup;
     json_t *rules;
+    uint64_t max_corridor;
     struct gate corridor, window;
     struct event window_wanted, window_built, window_retry;
     int window_build; /* from spawn_window(), or -1 */
@@ -95,10 +96,6 @@ void egress_record(struct egress *egress, const struct event_record *record);
 int egress_check_changeable(const struct egress *egress);
 /* NOTE_TOO_MANY_CONNECTIONS or NOTE_UNREADABLE_REQUEST, at most once a minute. */
 void egress_record_rarely(struct egress *egress, enum listener listener, enum note_kind kind);
-
-/* options.c: the parts of network_describe(). */
-json_t *grant_summary(const json_t *spec, bool has_access);
-json_t *network_summary(const json_t *rules, json_t *grants); /* takes over `grants` */
 
 /* requests.c */
 void gate_serve(void *context, uint32_t type, const union gate_request *body);

@@ -1,0 +1,34 @@
+#include "policy/network.h"
+
+#include "policy/grant_spec.h"
+#include "policy/rules.h"
+
+json_t *grant_summary(const json_t *spec, bool has_access)
+{
+    return json_pack("{s:s?, s:s?, s:s}", "id", grant_spec_text(spec, "id"), "upstream",
+                     grant_spec_text(spec, "upstream"), "state",
+                     has_access ? "active" : "needs-access");
+}
+
+json_t *network_summary(const json_t *rules, json_t *grants)
+{
+    json_t *network =
+        json_pack("{s:s, s:o}", "mode", rules_mode(rules), "domains", rules_domains(rules));
+    for (enum rule_list list = RULES_PRIVATE; list < RULES_LIST_COUNT; list++) {
+        const json_t *entries = json_object_get(rules, rule_list_keys[list]);
+        if (json_array_size(entries) > 0)
+            json_object_set_new(network, rule_list_keys[list], json_deep_copy(entries));
+    }
+    return json_pack("{s:o, s:o}", "network", network, "grants", grants);
+}
+
+json_t *network_describe(const struct space_network *network)
+{
+    json_t *grants = json_array();
+    size_t index;
+    const json_t *spec;
+    /* Only `start` finds out that a source cannot be read. */
+    json_array_foreach (network->grants, index, spec)
+        json_array_append_new(grants, grant_summary(spec, true));
+    return network_summary(network->rules, grants);
+}

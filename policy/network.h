@@ -1,0 +1,13 @@
+/* A space's rules and grants, as `inspect` and the verbs that change them show them. */
+#pragma once
+
+#include "policy/space_spec.h"
+
+/* {id, upstream, state} */
+json_t *grant_summary(const json_t *spec, bool has_access);
+
+/* {network: {mode, domains}, grants}. Takes over `grants`. */
+json_t *network_summary(const json_t *rules, json_t *grants);
+
+/* The same for a space that is not running. */
+json_t *network_describe(const struct space_network *network);

@@ -1,0 +1,118 @@
+/*
+ * All that describes a space. The CLI makes it once, from defaults, files and flags, and
+ * runtime/host/store/spec_json.c saves and loads it.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MIB ((uint64_t)1 << 20)
+
+/* A limit that the user gave is enforced or refused. A default may go unenforced. */
+enum asked_limit {
+    ASKED_MEMORY = 1 << 0,
+    ASKED_PIDS = 1 << 1,
+    ASKED_TMP = 1 << 2,
+    ASKED_DISK = 1 << 3,
+    ASKED_CPUS = 1 << 4,
+};
+
+/* `pids` is also RLIMIT_NPROC and `cpu_seconds` is RLIMIT_CPU, so those two need no cgroup. */
+struct space_limits {
+    uint64_t memory_bytes, pids, tmp_bytes;
+    uint64_t disk_bytes, cpu_seconds; /* 0: no limit */
+    double cpus;                      /* 0: no limit */
+    uint64_t asked;
+};
+
+/* Rules and grants stay JSON: in that form they are changed in a running supervisor too. */
+struct space_network {
+    json_t *rules;  /* see policy/rules.h */
+    json_t *grants; /* an array, see policy/grant_spec.h: the sources of secrets, never values */
+    bool proxy_only;
+    uint64_t max_tunnels, max_corridor, max_window; /* 0: the default */
+};
+
+struct ro_mount {
+    const char *source, *target;
+};
+
+struct published_port {
+    uint64_t host_port, port;
+};
+
+struct space_image {
+    bool present;
+    const char *id, *name;
+    const char *root; /* a path in the store */
+    json_t *env;
+};
+
+struct space_tools {
+    bool present, writable;
+    const char *key;
+    const char *root; /* a path in the store */
+};
+
+struct space_project {
+    bool present;
+    bool far;               /* it is on the machine of a caller with --host, which has the rest */
+    bool plain;             /* a folder outside any repository */
+    bool clean;             /* uncommitted changes stayed behind */
+    const char *path;       /* the top of the work tree on the host */
+    const char *repository; /* its git folder, unless `plain` */
+    const char *format;     /* sha1 or sha256 */
+    const char *folder;     /* its name under /spaces/<id> */
+    const char *subfolder;  /* where beneath that commands start */
+};
+
+struct space_spec {
+    json_t *labels; /* see policy/labels.h */
+    json_t *env;    /* {NAME: value}, handed over */
+    char **command; /* the main process; ends with NULL, and may be NULL */
+    const char *workdir;
+    struct space_limits limits;
+    struct space_network network;
+    struct ro_mount *ro;
+    size_t ro_count;
+    const char *ro_path; /* the folders of the caller's PATH that `ro` shows; PATH gains them */
+    struct published_port *ports;
+    size_t port_count;
+    struct space_image image;
+    struct space_tools tools;
+    struct space_project project;
+    const char *require_grade;
+    uint64_t idle_stop_ms;
+    uint64_t host_id; /* the id that a root caller's space runs under; else 0 */
+    const char *host; /* set in a stand-in for a space on that machine */
+    bool throwaway;   /* nothing in it is worth keeping once it has stopped */
+    bool held_by_run; /* the `run` that made it decides whether it stays. A `start` clears both. */
+    bool read_only;   /* work and home too, so /tmp is the one scratch folder */
+
+    void **held; /* the memory behind every text and list above */
+    size_t held_count;
+};
+
+/* The defaults, with no labels and no working directory yet. */
+void spec_init(struct space_spec *spec);
+void spec_free(struct space_spec *spec);
+
+/* Takes over the memory, and gives it back to be used for as long as the spec lives. */
+void *spec_hold(struct space_spec *spec, void *memory);
+/* The same for a copy. NULL gives NULL. */
+char *spec_text(struct space_spec *spec, const char *text);
+
+/* Commands start in /spaces/<id>. */
+void spec_reset_workdir(struct space_spec *spec);
+
+/* The gatekeeper's limits are fixed. */
+enum cgroup_part {
+    CGROUP_SPACE,
+    CGROUP_GATEKEEPER,
+};
+
+#define GATEKEEPER_MEMORY (256LL << 20)
+#define GATEKEEPER_PIDS 512
+#define CPU_PERIOD_US 100000

@@ -1,0 +1,8 @@
+/* The options of a command that is attached to the caller. */
+#pragma once
+
+#include "runtime/cli/options/verb.h"
+#include "runtime/client/space/session.h"
+
+/* Fills in what command_flags say, and what the caller's own streams suggest. */
+int command_from_options(const struct args *args, struct command *command);

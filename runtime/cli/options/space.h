@@ -1,0 +1,11 @@
+/* From the options of a space to its spec. Everything is checked here, before anything exists. */
+#pragma once
+
+#include "runtime/cli/options/verb.h"
+#include "runtime/client/lifecycle.h"
+
+/* Defaults, then files, then flags. `command` is the main process, and may be NULL. */
+int new_space_from_options(struct args *args, char *const *command, struct new_space *planned);
+
+/* Adds the variables of -e to `env`. */
+int env_from_options(const struct args *args, json_t *env);

@@ -1,0 +1,40 @@
+#include "runtime/client/prune.h"
+
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/client/code/code.h"
+#include "runtime/client/content/image.h"
+#include "runtime/client/content/tools.h"
+#include "runtime/client/lifecycle.h"
+#include "runtime/sandbox/cgroup/cgroups.h"
+
+/* A space that the user made stays until `rm`. Only what a killed verb left is removed here. */
+static int tidy_space(struct space *space, void *context)
+{
+    if (!space->readable || space_lock(space) < 0)
+        return 0;
+    scoped_free char *name = text_format("openchamber-space-%s-space", space->id);
+    scoped_free char *transfer = text_format("an unfinished transfer of space %s", space->id);
+    int tidied = transfer_tidy(space);
+    if (tidied != 0)
+        pruned_note(context, "leftovers", transfer, tidied);
+    if (space_is_running(space))
+        return 0;
+    if (space->spec.throwaway)
+        pruned_note(context, "space", name, space_remove(space));
+    else if (cgroups_remove_leftovers(space->dir) < 0)
+        pruned_note(context, "cgroup", name, -1);
+    return 0;
+}
+
+int store_prune(const struct store *store, struct pruned *pruned)
+{
+    if (store_each_space(store, false, tidy_space, pruned) < 0)
+        return -1;
+    int emptied = store_empty_trash(store);
+    if (emptied != 0)
+        pruned_note(pruned, "leftovers", "trash", emptied);
+    return drafts_prune(store, pruned) < 0 || images_prune(store, pruned) < 0
+               ? -1
+               : tools_prune(store, pruned);
+}
