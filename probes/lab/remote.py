@@ -1,0 +1,29 @@
+"""A real sshd between two callers, for --host."""
+
+import pwd
+from pathlib import Path
+
+from .caller import Caller
+from .lab import Lab
+
+
+def serve_ssh(lab: Lab, near: Caller, far: Caller) -> str:
+    """Lets `near` log in as `far`, which is not root. Gives the URL."""
+    for owner in (near, far):
+        owner.host("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key").ok()
+    far.write("authorized", (near.home / "key.pub").read_text())
+    settings = far.write("sshd_config", f"""
+        ListenAddress 127.0.0.1:2222
+        HostKey {far.home}/key
+        AuthorizedKeysFile {far.home}/authorized
+        StrictModes no
+        PidFile none
+        SetEnv {" ".join(f"{name}={value}" for name, value in far.env.items())}
+        """)
+    far.host_popen("/usr/sbin/sshd", "-D", "-f", settings, "-E", far.home / "sshd.log")
+    known = near.write("known", f"[127.0.0.1]:2222 {(far.home / 'key.pub').read_text()}")
+    Path("/etc/ssh/ssh_config").write_text(
+        f"IdentityFile {near.home}/key\nUserKnownHostsFile {known}\n"
+        "KexAlgorithms curve25519-sha256\n")
+    lab.wait_for_port("127.0.0.1", 2222)
+    return f"ssh://{pwd.getpwuid(far.uid).pw_name}@127.0.0.1:2222"
