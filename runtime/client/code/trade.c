@@ -63,15 +63,60 @@ static int rename_with(struct place from, struct place to, unsigned flags)
 }
 
 /* NFS knows no flags, but link() replaces nothing either. */
+static int move_by_link(struct place from, struct place to)
+{
+    if (linkat(from.dir, from.name, to.dir, to.name, 0) < 0) {
+        bool no_links = errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
+        return no_links ? rename_with(from, to, 0) : -1;
+    }
+    /* The file has arrived. A name that stays goes with the other temporary ones. */
+    unlinkat(from.dir, from.name, 0);
+    return 0;
+}
+
 int move_to_free_name(struct place from, struct place to)
 {
     if (rename_with(from, to, RENAME_NOREPLACE) == 0)
         return 0;
+    return errno == EINVAL ? move_by_link(from, to) : -1;
+}
+
+/* Keeps errno, and gives -1. */
+static int move_back(struct place from, struct place to)
+{
+    int reason = errno;
+    move_to_free_name(from, to);
+    errno = reason;
+    return -1;
+}
+
+/*
+ * Recovery takes a file that still has its incoming name for one that never went in. A kill can
+ * leave both names of a link, so the file gives that name up first.
+ */
+static int move_in(struct place incoming, struct place target, struct place spare)
+{
+    if (rename_with(incoming, target, RENAME_NOREPLACE) == 0)
+        return 0;
     if (errno != EINVAL)
         return -1;
-    if (linkat(from.dir, from.name, to.dir, to.name, 0) == 0)
-        return unlinkat(from.dir, from.name, 0);
-    return errno == EPERM ? rename_with(from, to, 0) : -1; /* no hard links here */
+    if (faccessat(spare.dir, spare.name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return move_by_link(incoming, target); /* an old file on its way back */
+    if (rename_with(incoming, spare, 0) < 0)
+        return -1;
+    return move_by_link(spare, target) == 0 ? 0 : move_back(spare, incoming);
+}
+
+/* A rename between two names of one file does nothing, and a kill can leave such a pair. */
+static int move_aside(struct place target, struct place spare)
+{
+    struct stat one, other;
+    if (fstatat(spare.dir, spare.name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
+        fstatat(target.dir, target.name, &one, AT_SYMLINK_NOFOLLOW) == 0 &&
+        one.st_ino == other.st_ino && one.st_dev == other.st_dev &&
+        unlinkat(spare.dir, spare.name, 0) < 0)
+        return -1;
+    return rename_with(target, spare, 0);
 }
 
 static bool is_as_expected(const struct checkout *checkout, struct place place,
@@ -102,7 +147,7 @@ int trade(const struct checkout *checkout, struct place target, const struct fil
           struct place incoming, struct place spare)
 {
     if (!expected->mode)
-        return move_to_free_name(incoming, target) == 0 ? 0 : errno == EEXIST ? fail_busy() : -1;
+        return move_in(incoming, target, spare) == 0 ? 0 : errno == EEXIST ? fail_busy() : -1;
     bool leased;
     scoped_fd held = hold_patiently(target, &leased);
     if (held < 0 && errno != ENOENT)
@@ -117,11 +162,12 @@ int trade(const struct checkout *checkout, struct place target, const struct fil
         rename_with(incoming, target, RENAME_EXCHANGE);
         return fail_busy();
     }
-    if ((incoming.name && errno != EINVAL) || rename_with(target, spare, 0) < 0)
+    if ((incoming.name && errno != EINVAL) || move_aside(target, spare) < 0)
         return errno == ENOENT ? fail_busy() : -1;
-    if (is_held_file(checkout, spare, held, leased, expected) &&
-        (!incoming.name || move_to_free_name(incoming, target) == 0))
+    if (!is_held_file(checkout, spare, held, leased, expected))
+        errno = EBUSY;
+    else if (!incoming.name || move_to_free_name(incoming, target) == 0)
         return 0;
-    move_to_free_name(spare, target);
-    return fail_busy();
+    move_back(spare, target);
+    return errno == EEXIST ? fail_busy() : -1;
 }
