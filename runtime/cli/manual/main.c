@@ -9,9 +9,9 @@ static const struct {
     const char *file;
     void (*print)(void);
 } outputs[] = {
-    {"spacerun.1", manual_print_man_page}, {"reference.md", manual_print_reference},
+    {"spacerun.1", manual_print_man_page}, {"cli.part", manual_print_reference},
     {"spacerun.bash", manual_print_bash},  {"spacerun.zsh", manual_print_zsh},
-    {"spacerun.fish", manual_print_fish},
+    {"spacerun.fish", manual_print_fish},  {"errors.part", manual_print_errors},
 };
 
 int main(int count, char **words)

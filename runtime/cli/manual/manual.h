@@ -1,11 +1,12 @@
-/* What the build writes from the verb tables. None of this is in a shipped program. */
+/* What the build writes from the tables of verbs and errors. None is in a shipped program. */
 #pragma once
 
 #include "runtime/cli/options/verb.h"
 
 /* Each prints to stdout. */
 void manual_print_man_page(void);
-void manual_print_reference(void); /* the generated half of docs/cli.md */
+void manual_print_reference(void); /* the generated half of docs/reference/cli.md */
+void manual_print_errors(void);    /* and of errors.md; exits at a row with an empty text */
 void manual_print_bash(void);
 void manual_print_zsh(void);
 void manual_print_fish(void);
