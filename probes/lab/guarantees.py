@@ -1,4 +1,4 @@
-"""Writes docs/guarantees.md from the probes' declarations, or checks it and them."""
+"""Writes docs/internals/guarantees.md from the probes' declarations, or checks it and them."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from .evidence import GUARANTEES, MUTANTS, PROBES, Edit, Mutant, Probe, Verifier
 from .paths import REPOSITORY
 from .source import Source
 
-PAGE = REPOSITORY / "docs/guarantees.md"
+PAGE = REPOSITORY / "docs/internals/guarantees.md"
 VERIFIER_SOURCES = ("runtime/verify/*.c", "netns/verify*.c")
 # These are decisions of a program on the host, which no kernel state shows.
 WITHOUT_CHECKS = {"G7", "G8", "G9", "G10", "G13", "G15"}
@@ -39,7 +39,7 @@ def describe(mutant: Mutant) -> str:
 
 
 def row(probe: Probe) -> str:
-    cells = [f"[`{probe.name}`](../probes/{probe.topic}.py): {probe.attempt}", probe.mechanism,
+    cells = [f"[`{probe.name}`](../../probes/{probe.topic}.py): {probe.attempt}", probe.mechanism,
              ", ".join(f"`{check}`" for check in probe.checks),
              ", ".join(describe(mutant) for mutant in MUTANTS if mutant.probe is probe)]
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
@@ -92,7 +92,7 @@ def problems() -> Iterator[str]:
     names = Counter([probe.name for probe in PROBES] + [mutant.name for mutant in MUTANTS])
     yield from (f"the name {name} is used twice" for name in names if names[name] > 1)
     if not PAGE.exists() or PAGE.read_text() != page():
-        yield "docs/guarantees.md is out of date: run `make guarantees`"
+        yield "docs/internals/guarantees.md is out of date: run `make guarantees`"
 
 
 def main() -> int:

@@ -1,1 +1,4 @@
-"""Checks in a fresh Debian 12: an emulated guest, or a root folder. See docs/install.md."""
+"""Checks in a fresh Debian 12: an emulated guest, or a root folder.
+
+See docs/internals/testing.md.
+"""

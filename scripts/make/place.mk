@@ -29,6 +29,7 @@ lint-place: npm-package
 	cd $(PLACE)/consumer && echo {} > package.json && ../$(TSC) consumer.mts && node consumer.mjs
 lint: $(if $(filter runtime/place/%,$(FILES)),lint-place)
 
+# The package holds one page of the manual, so its links to the others become plain text.
 npm-package: $(PLACE)/place.d.mts
-	cp docs/web-server.md $(PLACE)/README.md
+	sed -E 's/\[([^]]+)\]\([^):]+\)/\1/g' docs/guide/web-server.md > $(PLACE)/README.md
 	cd $(PLACE) && npm pack --silent --pack-destination ..

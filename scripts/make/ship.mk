@@ -1,4 +1,5 @@
-# The package, and the checks in a fresh Debian 12; docs/install.md explains them.
+# The package, and the checks in a fresh Debian 12; see docs/guide/install.md and
+# docs/internals/testing.md.
 
 .PHONY: deb install-apparmor test-vm test-package test-fresh-root
 

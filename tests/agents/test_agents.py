@@ -1,4 +1,4 @@
-"""Real agents, with the command lines of docs/agents.md, a dummy key and a scripted model."""
+"""Real agents, with the commands of docs/guide/agents.md, a dummy key and a scripted model."""
 
 import re
 import secrets

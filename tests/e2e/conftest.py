@@ -1,4 +1,7 @@
-"""Every end-to-end test runs in the lab: pytest starts itself again there. See docs/testing.md."""
+"""Every end-to-end test runs in the lab: pytest starts itself again there.
+
+See docs/internals/testing.md.
+"""
 
 from typing import Any, Iterator
 

@@ -474,7 +474,7 @@ def test_a_cancelled_or_crashed_inspection_delivers_nothing(user: Caller) -> Non
 
 
 def test_the_manuals_controller_and_worker_run(user: Caller) -> None:
-    page = (REPOSITORY / "docs/workers.md").read_text()
+    page = (REPOSITORY / "docs/reference/workers.md").read_text()
     files = re.findall(r"^`([\w./]+)`[^\n]*\n\n```\w+\n(.*?)^```", page, re.S | re.M)
     assert [name for name, _ in files] == ["spec.json", "tool/worker.py", "controller.py"]
     for name, text in files:
