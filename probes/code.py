@@ -198,7 +198,7 @@ def embedded_repository(trial: Trial) -> None:
 
 
 mutant("no-embedded-check", embedded_repository,
-       Edit('args_has(apply->args, "allow-embedded-repository")', "true"),
+       Edit("apply->asked.allows_embedded", "true"),
        escape="`git status` ran the agent's program")
 
 

@@ -107,5 +107,5 @@ mutant("cp-keeps-git", cp_brings_out_git_config,
        Edit('strcasecmp(name, ".git") == 0', "false"),
        escape="ran the agent's program")
 mutant("logs-unescaped", log_steers_terminal,
-       Edit(" && !isatty(STDOUT_FILENO)", ""),
+       Edit("bool raw = !isatty(STDOUT_FILENO);", "bool raw = true;"),
        escape="an escape sequence")

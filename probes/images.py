@@ -230,7 +230,7 @@ mutant("tools-mounted-writable", tools_read_only,
             '(mount->writable || text_equal(mount->target, "/opt/openchamber-tools") ? 0 : 1)'),
        Verifier("mounts"), WITHOUT_VERIFIER, escape="changed a mode")
 mutant("tools-planned-writable", tools_read_only,
-       Edit('json_is_true(json_object_get(tools, "writable"))', "true"),
+       Edit("SPACE_TOOLS, tools->writable", "SPACE_TOOLS, true"),
        escape="changed a file")
 
 

@@ -133,9 +133,10 @@ def stopped_space_over_ssh(trial: Trial) -> None:
 
 
 mutant("waking-not-told", stopped_space_over_ssh,
-       Edit('"woken", waking.lifeline >= 0', '"woken", false'), escape="['git', 'preload.so']")
+       Edit('"woken", maintenance.lifeline >= 0', '"woken", false'),
+       escape="['git', 'preload.so']")
 mutant("waking-not-heard", stopped_space_over_ssh,
        Edit("stand_in.woken =", "(void)"), escape="['git', 'preload.so']")
 mutant("woken-over-ssh-with-its-network", stopped_space_over_ssh,
-       Edit(".maintenance = true, .lifeline = &waking", ".lifeline = &waking"),
+       Edit("&maintenance->lifeline, .maintenance = true", "&maintenance->lifeline"),
        escape="reached an allowed name while stopped")

@@ -1,4 +1,4 @@
-"""How a probe and its mutants are declared. docs/testing.md has an example."""
+"""How a probe and its mutants are declared. docs/internals/testing.md has an example."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 /**
- * spacerun as a place of the OpenChamber web server. docs/web-server.md is the manual.
+ * spacerun as a place of the OpenChamber web server. docs/guide/web-server.md is the manual.
  *
  * This is one file with no dependencies, because it is installed beside the program and imported by
  * path. It keeps no state that must outlive the process, and reaches spacerun by argv alone.

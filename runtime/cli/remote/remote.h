@@ -4,9 +4,9 @@
  * user's. The far spacerun runs the verb as usual, and asks the near one for whatever is local: a
  * project, a secret. The near one answers only what the user's own command called for.
  *
- *   client: remote.c ── request.c, project.c, secrets.c ── call.c ── machine.c
- *                                                           │ wire.c
- *   server:                      ssh_server.c (the verb) ── serve.c
+ *   ssh client: remote.c ── request.c, project.c, secrets.c ── call.c ── machine.c
+ *                                                                 │ wire.c
+ *   ssh server:                    ssh_server.c (the verb) ── serve.c
  */
 #pragma once
 

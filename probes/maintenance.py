@@ -79,8 +79,8 @@ def woken_space(trial: Trial) -> None:
 
 
 UNSEALED = Edit(".sealed = setup->maintenance,")
-mutant("errand-with-its-policy", woken_space,
-       Edit("setup->maintenance ? NULL : setup->network", "setup->network"), Wall("the seal"),
+mutant("maintenance-with-its-policy", woken_space,
+       Edit("setup->maintenance ? &closed : setup->network", "setup->network"), Wall("the seal"),
        UNSEALED, escape="reached an allowed name while stopped")
-mutant("errand-takes-changes", woken_space, UNSEALED, Wall("the refusal of changes"),
+mutant("maintenance-takes-changes", woken_space, UNSEALED, Wall("the refusal of changes"),
        Edit("if (!egress->setup.maintenance)", "if (1)"), escape="after a change")
