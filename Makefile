@@ -35,9 +35,9 @@ LINK      = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--a
 # Each shared library adds to every start, so the small ones are linked in where the system has an
 # archive. OpenSSL and libarchive stay shared, and only the programs that call them load them.
 archive_or_shared = $(if $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l:lib$(1).a,-l$(1))
-LIBS := $(foreach l,nl-route-3 nl-3 nftnl mnl jansson event_core cap-ng md,$(call archive_or_shared,$(l))) \
+LIBS := $(foreach l,nl-route-3 nl-3 nftnl mnl jansson event_core cap-ng md unistring,$(call archive_or_shared,$(l))) \
 	$(LLHTTP_LIBS) -lssl -lcrypto -larchive -lm
-STATIC_LIBS := -ljansson -levent_core -lcap-ng -lmd
+STATIC_LIBS := -ljansson -levent_core -lcap-ng -lmd -lunistring
 
 SOURCES := $(filter-out runtime/programs/% runtime/untrusted/init/% runtime/confine/seccomp/% \
 	runtime/cli/manual/main.c,$(sort $(shell find policy netns gatekeeper runtime -name '*.c')))
@@ -85,14 +85,14 @@ endif
 
 # init runs inside any image, so it is always static. That rules out ASan; UBSan traps instead.
 INIT_SOURCES := $(wildcard runtime/untrusted/init/*.c) \
-	$(patsubst %,runtime/base/%.c,clock error io message text)
+	$(patsubst %,runtime/base/%.c,child clock error io message proc text)
 $(B)/obj/static/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -c $< -o $@
 
 $(LIBEXEC)/init: $(INIT_SOURCES:%.c=$(B)/obj/static/%.o)
 	@mkdir -p $(@D)
-	$(LINK) -static-pie $^ -o $@
+	$(LINK) -static-pie $^ -lunistring -o $@
 
 # libseccomp compiles the filters here, once, and no program links it.
 $(B)/gen/compile-filters: $(wildcard runtime/confine/seccomp/*.[ch])

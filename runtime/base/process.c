@@ -5,11 +5,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
@@ -18,13 +17,8 @@
 #define READ_SIZE 65536
 #define PATIENCE_MS 1000
 
-static int prepare_child(const struct program *program, const int streams[3], int report,
-                         pid_t parent)
+static int prepare_child(const struct program *program, const int streams[3], int report)
 {
-    if (!program->may_prompt && setpgid(0, 0) < 0)
-        return -1;
-    if (!program->outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
-        return -1;
     struct rlimit memory = {program->memory_limit, program->memory_limit};
     /* EPERM means that the limit is lower already. */
     if (program->memory_limit && setrlimit(RLIMIT_DATA, &memory) < 0 && errno != EPERM)
@@ -32,28 +26,19 @@ static int prepare_child(const struct program *program, const int streams[3], in
     if (program->directory && chdir(program->directory) < 0)
         return -1;
 
-    /* Out of the way first: one of them may be 1 or 2 already. */
-    int moved[3];
-    for (int i = 0; i < 3; i++)
-        if ((moved[i] = fcntl(streams[i], F_DUPFD_CLOEXEC, 3)) < 0)
-            return -1;
-    for (int i = 0; i < 3; i++)
-        if (dup2(moved[i], i) < 0)
-            return -1;
+    if (child_place_fds(streams, 3) < 0)
+        return -1;
     if (program->keep_fd && fcntl(program->keep_fd, F_SETFD, 0) < 0)
         return -1;
 
-    sigset_t none;
-    sigemptyset(&none);
     signal(SIGPIPE, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    child_unblock_signals();
     return close_all_but((int[]){report, program->keep_fd}, 2);
 }
 
-static _Noreturn void become(const struct program *program, const int streams[3], int report,
-                             pid_t parent)
+static _Noreturn void become(const struct program *program, const int streams[3], int report)
 {
-    if (prepare_child(program, streams, report, parent) == 0)
+    if (prepare_child(program, streams, report) == 0)
         execvpe(program->argv[0], (char *const *)program->argv,
                 program->env ? program->env : environ);
     int cause = errno;
@@ -83,10 +68,7 @@ static void kill_and_reap(struct process *process)
     if (!process->program.may_prompt)
         kill(-process->pid, SIGKILL);
     kill(process->pid, SIGKILL);
-    int status = 0;
-    while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    process->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    process->status = child_wait(process->pid);
     process->pid = 0;
 }
 
@@ -110,9 +92,10 @@ int process_start(const struct program *program, struct process *process)
         return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot make pipes for %s", name);
     scoped_fd report = ends[0];
 
-    pid_t parent = getpid(), child = fork();
+    pid_t child = child_fork((program->outlives_us ? CHILD_OUTLIVES_US : 0) |
+                             (program->may_prompt ? 0 : CHILD_OWN_GROUP));
     if (child == 0)
-        become(program, (int[]){in, out, err}, ends[1], parent);
+        become(program, (int[]){in, out, err}, ends[1]);
     fd_close(&ends[1]);
     if (child < 0)
         return fail_errno(ERR_COMMAND_NOT_EXECUTABLE, "cannot start %s", name);

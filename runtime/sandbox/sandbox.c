@@ -10,8 +10,8 @@
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
@@ -44,11 +44,9 @@ int helper_open(const char *name)
 /* G5: an ignored or blocked signal, like a umask, would pass through exec. */
 static void forget_caller(void)
 {
-    sigset_t none;
-    sigemptyset(&none);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    child_unblock_signals();
     umask(022);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 }
@@ -163,7 +161,7 @@ static int spawn_joiner(const struct birth *birth, pid_t *pid)
     if (between > 0) {
         if (TEMP_FAILURE_RETRY(read(report_in, &child, sizeof child)) != sizeof child)
             child = -ECHILD;
-        TEMP_FAILURE_RETRY(waitpid(between, NULL, 0));
+        child_wait(between);
     }
     if (child <= 0) {
         errno = -child;
@@ -246,7 +244,7 @@ void sandbox_end(struct sandbox *sandbox)
     sandbox_kill(sandbox);
     /* The kernel lets a PID 1 finish dying only when the rest of its namespace is gone. */
     if (sandbox->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
+        child_wait(sandbox->pid);
     fd_close(&sandbox->pidfd);
     fd_close(&sandbox->channel);
     sandbox->pid = 0;

@@ -6,11 +6,10 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
@@ -60,9 +59,8 @@ static void start_meter(struct supervisor *supervisor)
     uint64_t work, home;
     *measured = UNMEASURED;
     began_at = monotonic_ms();
-    if ((supervisor->disk_meter.pid = fork()) != 0)
+    if ((supervisor->disk_meter.pid = child_fork(0)) != 0)
         return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (close_all_but(keep, COUNT(keep)) == 0 &&
         setns(supervisor->outer.namespace, CLONE_NEWUSER) == 0 &&
         tree_size(supervisor->space->dir, "work", &work) == 0 &&
@@ -111,7 +109,7 @@ int disk_watch(struct supervisor *supervisor)
         return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot watch --disk");
     start_meter(supervisor);
     if (supervisor->disk_meter.pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(supervisor->disk_meter.pid, NULL, 0));
+        child_wait(supervisor->disk_meter.pid);
     supervisor->disk_meter.pid = 0;
     if (*measured == UNMEASURED)
         return fail(ERR_LIMIT_UNENFORCEABLE, "cannot measure the space's files for --disk");

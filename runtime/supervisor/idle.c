@@ -2,6 +2,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/proc.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/supervisor/egress/egress.h"
@@ -21,14 +22,10 @@ static uint64_t cpu_ticks(const struct supervisor *supervisor)
     scoped(dir_close) DIR *list = folder < 0 ? NULL : fdopendir(folder);
     uint64_t ticks = 0;
     for (const struct dirent *entry; list && (entry = readdir(list));) {
-        char path[32];
-        if (!text_made_of(entry->d_name, DIGITS, 1, 10) ||
-            !text_put(path, sizeof path, "%s/stat", entry->d_name))
-            continue;
-        scoped_free char *stat = read_file_at(folder, path, 4096, NULL);
-        const char *at = stat ? strrchr(stat, ')') : NULL;
-        for (int field = 3; at && field <= 17 && (at = strchr(at + 1, ' ')); field++)
-            ticks += field >= 14 ? strtoull(at, NULL, 10) : 0;
+        struct proc_stat stat;
+        if (text_made_of(entry->d_name, DIGITS, 1, 10) &&
+            proc_stat_read(folder, entry->d_name, &stat))
+            ticks += stat.ticks;
     }
     return ticks;
 }

@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
@@ -18,9 +19,7 @@ static int leave_caller(const struct launch *launch)
     if (null < 0 || setsid() < 0 || chdir("/") < 0 || dup2(null, 0) < 0 || dup2(null, 1) < 0 ||
         dup2(null, 2) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "the supervisor cannot detach");
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    child_unblock_signals();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     prctl(PR_SET_NAME, "spacerun-super");

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "runtime/base/io.h"
+#include "runtime/base/proc.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/verify/verify.h"
@@ -141,13 +142,11 @@ static void verify_inheritance(const struct inspection *inspection)
         root.st_ino != here.st_ino)
         finding(inspection, "directory", "its working directory is not its root");
 
-    /* `environ` is closed to us, but fields 50 and 51 of `stat` say where it starts and ends. */
-    scoped_free char *stat = inspect_file(inspection, "environment", "stat");
-    char *at = stat ? strrchr(stat, ')') : NULL;
-    for (int number = 2; at && number < 50; number++)
-        at = strchr(at + 1, ' ');
-    uint64_t start = at ? strtoull(at, &at, 10) : 0;
-    if (stat && (start == 0 || strtoull(at, NULL, 10) != start))
+    /* `environ` is closed to us, but `stat` says where it starts and ends. */
+    struct proc_stat stat;
+    scoped_free char *text = inspect_file(inspection, "environment", "stat");
+    if (text && (!proc_stat_parse(text, &stat) || stat.environment_start == 0 ||
+                 stat.environment_end != stat.environment_start))
         finding(inspection, "environment", "its environment is not empty");
 
     struct statvfs program;

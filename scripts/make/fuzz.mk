@@ -42,6 +42,6 @@ build/fuzz/obj/libspacerun.a: $(FUZZ_OBJECTS)
 $(FUZZ_NAMES:%=build/fuzz/%): build/fuzz/%: build/fuzz/obj/tests/fuzz/fuzz_%.o \
 		build/fuzz/obj/libspacerun.a
 	clang -fsanitize=fuzzer,address,undefined $^ -Wl,--as-needed $(LLHTTP_LIBS) -levent_core \
-		-ljansson -lmd -lssl -lcrypto -o $@
+		-ljansson -lmd -lunistring -lssl -lcrypto -o $@
 
 -include $(shell find build/fuzz/obj -name '*.d' 2>/dev/null)

@@ -7,11 +7,10 @@
 #include <poll.h>
 #include <pty.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -96,13 +95,9 @@ static int open_streams(struct server *server, const json_t *request, int theirs
 
 static _Noreturn void become_verb(const json_t *request, int theirs[STREAM_COUNT])
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setsid();
-    for (int i = 0; i < STREAM_COUNT; i++)
-        theirs[i] = fcntl(theirs[i], F_DUPFD, STREAM_COUNT);
-    for (int i = 0; i < STREAM_COUNT; i++)
-        if (dup3(theirs[i], i, i > ERRORS ? O_CLOEXEC : 0) < 0)
-            _exit(125);
+    if (child_place_fds(theirs, STREAM_COUNT) < 0 || fcntl(JOURNAL, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(QUESTIONS, F_SETFD, FD_CLOEXEC) < 0)
+        _exit(EXIT_OWN_FAILURE);
     close_all_but((int[]){JOURNAL, QUESTIONS}, 2);
     if (isatty(STDIN_FILENO))
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
@@ -112,7 +107,8 @@ static _Noreturn void become_verb(const json_t *request, int theirs[STREAM_COUNT
 static int start_verb(struct server *server, const json_t *request)
 {
     int theirs[STREAM_COUNT];
-    if (open_streams(server, request, theirs) < 0 || (server->verb = fork()) < 0)
+    if (open_streams(server, request, theirs) < 0 ||
+        (server->verb = child_fork(CHILD_OWN_SESSION)) < 0)
         return -1;
     if (server->verb == 0)
         become_verb(request, theirs);
@@ -239,12 +235,10 @@ static bool relay(struct server *server)
 
 static int finish(struct server *server)
 {
-    int status = 0;
     if (!relay(server))
         kill(server->verb, SIGKILL);
-    waitpid(server->verb, &status, 0);
+    uint32_t code = (uint32_t)child_wait(server->verb);
     drain_verb(server);
-    uint32_t code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     queue(server, PACKET_STATUS, &code, sizeof code);
     return write_all(STDOUT_FILENO, evbuffer_pullup(server->to_near, -1),
                      evbuffer_get_length(server->to_near));

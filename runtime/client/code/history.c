@@ -1,8 +1,7 @@
 /* The commits behind the base. They follow the files, so that a command need not wait for them. */
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/notice.h"
 #include "runtime/client/code/bring_in.h"
@@ -60,7 +59,7 @@ int transfer_history_start(struct space *space)
     scoped_checkout checkout = {0};
     if (checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
         return 0;
-    pid_t parent = getpid(), child = fork();
+    pid_t child = child_fork(CHILD_OWN_GROUP);
     if (child != 0)
         return child < 0 ? 0 : child;
 
@@ -69,9 +68,7 @@ int transfer_history_start(struct space *space)
      * the command. It says nothing, as the command has the screen; transfer_history() tries again.
      */
     close_all_but((int[]){checkout.state}, 1);
-    setpgid(0, 0);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-        send_history(&checkout, NULL);
+    send_history(&checkout, NULL);
     _exit(0);
 }
 
@@ -80,5 +77,5 @@ void transfer_history_cancel(pid_t child)
     if (child <= 1)
         return;
     kill(child, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    child_wait(child);
 }

@@ -13,9 +13,9 @@
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/notice.h"
 #include "runtime/base/tree.h"
@@ -354,23 +354,22 @@ int transaction_run(struct checkout *checkout, int top, struct refs *refs, struc
     struct error *outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     fflush(NULL);
-    pid_t child = outcome == MAP_FAILED ? -1 : fork();
+    pid_t child = outcome == MAP_FAILED ? -1 : child_fork(CHILD_OUTLIVES_US | CHILD_OWN_SESSION);
     if (child < 0)
         return fail_errno(ERR_PATCH_NOT_POSSIBLE, "cannot start the process that writes");
     if (child == 0) {
-        setsid();
+
         signal(SIGPIPE, SIG_IGN);
         signal(SIGXFSZ, SIG_IGN);
         int result = carry_out(&(struct transaction){checkout, top, writes}, refs);
         *outcome = *last_error();
         _exit(result < 0);
     }
-    int status = -1;
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    int status = child_wait(child);
     *last_error() = *outcome;
     munmap(outcome, sizeof *outcome);
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status) == 0 ? 0 : -1;
+    if (status == 0 || status == 1)
+        return -status;
     bool counts;
     if (refs_read(checkout, refs) < 0 || recover(checkout, top, refs, &counts) < 0)
         return -1;

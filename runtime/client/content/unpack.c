@@ -12,11 +12,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "policy/units.h"
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/message.h"
@@ -34,20 +34,14 @@ struct launch {
     int root, in, out; /* out may be -1 */
 };
 
-static _Noreturn void become_helper(const struct launch *launch, int program, int channel,
-                                    pid_t parent)
+static _Noreturn void become_helper(const struct launch *launch, int program, int channel)
 {
-    /* Each is moved clear of 0 to 4 first, since it may sit where another must go. */
     int quiet = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    int fds[] = {launch->in, launch->out < 0 ? quiet : launch->out, quiet, channel, program};
-    bool ready = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setsid() > 0 &&
-                 fchdir(launch->root) == 0;
-    for (size_t i = 0; i < COUNT(fds); i++)
-        ready = ready && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, COUNT(fds))) >= 0;
-    for (int i = 0; i <= UNPACK_CHANNEL; i++)
-        ready = ready && dup2(fds[i], i) == i;
-    if (ready)
-        fexecve(fds[UNPACK_CHANNEL + 1], launch->argv, (char *[]){NULL});
+    const int fds[UNPACK_CHANNEL + 1] = {launch->in, launch->out < 0 ? quiet : launch->out, quiet,
+                                         channel};
+    int clear = fcntl(program, F_DUPFD_CLOEXEC, COUNT(fds));
+    if (fchdir(launch->root) == 0 && child_place_fds(fds, COUNT(fds)) == 0)
+        fexecve(clear, launch->argv, (char *[]){NULL});
     _exit(127);
 }
 
@@ -61,9 +55,9 @@ static int start_helper(const struct launch *launch, struct sandbox *helper)
         return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot make a channel");
     scoped_fd theirs = ends[1];
     helper->channel = ends[0];
-    pid_t parent = getpid(), pid = fork();
+    pid_t pid = child_fork(CHILD_OWN_SESSION);
     if (pid == 0)
-        become_helper(launch, program, theirs, parent);
+        become_helper(launch, program, theirs);
     if (pid < 0 || (helper->pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
         return fail_errno(ERR_IMAGE_UNPACK_FAILED, "cannot start the unpack helper");
     helper->pid = pid;

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
@@ -42,7 +43,7 @@ static int launch(const struct space *space, const struct start_options *options
         return fail_errno(ERR_SANDBOX_FAILED, "cannot make a channel");
     scoped_fd ours = ends[0];
     fflush(NULL);
-    pid_t pid = fork();
+    pid_t pid = child_fork(CHILD_OUTLIVES_US);
     if (pid == 0)
         supervisor_main(&(struct launch){space, secrets, ends[1], locks, journal,
                                          options->lifeline != NULL, options->maintenance});
@@ -52,7 +53,7 @@ static int launch(const struct space *space, const struct start_options *options
         return fail_errno(ERR_SANDBOX_FAILED, "cannot start a supervisor");
     json_auto_t *started = supervisor_answer(ours);
     if (!started) {
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+        child_wait(pid);
         return error_is(ERR_SPACE_NOT_RUNNING)
                    ? fail(ERR_SANDBOX_FAILED, "the supervisor died while it built the space")
                    : -1;

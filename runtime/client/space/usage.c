@@ -2,20 +2,12 @@
 
 #include "runtime/base/io.h"
 #include "runtime/base/json.h"
+#include "runtime/base/proc.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/host/rpc/request.h"
 
 #define FILE_LIMIT 8192
-
-/* Fields of /proc/<pid>/stat, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_USER_TIME = 14,
-    STAT_CHILDREN_SYSTEM_TIME = 17,
-    STAT_THREADS = 20,
-    STAT_RESIDENT_PAGES = 24,
-};
 
 struct totals {
     long long memory, threads, ticks;
@@ -31,21 +23,14 @@ static long long proportional_bytes(int process)
 
 static void add_process(int proc, const char *pid, struct totals *totals)
 {
+    struct proc_stat stat;
     scoped_fd process = open_dir_at(proc, pid);
-    scoped_free char *stat = process < 0 ? NULL : read_file_at(process, "stat", FILE_LIMIT, NULL);
-    /* The agent picks the name in brackets, which may hold brackets and spaces itself. */
-    char *rest = stat ? strrchr(stat, ')') : NULL;
-    long long memory = rest ? proportional_bytes(process) : 0;
-    strsep(&rest, " ");
-    for (int field = STAT_STATE; rest && field <= STAT_RESIDENT_PAGES; field++) {
-        long long value = strtoll(strsep(&rest, " "), NULL, 10);
-        if (field >= STAT_USER_TIME && field <= STAT_CHILDREN_SYSTEM_TIME)
-            totals->ticks += value;
-        else if (field == STAT_THREADS)
-            totals->threads += value;
-        else if (field == STAT_RESIDENT_PAGES)
-            totals->memory += memory >= 0 ? memory : value * getpagesize();
-    }
+    if (process < 0 || !proc_stat_read(process, ".", &stat))
+        return;
+    long long memory = proportional_bytes(process);
+    totals->ticks += (long long)stat.ticks;
+    totals->threads += (long long)stat.threads;
+    totals->memory += memory >= 0 ? memory : (long long)stat.resident_pages * getpagesize();
 }
 
 /* The space's own procfs lists its processes and no others, and the agent cannot cover it. */

@@ -11,8 +11,8 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/process.h"
 #include "runtime/base/scope.h"
@@ -111,19 +111,18 @@ static int request_scope(int connection, const char *name, pid_t pid)
 
 int systemd_enter_scope(int connection, const char *name)
 {
-    pid_t self = getpid(), child = fork();
+    pid_t self = getpid(), child = child_fork(0);
     if (child == 0) {
-        sigset_t none;
-        sigemptyset(&none);
-        sigprocmask(SIG_SETMASK, &none, NULL);
+
+        child_unblock_signals();
         signal(SIGALRM, SIG_DFL);
         alarm(DEADLINE_SECONDS);
         close_all_but(&connection, 1); /* so that it holds none of the supervisor's locks */
         _exit(-request_scope(connection, name, self));
     }
-    int status;
-    if (child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child)
-        errno = WIFEXITED(status) ? WEXITSTATUS(status) : ETIMEDOUT;
+    int status = child < 0 ? -1 : child_wait(child);
+    if (status >= 0)
+        errno = status > 128 ? ETIMEDOUT : status;
     return errno ? fail_errno(ERR_LIMIT_UNENFORCEABLE, "systemd did not start the scope %s", name)
                  : 0;
 }

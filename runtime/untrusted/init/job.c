@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -117,9 +118,7 @@ static enum job_step execute(const struct run_request *request, int text_fd, con
     text += strlen(text) + 1;
     char **arguments = take_strings(&text, end, request->argument_count);
     environ = take_strings(&text, end, request->variable_count);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    child_unblock_signals();
     execvp(arguments[0] ? arguments[0] : "", arguments);
     int cause = errno;
     bool exists = cause == ENOENT && arguments[0] && strchr(arguments[0], '/') &&
@@ -133,7 +132,7 @@ static int spawn(struct job *job, const struct run_request *request, int text, c
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return -1;
-    if ((job->pid = fork()) == 0) {
+    if ((job->pid = child_fork(CHILD_OUTLIVES_US)) == 0) {
         struct job_failure failure = {.step = execute(request, text, streams, report[1])};
         failure.error = errno;
         write_all(report[1], &failure, sizeof failure);

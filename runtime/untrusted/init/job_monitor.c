@@ -16,6 +16,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"
+#include "runtime/base/proc.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/untrusted/init/job.h"
@@ -23,10 +24,9 @@
 static pid_t parent_of(pid_t pid)
 {
     char path[32];
-    text_put(path, sizeof path, "/proc/%d/stat", pid);
-    scoped_free char *stat = read_file_at(AT_FDCWD, path, 4096, NULL);
-    const char *after_name = stat ? strrchr(stat, ')') : NULL;
-    return after_name && strlen(after_name) > 4 ? (pid_t)strtol(after_name + 4, NULL, 10) : 0;
+    struct proc_stat stat;
+    text_put(path, sizeof path, "/proc/%d", pid);
+    return proc_stat_read(AT_FDCWD, path, &stat) ? (pid_t)stat.parent : 0;
 }
 
 static void signal_descendants(int number)

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "runtime/base/child.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -42,7 +43,7 @@ static void run(const struct run_request *request, struct message *message)
 {
     struct job job = JOB_INIT;
     if (request->terminal || request->timeout_ms) {
-        job.pid = fork();
+        job.pid = child_fork(CHILD_OUTLIVES_US);
         if (job.pid == 0)
             job_monitor_run(request, message);
         if (job.pid < 0)

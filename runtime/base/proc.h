@@ -1,0 +1,17 @@
+/* The one reader of /proc/<pid>/stat. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct proc_stat {
+    uint64_t parent, threads, resident_pages;
+    uint64_t ticks; /* user and system time, with that of the children it has reaped */
+    uint64_t environment_start, environment_end;
+};
+
+/* False, with all fields zero, for NULL and for a text that is cut short. */
+bool proc_stat_parse(const char *text, struct proc_stat *stat);
+
+/* `process` is a process's folder, from `dir`. False once the process is gone. */
+bool proc_stat_read(int dir, const char *process, struct proc_stat *stat);
