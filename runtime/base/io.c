@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 
 #include "runtime/base/scope.h"
@@ -132,4 +133,12 @@ int close_all_but(const int *keep, size_t count)
             return 0;
         from = next + 1;
     }
+}
+
+int copy_all(int from, int to)
+{
+    ssize_t sent;
+    while ((sent = sendfile(to, from, NULL, 64 << 20)) > 0)
+        continue;
+    return sent < 0 ? -1 : 0;
 }

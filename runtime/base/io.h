@@ -34,3 +34,6 @@ int set_nonblocking(int fd);
 
 /* Closes every descriptor from 3 up, except those listed. Entries below 3 are ignored. */
 int close_all_but(const int *keep, size_t count);
+
+/* The rest of a regular file. Sets errno. */
+int copy_all(int from, int to);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <unistr.h>
 
 static void *checked(void *memory)
 {
@@ -56,38 +57,13 @@ bool text_made_of(const char *text, const char *set, size_t min, size_t max)
 
 size_t utf8_decode(const char *text, size_t available, unsigned *character)
 {
-    static const unsigned smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (available == 0)
-        return 0;
-    if (bytes[0] < 0x80) {
-        *character = bytes[0];
-        return 1;
-    }
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > available)
-        return 0;
-    unsigned value = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (bytes[i] & 0x3f);
-    }
-    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
-        return 0;
-    *character = value;
-    return length;
+    int length = available ? u8_mbtoucr(character, (const uint8_t *)text, available) : 0;
+    return length > 0 ? (size_t)length : 0;
 }
 
 bool utf8_valid(const char *text, size_t length)
 {
-    unsigned character;
-    for (size_t at = 0, step; at < length; at += step) {
-        step = utf8_decode(text + at, length - at, &character);
-        if (step == 0)
-            return false;
-    }
-    return true;
+    return u8_check((const uint8_t *)text, length) == NULL;
 }
 
 size_t utf8_whole_length(const char *text, size_t length)

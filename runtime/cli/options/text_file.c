@@ -1,5 +1,6 @@
 #include "runtime/cli/options/text_file.h"
 
+#include <iconv.h>
 #include <stdint.h>
 
 #include "policy/units.h"
@@ -10,56 +11,25 @@
 #define UTF8_MARK "\xef\xbb\xbf"
 #define DOS_END_OF_FILE '\x1a'
 
-enum encoding {
-    BYTES,
-    UTF16_LITTLE,
-    UTF16_BIG,
-};
-
-/* Every format here starts with ASCII, so a NUL in the first two bytes gives UTF-16 away. */
-static enum encoding encoding_of(const unsigned char *bytes, size_t length)
+/* iconv's name for a file whose first character, a mark or ASCII, takes two bytes; else NULL. */
+static const char *wide_encoding(const char *bytes)
 {
-    if (length < 2)
-        return BYTES;
-    if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1]))
-        return UTF16_LITTLE;
-    if ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]))
-        return UTF16_BIG;
-    return BYTES;
+    if (text_after(bytes, "\xfe\xff") || (!bytes[0] && bytes[1]))
+        return "UTF-16BE";
+    return text_after(bytes, "\xff\xfe") || (bytes[0] && !bytes[1]) ? "UTF-16LE" : NULL;
 }
 
-static char *put_utf8(char *out, uint32_t character)
+/* Gives where the output ends. `whole` is false when it stopped at a broken character. */
+static char *to_utf8(const char *encoding, char *bytes, size_t length, char *out, bool *whole)
 {
-    static const unsigned char lead[] = {0, 0xc0, 0xe0, 0xf0};
-    int following = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    *out++ = (char)(lead[following] | character >> 6 * following);
-    while (following-- > 0)
-        *out++ = (char)(0x80 | (character >> 6 * following & 0x3f));
-    return out;
-}
-
-static uint32_t utf16_unit(const unsigned char *bytes, enum encoding encoding)
-{
-    return encoding == UTF16_BIG ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0];
-}
-
-/* Not iconv(): it loads a module that small systems leave out. Gives where the output ends. */
-static char *from_utf16(const unsigned char *bytes, size_t length, enum encoding encoding,
-                        char *out, bool *whole)
-{
-    size_t at = 0;
-    for (; at + 2 <= length; at += 2) {
-        uint32_t character = utf16_unit(bytes + at, encoding);
-        if (character >= 0xd800 && character <= 0xdfff) {
-            uint32_t low = at + 4 <= length ? utf16_unit(bytes + at + 2, encoding) : 0;
-            if (character >= 0xdc00 || low < 0xdc00 || low > 0xdfff)
-                break;
-            character = 0x10000 + ((character - 0xd800) << 10) + (low - 0xdc00);
-            at += 2;
-        }
-        out = put_utf8(out, character);
+    size_t room = 2 * length;
+    iconv_t decoder = iconv_open("UTF-8", encoding);
+    if ((intptr_t)decoder == -1) {
+        error_set_errno(ERR_INVALID_FILE, "this system's iconv cannot read %s", encoding);
+        return NULL;
     }
-    *whole = at == length;
+    *whole = iconv(decoder, &bytes, &length, &out, &room) != (size_t)-1;
+    iconv_close(decoder);
     return out;
 }
 
@@ -84,14 +54,18 @@ static void normalise_lines(char *text)
 }
 
 /* `path` is for messages. */
-static char *userfile_decode(const char *path, const char *bytes, size_t length)
+static char *userfile_decode(const char *path, char *bytes, size_t length)
 {
-    enum encoding encoding = encoding_of((const unsigned char *)bytes, length);
+    const char *encoding = length < 2 ? NULL : wide_encoding(bytes);
     scoped_free char *text = allocate(length + 1, 2);
     bool whole = true;
-    const char *end = encoding == BYTES ? mempcpy(text, bytes, length)
-                                        : from_utf16((const unsigned char *)bytes, length, encoding,
-                                                     text, &whole);
+    const char *end =
+        encoding ? to_utf8(encoding, bytes, length, text, &whole) : mempcpy(text, bytes, length);
+    if (!end) {
+        error_add_context("%s", path);
+        error_set_hint("Save the file as plain text in UTF-8.");
+        return NULL;
+    }
     bool has_nul = text + strlen(text) != end;
     normalise_lines(text);
     if (whole && !has_nul)

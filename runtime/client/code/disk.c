@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <sha1.h>
 #include <sha2.h>
-#include <sys/sendfile.h>
 
 #include "runtime/base/io.h"
 
@@ -89,10 +88,9 @@ int disk_copy(int from_dir, const char *path, int to_dir, const char *name, mode
     scoped_fd from = open(FD_PATH(handle), O_RDONLY | O_CLOEXEC);
     scoped_fd to =
         from < 0 ? -1 : openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    ssize_t sent = to < 0 ? -1 : 1;
-    while (sent > 0)
-        sent = sendfile(to, from, NULL, MEBIBYTES(64));
-    return sent < 0 ? -1 : close(fd_take(&to)); /* NFS reports a full disk only now */
+    if (to < 0 || copy_all(from, to) < 0)
+        return -1;
+    return close(fd_take(&to)); /* NFS reports a full disk only now */
 }
 
 int disk_open_folder(int top, const char *path, size_t length)

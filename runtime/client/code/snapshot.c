@@ -1,6 +1,5 @@
 #include "runtime/client/code/snapshot.h"
 
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "runtime/base/io.h"
@@ -24,10 +23,8 @@ static int copy_index(const struct repo *repo, const char *copy)
         return 0;
     scoped_fd to = from < 0 ? -1 : open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     struct stat status;
-    ssize_t sent = to < 0 || fstat(from, &status) < 0 ? -1 : 1;
-    while (sent > 0)
-        sent = sendfile(to, from, NULL, MEBIBYTES(64));
-    if (sent < 0 || futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
+    if (to < 0 || fstat(from, &status) < 0 || copy_all(from, to) < 0 ||
+        futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot copy the index of %s", repo->work_tree);
     return 0;
 }
