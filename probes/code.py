@@ -120,8 +120,8 @@ def forbidden_names(trial: Trial) -> None:
                   "a tree with a plain name comes out")
 
 
-mutant("lenient-quarantine", forbidden_names, Edit('"--strict",'),
-       escape="a tree with .git reached")
+LENIENT = Edit('"--strict"', '"--index-version=2"')
+mutant("lenient-quarantine", forbidden_names, LENIENT, escape="a tree with .git reached")
 
 
 @probe("G13", mechanism="host git runs with no hooks, and never in the agent's copy")
@@ -374,7 +374,7 @@ def forged_result(trial: Trial) -> None:
 
 
 mutant("history-unchecked", forged_result,
-       Edit('"--strict",'), Wall("git's walk of the history"),
+       LENIENT, Wall("git's walk of the history"),
        Edit('result, "--not", start,', '"--no-walk", result,'),
        Wall("the same walk, for the copy"),
        Edit('"%s\\n", tip', '"--shallow %1$s\\n%1$s\\n", tip'),

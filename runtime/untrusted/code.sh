@@ -245,6 +245,7 @@ pack() {
     choose_repository "$1"
     result=$2
     shift 2
+    git cat-file -e "$result^{object}" || exit 20
     {
         echo "$result"
         for known; do

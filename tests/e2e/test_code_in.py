@@ -202,6 +202,8 @@ CONFLICT = TWO_COMMITS + """git checkout -qb other; echo o >a.txt; git commit -q
     ("true", ["."], "project_folder_does_not_travel"),
     ("true", ["shop", "--clean"], "not_a_git_work_tree"),
     ("git init -q --bare", ["shop"], "not_a_git_work_tree"),
+    ("echo 'gitdir: gone' >.git; mkdir in", ["shop/in"], "not_a_git_work_tree"),
+    ("git init -q; git config core.repositoryFormatVersion 9", ["shop"], "not_a_git_work_tree"),
     ("git init -q", ["shop", "--clean"], "repository_has_no_commit"),
     (TWO_COMMITS + "mkdir x.log", ["shop/x.log"], "project_folder_does_not_travel"),
     (TWO_COMMITS + "mkdir new", ["shop/new", "--clean"], "project_folder_does_not_travel"),
@@ -217,6 +219,31 @@ def test_a_project_that_cannot_travel(user: Caller, script: str, options: list[s
     assert outcome(user.spacerun("create", "--json", "--project", *options)) == code
     assert sorted(project.path.glob(".git/refs/**/start")) == refs
     user.assert_nothing_left()
+
+
+def test_a_repository_that_git_refuses_is_no_plain_folder(user: Caller) -> None:
+    project = Project.make(user, TWO_COMMITS + "mkdir notes empty empty/.git")
+    os.chown(project.path / ".git", 0, 0)
+    for folder in (project.path, project.path / "notes"):
+        assert outcome(user.spacerun("create", "--json", "--project", folder)) == (
+            "not_a_git_work_tree")
+    for folder in ("notes", "empty"):
+        user.spacerun("create", "--no-start", "--project", project.path / folder,
+                      env={"GIT_CEILING_DIRECTORIES": str(project.path)}).ok()
+
+
+def test_no_outcome_rests_on_gits_words(user: Caller) -> None:
+    git = user.write("bin/git", '#!/bin/sh\nexec /usr/bin/git "$@" 2>/dev/null\n', 0o755)
+    mute = {"PATH": f"{git.parent}:/usr/bin:/bin"}
+    for name, script, code in (("plain", "true", "ok"),
+                               ("torn", CONFLICT, "repository_has_unmerged_changes")):
+        folder = Project.make(user, script, name).path
+        assert outcome(user.spacerun("create", "--json", "--project", folder, env=mute)) == code
+    space = Project.make(user, TWO_COMMITS + "git branch deep/er").space("echo new >new")
+    for branch in ("main/beneath", "deep"):
+        assert outcome(apply(space, "--branch", branch, env=mute)) == "branch_exists"
+    space.sh("truncate -s 300M zeros").ok()
+    assert outcome(apply(space, "--max-size=1m", env=mute)) == "result_too_large"
 
 
 @pytest.mark.parametrize("says, code", [("git version 2.28.1", "git_too_old"),

@@ -18,6 +18,21 @@ int branch_check(const struct checkout *checkout, const char *name)
     return fail_hint("Choose another name.");
 }
 
+/* A ref is a file's name, so "a" and "a/b" exclude each other. Leaves the recorded error alone. */
+static bool is_taken(const struct repo *repo, const char *ref)
+{
+    struct error reason = *last_error();
+    scoped_free char *beneath = git_text(repo, ARGS("for-each-ref", "--count=1", ref));
+    scoped_free char *above = text_copy(ref);
+    bool taken = beneath && *beneath;
+    for (char *slash; !taken && (slash = strrchr(above + strlen("refs/heads/"), '/'));) {
+        *slash = '\0';
+        taken = git_resolve(repo, above, (object_id){0});
+    }
+    *last_error() = reason;
+    return taken;
+}
+
 int branch_make(struct checkout *checkout, struct work *work, const char *name)
 {
     const char *result = work->refs.id[REF_RESULT];
@@ -29,7 +44,7 @@ int branch_make(struct checkout *checkout, struct work *work, const char *name)
     struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
                              .outlives_us = true};
     if (git_do(&checkout->repo, create) < 0)
-        return strstr(last_error()->message, " exists") ? fail_as(ERR_BRANCH_EXISTS) : -1;
+        return is_taken(&checkout->repo, ref) ? fail_as(ERR_BRANCH_EXISTS) : -1;
     if (!checkout->plain)
         return refs_set(checkout, &work->refs, REF_BRANCHED, result);
     /* A plain folder's branch goes when the space does, so it saves no work. */

@@ -108,7 +108,7 @@ static int receive_pack(const struct checkout *checkout, const struct work *work
     };
     if (file >= 0 && inside_run(checkout, pack, &inside) == 0)
         return 0;
-    if (inside.err.text && strstr(inside.err.text, "bad object"))
+    if (inside.status == INSIDE_RESULT_GONE)
         return fail_as(ERR_RESULT_REF_MISSING);
     if (!error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) || !inside.out.overflowed)
         return fail_at_step(ERR_CODE_OUT_FAILED, "transfer");

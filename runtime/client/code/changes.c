@@ -66,10 +66,17 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
         /* Ten small trees can hold a billion paths, and git gathers all before it prints one. */
         .memory_limit = MEBIBYTES(128) + 4 * checkout->caps.listing,
     };
-    if (git_run(repo, list, &git) < 0)
-        return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) || git_ran_out_of_memory(&git)
-                   ? fail_too_many(checkout, "changed paths")
-                   : -1;
+    if (git_run(repo, list, &git) < 0) {
+        if (git.status != GIT_DIED)
+            return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_too_many(checkout, "changed paths")
+                                                          : -1;
+        /* The trees were checked on their way in, which leaves the memory limit as the likely
+         * cause. */
+        scoped_free char *words = text_copy(last_error()->message);
+        fail_too_many(checkout, "changed paths");
+        error_add_remark("%s", words);
+        return -1;
+    }
     return count_listed(&git) > checkout->caps.changes ? fail_too_many(checkout, "changed paths")
                                                        : take_listing(&git, changes);
 }

@@ -30,7 +30,7 @@ static const char *const fixed[] = {
     "GIT_AUTHOR_EMAIL=spacerun@localhost",
     "GIT_COMMITTER_NAME=spacerun",
     "GIT_COMMITTER_EMAIL=spacerun@localhost",
-    "LANGUAGE=C", /* a few of git's messages are matched */
+    "LANGUAGE=C", /* its messages are quoted within ours */
 };
 
 bool object_id_valid(const char *text)
@@ -131,11 +131,6 @@ int git_finish(struct process *git)
         return status;
     scoped_free char *complaint = complaint_of(git);
     return fail(ERR_GIT_COMMAND_FAILED, "%s: %s", git->name, complaint);
-}
-
-bool git_ran_out_of_memory(const struct process *git)
-{
-    return git->err.text && strcasestr(git->err.text, "out of memory");
 }
 
 int git_run(const struct repo *repo, struct program call, struct process *git)

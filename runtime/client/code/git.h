@@ -34,7 +34,8 @@ struct repo {
 int git_run(const struct repo *repo, struct program call, struct process *git);
 int git_start(const struct repo *repo, struct program call, struct process *git);
 int git_finish(struct process *git);
-bool git_ran_out_of_memory(const struct process *git);
+/* Its status for any fatal error, a failed allocation under `memory_limit` included. */
+#define GIT_DIED 128
 
 int git_do(const struct repo *repo, struct program call);
 int git_feed(const struct repo *repo, const char *const *args, const struct paths *input);

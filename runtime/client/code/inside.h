@@ -8,6 +8,7 @@ enum {
     INSIDE_PATH_IN_USE = 17,
     INSIDE_PROJECT_GONE = 18,
     INSIDE_NO_GIT = 19,
+    INSIDE_RESULT_GONE = 20,
 };
 
 /*

@@ -1,4 +1,5 @@
 /* What kind of folder the user named, and what the spec says about it. */
+#include <fcntl.h>
 #include <sha2.h>
 #include <sys/stat.h>
 
@@ -30,12 +31,55 @@ static const char *beneath(const char *folder, const char *path)
     return !rest || !*rest ? rest : *rest == '/' ? rest + 1 : NULL;
 }
 
+static bool is_ceiling(const char *folder)
+{
+    scoped_free char *ceilings = text_copy(getenv("GIT_CEILING_DIRECTORIES") ?: "");
+    for (char *rest = ceilings, *entry; (entry = strsep(&rest, ":"));) {
+        scoped_free char *real = *entry == '/' ? realpath(entry, NULL) : NULL;
+        if (text_equal(real, folder))
+            return true;
+    }
+    return false;
+}
+
+static bool looks_like_repository(const char *folder)
+{
+    struct stat found;
+    scoped_fd dir = open(folder, O_PATH | O_CLOEXEC);
+    return (fstatat(dir, ".git", &found, 0) == 0 && !S_ISDIR(found.st_mode)) ||
+           faccessat(dir, ".git/HEAD", F_OK, 0) == 0 ||
+           (faccessat(dir, "HEAD", F_OK, 0) == 0 && faccessat(dir, "objects", F_OK, 0) == 0);
+}
+
+/*
+ * Git fails alike outside any repository and in one that it refuses, such as another user's. Taken
+ * for a plain folder, that one would travel whole. This looks as far up as git does.
+ */
+static bool has_repository_above(const char *given)
+{
+    struct stat start, here;
+    bool crosses = getenv("GIT_DISCOVERY_ACROSS_FILESYSTEM") != NULL;
+    scoped_free char *folder = text_copy(given);
+    if (stat(given, &start) < 0)
+        return true;
+    while (!looks_like_repository(folder)) {
+        char *slash = strrchr(folder, '/');
+        if (!slash || !folder[1])
+            return false;
+        slash[slash == folder] = '\0';
+        if (is_ceiling(folder) ||
+            (!crosses && stat(folder, &here) == 0 && here.st_dev != start.st_dev))
+            return false;
+    }
+    return true;
+}
+
 /* 1 in a work tree, 0 outside any repository. */
 static int find_repository(struct project *project)
 {
     struct repo here = {.work_tree = project->given};
     project->top = git_text(&here, ARGS("rev-parse", "--show-toplevel"));
-    if (!project->top && strstr(last_error()->message, "not a git repository (or any"))
+    if (!project->top && !has_repository_above(project->given))
         return 0;
     if (!project->top || !(project->subfolder = beneath(project->top, project->given))) {
         if (project->top)

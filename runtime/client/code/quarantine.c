@@ -6,6 +6,10 @@
  */
 #include "runtime/client/code/quarantine.h"
 
+#include <fcntl.h>
+#include <sha1.h>
+#include <sha2.h>
+
 #include "policy/units.h"
 #include "runtime/client/code/objects.h"
 
@@ -36,23 +40,55 @@ static int fail_too_large(const char *what, uint64_t limit)
         "Raise --max-size. Files that the agent committed and then deleted count too.");
 }
 
-static int index_pack(const struct checkout *checkout, const struct work *work)
+/* `checks` is an option of index-pack. Gives git's status, or -1. */
+static int run_index_pack(const struct checkout *checkout, const struct work *work,
+                          const char *checks)
 {
     /* Git would stream a huge file for minutes. Made to load it, it meets the limit at once. */
     struct program check = {
-        .argv = ARGS("-c", "core.bigFileThreshold=1024g", "index-pack", "--threads=1", "--strict",
-                     PACK),
+        .argv =
+            ARGS("-c", "core.bigFileThreshold=1024g", "index-pack", "--threads=1", checks, PACK),
         .timeout_ms = checkout->caps.timeout_ms,
         .memory_limit = checkout->caps.memory,
         .progress = "checking the work",
     };
     scoped_process git = {0};
-    if (git_run(&work->objects, check, &git) == 0)
+    return git_run(&work->objects, check, &git) == 0 ? 0 : git.status > 0 ? git.status : -1;
+}
+
+/* A pack ends with the hash of all that comes before. */
+static bool arrived_whole(const struct checkout *checkout)
+{
+    bool sha256 = text_equal(checkout->format, "sha256");
+    unsigned char end[SHA256_DIGEST_LENGTH];
+    size_t size = sha256 ? SHA256_DIGEST_LENGTH : SHA1_DIGEST_LENGTH;
+    scoped_free char *path = scratch_path(checkout, "quarantine/" PACK);
+    scoped_fd file = open(path, O_RDONLY | O_CLOEXEC);
+    off_t length = lseek(file, -(off_t)size, SEEK_END);
+    if (length <= 0 || read(file, end, size) != (ssize_t)size)
+        return false;
+    object_id claimed, found;
+    text_hex(end, size, claimed);
+    return text_equal(claimed, (sha256 ? SHA256FileChunk : SHA1FileChunk)(path, found, 0, length));
+}
+
+/* Git dies in one way for every cause, so a refusal is told apart by which weaker check passes. */
+static int index_pack(const struct checkout *checkout, const struct work *work)
+{
+    int status = run_index_pack(checkout, work, "--strict");
+    if (status == 0)
         return 0;
-    if (git_ran_out_of_memory(&git))
-        return fail_too_large("the work inflates to", checkout->caps.size);
-    if (git.err.text && strstr(git.err.text, "did not receive expected object"))
-        return fail(ERR_RESULT_REF_MISSING, "the space sent only part of its result");
+    struct error refusal = *last_error();
+    if (status == GIT_DIED && arrived_whole(checkout)) {
+        if (run_index_pack(checkout, work, "--index-version=2") == GIT_DIED) {
+            fail_too_large("the work inflates to", checkout->caps.size);
+            error_add_remark("%s", refusal.message);
+            return -1;
+        }
+        if (run_index_pack(checkout, work, "--fsck-objects") == 0)
+            return fail(ERR_RESULT_REF_MISSING, "the space sent only part of its result");
+    }
+    *last_error() = refusal;
     error_add_context("git refuses what the space sent");
     return fail_at_step(ERR_CODE_OUT_FAILED, "quarantine");
 }

@@ -33,7 +33,11 @@ static int write_staged(const struct repo *repo, object_id tree)
 {
     if (git_id(repo, ARGS("write-tree"), tree) == 0)
         return 0;
-    if (!strstr(last_error()->message, ": unmerged ("))
+    struct error reason = *last_error();
+    scoped_process git = {0};
+    git_run(repo, (struct program){.argv = ARGS("ls-files", "--unmerged")}, &git);
+    *last_error() = reason;
+    if (git.out.length == 0)
         return -1;
     error_set(ERR_REPOSITORY_HAS_UNMERGED_CHANGES, "%s has unresolved conflicts", repo->work_tree);
     return fail_hint("Resolve them, or pass --clean to send the last commit alone.");
