@@ -242,7 +242,7 @@ def test_no_outcome_rests_on_gits_words(user: Caller) -> None:
     space = Project.make(user, TWO_COMMITS + "git branch deep/er").space("echo new >new")
     for branch in ("main/beneath", "deep"):
         assert outcome(apply(space, "--branch", branch, env=mute)) == "branch_exists"
-    space.sh("truncate -s 300M zeros").ok()
+    space.sh("truncate -s 300M z; git add z; git commit -qm z; git rm -q z; git commit -qm -").ok()
     assert outcome(apply(space, "--max-size=1m", env=mute)) == "result_too_large"
 
 
