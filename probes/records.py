@@ -54,5 +54,5 @@ def mistyped_rule(trial: Trial) -> None:
 
 
 mutant("record-types-unchecked", mistyped_rule,
-       Edit('.fields = record_fields}, record, "") == 0', '.fields = record_fields}, record, "") < 1'),
+       Edit('record_fields}, record, "") == 0', 'record_fields}, record, "") < 1'),
        escape="the rule vanished")
