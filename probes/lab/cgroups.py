@@ -1,16 +1,19 @@
 """
 Each caller gets a cgroup beneath the lab's, which is beneath the one that the lab was started in.
 It is how a caller's processes are found afterwards, and for the "delegated" caller it is its own.
+The lab's group has the caps, and its init, tests and servers are in a leaf beside the callers.
 """
 
 import contextlib
 import os
 from pathlib import Path
 
+from .bounds import UNLIMITED, Bounds, Refused, say
 from .waiting import wait_for
 
 MOUNT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("pids", "memory", "cpu", "cpuacct")
+KEEPER = "lab-keeper"
 
 
 def unified() -> bool:
@@ -34,18 +37,80 @@ def prepare_own() -> list[Path]:
         return [MOUNT / names / path.lstrip("/") for _, names, path in lines
                 if set(names.split(",")) & set(CONTROLLERS)]
     own = MOUNT / next(path for _, names, path in lines if not names).lstrip("/")
-    if needs_systemd_scope():
-        # Version 2 lets only a group with no processes pass controllers down.
-        (own / "keeper").mkdir()
-        (own / "keeper/cgroup.procs").write_text("0")
+    # Version 2 lets only a group with no processes pass controllers down. One that holds nothing
+    # but this process was made for it: a scope from systemd, or a caller's in an outer lab.
+    if (own / "cgroup.procs").read_text().split() == [str(os.getpid())]:
+        (own / KEEPER).mkdir()
+        (own / KEEPER / "cgroup.procs").write_text("0")
         _pass_controllers_down(own)
     return [own]
+
+
+def restore_own(own: Path) -> None:
+    """Undoes prepare_own(), once the lab's group is gone."""
+    if not (own / KEEPER).exists():
+        return
+    passed = (own / "cgroup.subtree_control").read_text().split()
+    (own / "cgroup.subtree_control").write_text(" ".join(f"-{name}" for name in passed))
+    for pid in (own / KEEPER / "cgroup.procs").read_text().split():
+        with contextlib.suppress(ProcessLookupError):
+            (own / "cgroup.procs").write_text(pid)
+    remove(own / KEEPER)
 
 
 def make(group: Path) -> None:
     group.mkdir()
     if unified():
         _pass_controllers_down(group)
+
+
+def _files(groups: list[Path], *names: str) -> list[Path]:
+    """Those that exist: the names differ between the versions, and so do the hierarchies."""
+    return [group / name for group in groups for name in names if (group / name).exists()]
+
+
+def _set(groups: list[Path], value: int, *names: str) -> bool:
+    found = _files(groups, *names)
+    for file in found:
+        file.write_text(str(value))
+    return bool(found)
+
+
+def _no_controller(controller: str, variable: str) -> Refused:
+    return Refused(f"this cgroup gives its children no {controller} controller. Start the lab "
+                   f"alone in a cgroup that has one, or do without: {variable}={UNLIMITED}")
+
+
+def cap(groups: list[Path], bounds: Bounds) -> None:
+    if bounds.memory:
+        if not _set(groups, bounds.memory, "memory.max", "memory.limit_in_bytes"):
+            raise _no_controller("memory", "LAB_MEMORY")
+        if not (_set(groups, 0, "memory.swap.max")
+                or _set(groups, bounds.memory, "memory.memsw.limit_in_bytes")
+                or "SwapTotal: 0 kB" in " ".join(Path("/proc/meminfo").read_text().split())):
+            say("this kernel does not count swap, so the lab's use of it has no cap")
+    if bounds.processes and not _set(groups, bounds.processes, "pids.max"):
+        raise _no_controller("pids", "LAB_PROCESSES")
+
+
+def join(groups: list[Path]) -> None:
+    """Puts this process under the caps. Version 1 leaves its share of the CPU as it was."""
+    for group in groups:
+        if unified() or _files([group], "memory.limit_in_bytes", "pids.max"):
+            (group / "init").mkdir()
+            (group / "init" / ("cgroup.procs" if unified() else "tasks")).write_text("0")
+
+
+def caps_reached(groups: list[Path], bounds: Bounds) -> list[str]:
+    """As far as the kernel keeps peaks. Memory is charged in batches, so it may stop just short."""
+    def reached(limit: float, *names: str) -> bool:
+        return any(0 < limit <= int(file.read_text()) for file in _files(groups, *names))
+    found = []
+    if reached((bounds.memory or 0) * 0.99, "memory.peak", "memory.max_usage_in_bytes"):
+        found.append(f"LAB_MEMORY={(bounds.memory or 0) >> 20}m")
+    if reached(bounds.processes or 0, "pids.peak"):
+        found.append(f"LAB_PROCESSES={bounds.processes}")
+    return found
 
 
 def subtree(group: Path) -> list[Path]:

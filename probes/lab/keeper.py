@@ -7,6 +7,9 @@ Holds a lab's namespaces around one command.
 init dies with the keeper and takes every process, mount and link with it. That leaves one folder
 and some cgroups. The janitor removes them, from a session of its own, so that it also outlives a
 SIGKILL sent to the whole process group.
+
+init and all beneath it are under the lab's bounds. The keeper and the janitor stay outside them, so
+that no overrun can stop the cleaning up.
 """
 
 import os
@@ -20,6 +23,7 @@ from pathlib import Path
 from typing import Callable
 
 from . import cgroups, kernel
+from .bounds import Bounds, Refused, from_environment, say
 from .paths import REPOSITORY, ROOT
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
@@ -41,7 +45,8 @@ def exit_code(status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def make_mounts(folder: Path) -> None:
+def make_mounts(folder: Path, bounds: Bounds) -> None:
+    """One tmpfs holds all that the lab writes, so one size bounds the sum."""
     kernel.mount("", "/", flags=kernel.MS_REC | kernel.MS_PRIVATE)
     kernel.mount("proc", "/proc", "proc")
     needed = [REPOSITORY, Path.cwd(), *map(Path, os.environ.get("LAB_SHARE", "").split(":")),
@@ -49,14 +54,15 @@ def make_mounts(folder: Path) -> None:
     held = {path: os.open(path, os.O_PATH) for path in needed if path.is_absolute()}
     # A new /run also hides the machine's resolver, name service and bus sockets.
     own = os.open(folder, os.O_PATH)
-    kernel.mount("tmpfs", "/run", "tmpfs", options="mode=755")
-    kernel.mount("tmpfs", "/dev/shm", "tmpfs")
+    kernel.mount("tmpfs", "/run", "tmpfs",
+                 options=f"mode=755,size={bounds.files},nr_inodes={bounds.files // 4096 + 1}")
     ROOT.mkdir()
-    kernel.mount(f"/proc/self/fd/{own}", ROOT, flags=kernel.MS_BIND)
-    for name, target in (("tmp", "/tmp"), ("var-tmp", "/var/tmp")):
-        (ROOT / name).mkdir()
-        (ROOT / name).chmod(0o1777)
-        kernel.mount(ROOT / name, target, flags=kernel.MS_BIND)
+    kernel.mount(f"/proc/self/fd/{own}" if bounds.on_disk else ROOT, ROOT, flags=kernel.MS_BIND)
+    for source, target in ((ROOT / "tmp", "/tmp"), (ROOT / "var-tmp", "/var/tmp"),
+                           (Path("/run/shm"), "/dev/shm")):
+        source.mkdir()
+        source.chmod(0o1777)
+        kernel.mount(source, target, flags=kernel.MS_BIND)
     for path, descriptor in sorted(held.items()):
         if not path.exists():
             path.mkdir(parents=True)
@@ -67,12 +73,13 @@ def make_mounts(folder: Path) -> None:
                  options="lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work")
 
 
-def init(folder: Path, command: list[str]) -> int:
+def init(folder: Path, groups: list[Path], bounds: Bounds, command: list[str]) -> int:
     kernel.die_with_parent()
+    cgroups.join(groups)
     kernel.unshare(kernel.CLONE_NEWNS | kernel.CLONE_NEWNET | kernel.CLONE_NEWIPC
                    | kernel.CLONE_NEWUTS)
     socket.sethostname("lab")
-    make_mounts(folder)
+    make_mounts(folder, bounds)
     child = subprocess.Popen(command)
     while True:
         pid, status = os.wait()
@@ -86,10 +93,12 @@ def janitor(folder: Path, groups: list[Path], lifeline: tuple[int, int]) -> int:
     os.read(lifeline[0], 1)
     for group in groups:
         cgroups.remove(group)
+        cgroups.restore_own(group.parent)
     return subprocess.call(["rm", "-rf", "--one-file-system", folder])
 
 
 def main(command: list[str]) -> int:
+    bounds = from_environment()
     os.umask(0o022)
     signal.signal(signal.SIGINT, lambda *_: None)  # the command gets it from the terminal too
     folder = Path(tempfile.mkdtemp(prefix="spacerun-lab-", dir="/var/tmp"))
@@ -100,12 +109,16 @@ def main(command: list[str]) -> int:
     try:
         for group in groups:
             cgroups.make(group)
+        cgroups.cap(groups, bounds)
         os.environ["LAB_CGROUPS"] = ":".join(map(str, groups))
         kernel.unshare(kernel.CLONE_NEWPID)
-        init_pid = fork(lambda: init(folder, command))
+        init_pid = fork(lambda: init(folder, groups, bounds, command))
         for number in ENDING_SIGNALS:
             signal.signal(number, lambda *_: os.kill(init_pid, signal.SIGKILL))
-        return exit_code(os.waitpid(init_pid, 0)[1])
+        code = exit_code(os.waitpid(init_pid, 0)[1])
+        for cap in cgroups.caps_reached(groups, bounds) if code else []:
+            say(f"it reached its cap, {cap}")
+        return code
     finally:
         for number in ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -114,4 +127,7 @@ def main(command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except Refused as reason:
+        sys.exit(f"lab: {reason}")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 
 import pytest
 
@@ -153,10 +154,17 @@ def test_line_endings_are_no_conflict(user: Caller, setting: str, ending: str) -
 def test_a_file_keeps_its_mode_and_attributes(caller: Caller) -> None:
     project = Project.make(caller, TWO_COMMITS + """
         echo s | tee secret run >plain; chmod 600 secret; chmod 640 run; chmod 750 plain""")
-    os.setxattr(project.path / "secret", "user.note", b"mine")
+    # u::rw-, u:1234:r--, g::---, m::---, o::---
+    entries = [(1, 6, -1), (2, 4, 1234), (4, 0, -1), (16, 0, -1), (32, 0, -1)]
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    attributes = {"system.posix_acl_access": access}
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 6):
+        attributes["user.note"] = b"mine"  # the lab is a tmpfs, which had none of these before
+    for name, value in attributes.items():
+        os.setxattr(project.path / "secret", name, value)
     apply(project.space("echo more >>secret; chmod +x run; chmod -x plain; echo n >new")).ok()
     assert project.sh("stat -c %a secret run plain new").split() == ["600", "750", "640", "644"]
-    assert os.getxattr(project.path / "secret", "user.note") == b"mine"
+    assert {name: os.getxattr(project.path / "secret", name) for name in attributes} == attributes
 
 
 def test_a_file_that_is_ignored_after_its_apply_is_left_alone(user: Caller) -> None:

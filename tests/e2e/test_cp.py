@@ -78,12 +78,12 @@ def test_refusals_name_the_cause_and_lose_nothing(user: Caller) -> None:
 
 def test_holes_stay_holes(user: Caller) -> None:
     space = user.create()
-    space.sh("truncate -s 50G sparse; echo middle >> sparse; truncate -s 100G sparse").ok()
+    space.sh("truncate -s 128M sparse; echo middle >> sparse; truncate -s 256M sparse").ok()
     user.spacerun("cp", f"{space.id}:sparse", ".").ok()
     with open(user.home / "sparse", "rb") as copy:
         status = os.fstat(copy.fileno())
-        assert status.st_size == 100 << 30 and status.st_blocks < 1000
-        assert os.pread(copy.fileno(), 8, (50 << 30) - 1) == b"\0middle\n"
+        assert status.st_size == 256 << 20 and status.st_blocks < 1000
+        assert os.pread(copy.fileno(), 8, (128 << 20) - 1) == b"\0middle\n"
 
 
 def test_the_state_folder_never_goes_in(user: Caller) -> None:

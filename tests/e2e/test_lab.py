@@ -10,7 +10,8 @@ from typing import Callable
 
 import pytest
 
-from probes.lab import REPOSITORY, Caller, Lab, dns, network, wait_for, web
+from probes.lab import REPOSITORY, TOOLS, Caller, Lab, Result, cgroups, dns, network, wait_for, web
+from probes.lab.bounds import Bounds, Refused
 from probes.lab.evidence import Probe, Trial
 from probes.lab.run_probes import attempt
 
@@ -81,6 +82,83 @@ def test_a_killed_lab_leaves_nothing(lab: Lab, root: Caller) -> None:
     assert {each.split()[0] for each in root.leftovers()} == {"process", "cgroup", "file"}
     os.killpg(inner.pid, signal.SIGKILL)
     root.assert_nothing_left(timeout=30)
+
+
+def in_small_lab(root: Caller, script: str, **bounds: str) -> Result:
+    """A bare lab inside this one, with no servers. The script finds the hog at ./hog."""
+    small = {"LAB_MEMORY": "96m", "LAB_PROCESSES": "24", "LAB_DISK": "8m", **bounds}
+    root.write("hog", (TOOLS / "hog").read_bytes(), 0o755)
+    result = root.host(sys.executable, "-B", "-m", "probes.lab.keeper", "sh", "-c", script,
+                       env={"PYTHONPATH": str(REPOSITORY), **small})
+    root.assert_nothing_left()
+    return result
+
+
+def test_a_lab_cannot_pass_its_memory_cap(root: Caller) -> None:
+    result = in_small_lab(root, "./hog memory 32 >/dev/null && echo fits && ./hog memory 192")
+    assert (result.returncode, result.stdout) == (137, "fits\n"), result
+    in_small_lab(root, "./hog memory 192", LAB_MEMORY="256m").ok()
+
+
+def test_a_lab_cannot_pass_its_process_cap(root: Caller) -> None:
+    result = in_small_lab(root, "./hog processes 48")
+    assert result.returncode == 1 and 16 < int(result.stdout) < 24, result
+    in_small_lab(root, "./hog processes 48", LAB_PROCESSES="64").ok()
+
+
+def test_one_size_bounds_every_folder_of_a_lab(root: Caller) -> None:
+    folders = ["/run/lab", "/tmp", "/var/tmp", "/run", "/dev/shm", "/etc"]
+    result = in_small_lab(root, f"""head -c 4M /dev/zero >/tmp/half
+        for folder in {' '.join(folders)}; do
+            head -c 3M /dev/zero >$folder/fill && echo $folder
+            head -c 6M /dev/zero >$folder/fill; rm $folder/fill
+        done""")
+    assert result.stdout.split() == folders
+    assert result.stderr.count("No space left on device") == len(folders)
+
+
+def test_empty_files_are_bounded_too(root: Caller) -> None:
+    result = in_small_lab(root, "cd /tmp; seq 4096 | xargs touch 2>/dev/null; ls | wc -l")
+    assert 1024 < int(result.stdout) < 2048
+
+
+def test_the_tests_the_servers_and_the_callers_are_all_under_the_caps(delegated: Caller) -> None:
+    delegated.create()
+    groups = [Path(group) for group in os.environ["LAB_CGROUPS"].split(":")]
+    for variable, names in (("LAB_MEMORY", ["memory.max", "memory.limit_in_bytes"]),
+                            ("LAB_PROCESSES", ["pids.max"])):
+        if os.environ.get(variable) == "unlimited":
+            continue
+        limit, = (group / name for group in groups for name in names if (group / name).exists())
+        assert int(limit.read_text()) < 1 << 50
+        wait_for(lambda: {name for name in os.listdir("/proc") if name.isdigit()} <= {
+            pid for group in cgroups.subtree(limit.parent)
+            for pid in (group / "cgroup.procs").read_text().split()}, f"all to be under {limit}")
+
+
+def test_a_bound_is_lifted_only_by_name_and_aloud(root: Caller) -> None:
+    for variable in ("LAB_MEMORY", "LAB_PROCESSES", "LAB_DISK"):
+        refused = in_small_lab(root, "echo ran", **{variable: "0"})
+        assert (refused.returncode, refused.stdout) == (1, "") and variable in refused.stderr
+        lifted = in_small_lab(root, "touch /tmp/file", **{variable: "unlimited"}).ok()
+        assert f"{variable} is unlimited" in lifted.stderr
+
+
+@pytest.mark.parametrize("memory", [
+    {"memory.max": "4096", "memory.swap.max": "0"},
+    {"memory.limit_in_bytes": "4096", "memory.memsw.limit_in_bytes": "4096"},
+], ids=["v2", "v1"])
+def test_a_missing_controller_refuses_the_lab(tmp_path: Path, memory: dict[str, str]) -> None:
+    """Plain files stand for the group, since a machine has only one of the versions."""
+    bounds = Bounds(memory=4096, processes=7, files=1, on_disk=False)
+    for variable, files in (("LAB_MEMORY", memory), ("LAB_PROCESSES", {"pids.max": "7"})):
+        with pytest.raises(Refused, match=variable):
+            cgroups.cap([tmp_path], bounds)
+        for name in files:
+            (tmp_path / name).touch()
+    cgroups.cap([tmp_path], bounds)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {
+        **memory, "pids.max": "7"}
 
 
 def test_sanitizer_reports_arrive_from_a_process_with_no_streams(lab: Lab, user: Caller) -> None:
