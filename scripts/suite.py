@@ -14,10 +14,11 @@ LOGS = Path("build/test-logs")
 
 # make's arguments, in starting order. An end-to-end stage wants more than one core, so on two cores
 # each runs beside stages that mostly compile. The short ones come last, so the cores end together.
-# The tests of code transfer spend their time in git, so they run in one build only.
+# The tests of code transfer spend their time in git, so they run in one build only, as does the
+# test of what the last release stored.
 BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_*"
 STAGES = {
-    "e2e-sanitized": ["test-e2e", "SANITIZE=1", BUT_CODE],
+    "e2e-sanitized": ["test-e2e", "SANITIZE=1", f"{BUT_CODE} --ignore=tests/e2e/test_release.py"],
     "mutants-1": ["mutants", "ARGS=--part=1/2"],
     "mutants-2": ["mutants", "ARGS=--part=2/2"],
     "lint": ["--keep-going", "lint"],
@@ -40,15 +41,17 @@ class Outcome(NamedTuple):
 
 
 def count(output: str, succeeded: bool) -> tuple[int, int]:
-    """From the runner's last summary line. A stage that has none counts as one test."""
+    """From the runner's last summary line. A stage that ran nothing has failed."""
     passed = failed = 0
     for line in output.splitlines():
         if criterion := re.search(r"Passing: (\d+) \| Failing: (\d+)", line):
             passed, failed = map(int, criterion.groups())
+        elif declared := re.match(r"(\d+) probes and (\d+) mutants are declared", line):
+            passed = sum(map(int, declared.groups())) if succeeded else 0
         elif re.match(r"(\w+: )?\d+ (passed|failed|error)", line):
             passed = sum(map(int, re.findall(r"(\d+) passed", line)))
             failed = sum(map(int, re.findall(r"(\d+) (?:failed|error)", line)))
-    return (max(passed, 1), failed) if succeeded else (passed, max(failed, 1))
+    return passed, failed if succeeded and passed else max(failed, 1)
 
 
 def run(stage: str) -> Outcome:
@@ -86,6 +89,8 @@ def main(stages: list[str]) -> int:
             outcomes.append(done := future.result())
             if done.failed:
                 print(done.output)
+                if not done.passed:
+                    print(f"{done.stage} reported no test that passed.")
             print(f"{done.stage:15} {done.seconds:4.0f} s  passed {done.passed}, "
                   f"failed {done.failed}", flush=True)
     failed = sum(each.failed for each in outcomes)

@@ -18,6 +18,7 @@ fuzz_report   = >build/fuzz/$*.log 2>&1 && echo "fuzz $*: $$(tail -1 build/fuzz/
 
 .PHONY: fuzz fuzz-long
 fuzz: $(FUZZ_NAMES:%=fuzz-brief-%)
+	@echo "fuzz: $$(cat /dev/null $(FUZZ_NAMES:%=build/fuzz/%.log) | grep -c '^Done [1-9]') passed"
 fuzz-long: $(FUZZ_NAMES:%=fuzz-long-%)
 
 fuzz-brief-%: build/fuzz/% FORCE

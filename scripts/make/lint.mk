@@ -5,13 +5,22 @@ FILES ?= $(shell find .ci policy netns gatekeeper runtime tests probes scripts -
 with_shebang = $(shell awk 'FNR == 1 && /^\043!.*$(1)/ { print FILENAME } { nextfile }' $(FILES))
 PYTHON_FILES = $(sort $(filter %.py,$(FILES)) $(call with_shebang,python))
 SHELL_FILES = $(sort $(filter %.sh,$(FILES)) $(call with_shebang,sh$$))
+C_FILES = $(filter %.c %.h,$(FILES))
 on_files = $(if $(strip $(2)),$(1) $(2))
 
-.PHONY: lint lint-format lint-tidy lint-shell lint-python
-lint: lint-format lint-shell lint-python lint-tidy
+# The summary counts the checkers that had a file to read.
+CHECKERS = $(if $(C_FILES),clang-format layers) $(if $(filter %.c,$(FILES)),clang-tidy) \
+	$(if $(SHELL_FILES),shellcheck) $(if $(PYTHON_FILES),flake8 mypy)
+
+.PHONY: lint lint-format lint-layers lint-tidy lint-shell lint-python
+lint: lint-format $(if $(C_FILES),lint-layers) lint-shell lint-python lint-tidy
+	@echo "lint: $(words $(CHECKERS)) passed, over $(words $(C_FILES) $(SHELL_FILES) $(PYTHON_FILES)) files"
+
+lint-layers:
+	@$(PYTHON) scripts/layers.py
 
 lint-format:
-	@$(call on_files,clang-format --dry-run --Werror,$(filter %.c %.h,$(FILES)))
+	@$(call on_files,clang-format --dry-run --Werror,$(C_FILES))
 
 lint-shell:
 	@$(call on_files,shellcheck -x,$(SHELL_FILES))
