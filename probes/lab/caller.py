@@ -14,7 +14,7 @@ from typing import Any, Mapping, Optional, Union
 
 from .cgroups import Group
 from .kernel import AnyPath
-from .paths import ROOT, SYSTEM_PATH, TOOLS
+from .paths import DISK, ROOT, SYSTEM_PATH, TOOLS
 from .terminal import Terminal
 from .waiting import eventually, wait_for
 
@@ -93,8 +93,9 @@ def command_line(pid: int) -> str:
 class Caller:
     _numbers = itertools.count(1)
 
-    def __init__(self, kind: str, uid: int, prefix: Path):
-        name = f"{kind}-{next(self._numbers)}"
+    def __init__(self, kind: str, uid: int, prefix: Path, name: str = ""):
+        """A `name` fixes the paths of the home and the state folder."""
+        name = name or f"{kind}-{next(self._numbers)}"
         self.kind = kind
         self.uid = uid
         self.program = prefix / "bin/spacerun"
@@ -113,6 +114,12 @@ class Caller:
     @property
     def state(self) -> Path:
         return Path(self.env["SPACERUN_HOME"])
+
+    def state_on_disk(self) -> None:
+        """Call it first. On the lab's tmpfs, a space's files count against its memory limit."""
+        self._state_parent.rmdir()
+        self._state_parent = self.mkdir(DISK / self.home.name)
+        self.env["SPACERUN_HOME"] = str(self._state_parent / "state")
 
     def mkdir(self, path: AnyPath) -> Path:
         """A folder of the caller's own. Relative paths start at its home."""

@@ -12,7 +12,9 @@ init and all beneath it are under the lab's bounds. The keeper and the janitor s
 that no overrun can stop the cleaning up.
 """
 
+import contextlib
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -24,9 +26,10 @@ from typing import Callable
 
 from . import cgroups, kernel
 from .bounds import Bounds, Refused, from_environment, say
-from .paths import REPOSITORY, ROOT
+from .paths import DISK, REPOSITORY, ROOT
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+MEASURE_EVERY = 0.25  # seconds
 
 
 def fork(child: Callable[[], int]) -> int:
@@ -46,7 +49,7 @@ def exit_code(status: int) -> int:
 
 
 def make_mounts(folder: Path, bounds: Bounds) -> None:
-    """One tmpfs holds all that the lab writes, so one size bounds the sum."""
+    """One tmpfs holds all that the lab writes outside DISK, so one size bounds the sum."""
     kernel.mount("", "/", flags=kernel.MS_REC | kernel.MS_PRIVATE)
     kernel.mount("proc", "/proc", "proc")
     needed = [REPOSITORY, Path.cwd(), *map(Path, os.environ.get("LAB_SHARE", "").split(":")),
@@ -56,6 +59,8 @@ def make_mounts(folder: Path, bounds: Bounds) -> None:
     own = os.open(folder, os.O_PATH)
     kernel.mount("tmpfs", "/run", "tmpfs",
                  options=f"mode=755,size={bounds.files},nr_inodes={bounds.files // 4096 + 1}")
+    DISK.mkdir()
+    kernel.mount(f"/proc/self/fd/{own}/disk", DISK, flags=kernel.MS_BIND)
     ROOT.mkdir()
     kernel.mount(f"/proc/self/fd/{own}" if bounds.on_disk else ROOT, ROOT, flags=kernel.MS_BIND)
     for source, target in ((ROOT / "tmp", "/tmp"), (ROOT / "var-tmp", "/var/tmp"),
@@ -87,6 +92,25 @@ def init(folder: Path, groups: list[Path], bounds: Bounds, command: list[str]) -
             return exit_code(status)
 
 
+def bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            with contextlib.suppress(OSError):
+                total += max(os.lstat(os.path.join(parent, name)).st_blocks * 512, 4096)
+    return total
+
+
+def watch_disk(init_pid: int, disk: Path, size: int) -> None:
+    """Until init ends. Only a loop device or a quota could give a folder on a disk a hard size."""
+    ended = os.pidfd_open(init_pid)
+    while not select.select([ended], [], [], MEASURE_EVERY)[0]:
+        if bytes_in(disk) > size:
+            say(f"ending it, since {DISK} outgrew LAB_DISK={size >> 20}m")
+            os.kill(init_pid, signal.SIGKILL)
+            return
+
+
 def janitor(folder: Path, groups: list[Path], lifeline: tuple[int, int]) -> int:
     os.setsid()
     os.close(lifeline[1])
@@ -107,6 +131,7 @@ def main(command: list[str]) -> int:
     lifeline = os.pipe()
     janitor_pid = fork(lambda: janitor(folder, groups, lifeline))
     try:
+        (folder / "disk").mkdir()
         for group in groups:
             cgroups.make(group)
         cgroups.cap(groups, bounds)
@@ -115,6 +140,8 @@ def main(command: list[str]) -> int:
         init_pid = fork(lambda: init(folder, groups, bounds, command))
         for number in ENDING_SIGNALS:
             signal.signal(number, lambda *_: os.kill(init_pid, signal.SIGKILL))
+        if not bounds.on_disk:
+            watch_disk(init_pid, folder / "disk", bounds.files)
         code = exit_code(os.waitpid(init_pid, 0)[1])
         for cap in cgroups.caps_reached(groups, bounds) if code else []:
             say(f"it reached its cap, {cap}")

@@ -7,5 +7,6 @@ PYTHON = "/usr/bin/python3"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 ROOT = Path("/run/lab")
+DISK = Path("/run/disk")  # on the machine's disk, and for root alone to write: see state_on_disk()
 TOOLS = ROOT / "tools"
 REPORTS = ROOT / "sanitizer-reports"  # also in reports.c

@@ -117,6 +117,7 @@ def test_a_size_refusal_names_the_largest_files(user: Caller, flag: str) -> None
 @pytest.mark.parametrize("size", [64, pytest.param(500, marks=pytest.mark.slow)])
 def test_a_large_untracked_file_is_named_and_leaves_nothing(delegated: Caller, size: int) -> None:
     user = delegated
+    user.state_on_disk()
     project = Project.make(user, TWO_COMMITS + f"""echo '* text=auto' >.gitattributes
         head -c {size}M /dev/urandom >'big [1]'""")
     objects = project.sh("find .git/objects -type f")

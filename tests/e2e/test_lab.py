@@ -117,6 +117,12 @@ def test_one_size_bounds_every_folder_of_a_lab(root: Caller) -> None:
     assert result.stderr.count("No space left on device") == len(folders)
 
 
+def test_a_lab_that_outgrows_its_share_of_the_disk_is_ended(root: Caller) -> None:
+    result = in_small_lab(root, """head -c 6M /dev/zero >/run/disk/one; sleep 0.6; echo fits
+        head -c 6M /dev/zero >/run/disk/two; sleep 30""")
+    assert (result.returncode, result.stdout) == (137, "fits\n") and "LAB_DISK=8m" in result.stderr
+
+
 def test_empty_files_are_bounded_too(root: Caller) -> None:
     result = in_small_lab(root, "cd /tmp; seq 4096 | xargs touch 2>/dev/null; ls | wc -l")
     assert 1024 < int(result.stdout) < 2048
