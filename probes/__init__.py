@@ -1,1 +1,1 @@
-"""Escape probes, one topic a module, and the lab that they run in. See docs/internals/testing.md."""
+"""Escape probes, one topic a module, and their lab. See docs/internals/testing.md."""

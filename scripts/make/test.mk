@@ -1,4 +1,4 @@
-# Tests, probes and mutants; docs/testing.md explains them. ONLY selects, and SANITIZE=1 applies.
+# Tests, probes and mutants; docs/internals/testing.md explains them. ONLY selects, and SANITIZE=1 applies.
 
 PYTHON := /usr/bin/python3
 .PHONY: test-unit test-e2e probes mutants programs lab-tools guarantees check-guarantees
