@@ -92,7 +92,7 @@ def stopped_space_over_ssh(trial: Trial) -> None:
     `diff` over ssh has woken it."""
     mock = trial.lab.serve_http(lambda request: request.reply("hi"), "mock.example.org")
     with trial.lab.caller("other") as near:
-        host = ("--host", serve_ssh(trial.lab, near, trial.caller))
+        host = ("--host", serve_ssh(trial.lab, near, trial.caller).url)
         created = near.spacerun(*host, "create", "--project", Project.make(near).path,
                                 *trial.options, *AGENTS_PATH, "--allow=mock.example.org",
                                 "-eLD_PRELOAD=/home/space/preload.so")

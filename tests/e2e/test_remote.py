@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import pwd
 import random
 import signal
 import struct
@@ -18,6 +17,7 @@ from test_terminal import BASH, exercise_job_control, usual_modes
 
 from probes.lab import Caller, Lab, Result, wait_for
 from probes.lab.kernel import AnyPath
+from probes.lab.remote import serve_ssh
 
 KEY = "dummy-key-0451"
 GRANT = "id=m,upstream=https://api.example.org/v1,header=x-api-key"
@@ -56,26 +56,8 @@ class Remote:
 def remote(lab: Lab, user: Caller) -> Iterator[Remote]:
     with lab.caller("other") as far:
         user.home.chmod(0o700)
-        for owner in (user, far):
-            owner.host("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key").ok()
-        far.write("authorized", (user.home / "key.pub").read_text())
         far.write(".bashrc", "echo a log-in script prints this\n")
-        settings = far.write("sshd_config", f"""
-            ListenAddress 127.0.0.1:2222
-            HostKey {far.home}/key
-            AuthorizedKeysFile {far.home}/authorized
-            StrictModes no
-            PidFile none
-            SetEnv {" ".join(f"{name}={value}" for name, value in far.env.items())}
-            """)
-        log = far.home / "sshd.log"
-        sshd = far.host_popen("/usr/sbin/sshd", "-D", "-f", settings, "-E", log)
-        known = user.write("known", f"[127.0.0.1]:2222 {(far.home / 'key.pub').read_text()}")
-        Path("/etc/ssh/ssh_config").write_text(
-            f"IdentityFile {user.home}/key\nUserKnownHostsFile {known}\n"
-            "KexAlgorithms curve25519-sha256\nHost box\n  HostName 127.0.0.1\n")
-        lab.wait_for_port("127.0.0.1", 2222)
-        yield Remote(user, far, f"ssh://{pwd.getpwuid(far.uid).pw_name}@box:2222", sshd, log)
+        yield Remote(user, far, *serve_ssh(lab, user, far))
 
 
 def test_create_exec_code_in_apply_and_remove(remote: Remote) -> None:

@@ -39,14 +39,15 @@ struct server {
     int ended; /* its pidfd */
     int ours[STREAM_COUNT];
     int terminal;
-    struct evbuffer *from_near, *to_near, *input;
+    struct evbuffer *from_client, *to_client, *input;
     bool input_ended;
 };
 
 static void queue(struct server *server, enum packet_type type, const void *body, size_t length)
 {
-    evbuffer_add(server->to_near, &(struct packet_head){type, length}, sizeof(struct packet_head));
-    evbuffer_add(server->to_near, body, length);
+    evbuffer_add(server->to_client, &(struct packet_head){type, length},
+                 sizeof(struct packet_head));
+    evbuffer_add(server->to_client, body, length);
 }
 
 static int open_terminal(struct server *server, const json_t *request, bool interactive)
@@ -140,17 +141,17 @@ static bool read_near(struct server *server)
     ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
-    evbuffer_add(server->from_near, bytes, (size_t)got);
+    evbuffer_add(server->from_client, bytes, (size_t)got);
     struct packet packet;
-    while (evbuffer_copyout(server->from_near, &packet.head, sizeof packet.head) ==
+    while (evbuffer_copyout(server->from_client, &packet.head, sizeof packet.head) ==
            sizeof packet.head) {
         size_t whole = sizeof packet.head + packet.head.length;
-        if (evbuffer_get_length(server->from_near) < whole)
+        if (evbuffer_get_length(server->from_client) < whole)
             return packet.head.length <= WIRE_MAX_BODY;
         packet.body =
-            (char *)evbuffer_pullup(server->from_near, (ssize_t)whole) + sizeof packet.head;
+            (char *)evbuffer_pullup(server->from_client, (ssize_t)whole) + sizeof packet.head;
         obey(server, &packet);
-        evbuffer_drain(server->from_near, whole);
+        evbuffer_drain(server->from_client, whole);
     }
     return true;
 }
@@ -204,7 +205,7 @@ static bool relay(struct server *server)
         WATCH_COUNT
     };
     for (;;) {
-        size_t unsent = evbuffer_get_length(server->to_near);
+        size_t unsent = evbuffer_get_length(server->to_client);
         bool has_input = evbuffer_get_length(server->input) > 0;
         if (server->input_ended && !has_input)
             fd_close(&server->ours[INPUT]);
@@ -220,7 +221,7 @@ static bool relay(struct server *server)
         if (watched[ENDED].revents)
             return true;
         if ((watched[NEAR_IN].revents && !read_near(server)) ||
-            (watched[NEAR_OUT].revents && evbuffer_write(server->to_near, STDOUT_FILENO) < 0 &&
+            (watched[NEAR_OUT].revents && evbuffer_write(server->to_client, STDOUT_FILENO) < 0 &&
              errno != EAGAIN))
             return false;
         if (watched[INPUT].revents)
@@ -240,8 +241,8 @@ static int finish(struct server *server)
     uint32_t code = (uint32_t)child_wait(server->verb);
     drain_verb(server);
     queue(server, PACKET_STATUS, &code, sizeof code);
-    return write_all(STDOUT_FILENO, evbuffer_pullup(server->to_near, -1),
-                     evbuffer_get_length(server->to_near));
+    return write_all(STDOUT_FILENO, evbuffer_pullup(server->to_client, -1),
+                     evbuffer_get_length(server->to_client));
 }
 
 static int serve(void)
@@ -257,12 +258,12 @@ static int serve(void)
         return fail_errno(ERR_REMOTE_FAILED, "cannot start the command");
     signal(SIGPIPE, SIG_IGN);
     set_nonblocking(STDOUT_FILENO);
-    server.from_near = evbuffer_new();
-    server.to_near = evbuffer_new();
+    server.from_client = evbuffer_new();
+    server.to_client = evbuffer_new();
     server.input = evbuffer_new();
     int result = finish(&server);
-    evbuffer_free(server.from_near);
-    evbuffer_free(server.to_near);
+    evbuffer_free(server.from_client);
+    evbuffer_free(server.to_client);
     evbuffer_free(server.input);
     return result < 0 ? fail_errno(ERR_REMOTE_FAILED, "the caller has gone") : 0;
 }
