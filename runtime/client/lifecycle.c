@@ -111,6 +111,7 @@ void space_roll_back(struct space *space)
 {
     struct error cause = *last_error();
     space_remove(space);
+    space_unlock(space);
     *last_error() = cause;
 }
 

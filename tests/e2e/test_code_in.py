@@ -204,6 +204,8 @@ CONFLICT = TWO_COMMITS + """git checkout -qb other; echo o >a.txt; git commit -q
     ("git init -q --bare", ["shop"], "not_a_git_work_tree"),
     ("echo 'gitdir: gone' >.git; mkdir in", ["shop/in"], "not_a_git_work_tree"),
     ("git init -q; git config core.repositoryFormatVersion 9", ["shop"], "not_a_git_work_tree"),
+    (TWO_COMMITS + "git pack-refs --all; ln -sf refs/heads/main .git/HEAD; echo [ >>.git/config",
+     ["shop"], "not_a_git_work_tree"),
     ("git init -q", ["shop", "--clean"], "repository_has_no_commit"),
     (TWO_COMMITS + "mkdir x.log", ["shop/x.log"], "project_folder_does_not_travel"),
     (TWO_COMMITS + "mkdir new", ["shop/new", "--clean"], "project_folder_does_not_travel"),
@@ -222,7 +224,7 @@ def test_a_project_that_cannot_travel(user: Caller, script: str, options: list[s
 
 
 def test_a_repository_that_git_refuses_is_no_plain_folder(user: Caller) -> None:
-    project = Project.make(user, TWO_COMMITS + "mkdir notes empty empty/.git")
+    project = Project.make(user, TWO_COMMITS + "mkdir -p notes empty/.git; touch empty/.git/HEAD")
     os.chown(project.path / ".git", 0, 0)
     for folder in (project.path, project.path / "notes"):
         assert outcome(user.spacerun("create", "--json", "--project", folder)) == (

@@ -70,12 +70,10 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
         if (git.status != GIT_DIED)
             return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_too_many(checkout, "changed paths")
                                                           : -1;
-        /* The trees were checked on their way in, which leaves the memory limit as the likely
-         * cause. */
-        scoped_free char *words = text_copy(last_error()->message);
-        fail_too_many(checkout, "changed paths");
-        error_add_remark("%s", words);
-        return -1;
+        /* This walk visits each object once. If all are there, the memory limit was the cause. */
+        struct program walk = {
+            .argv = ARGS("rev-list", "--objects", "--no-walk", "--quiet", from, to, "--")};
+        return git_do(repo, walk) < 0 ? -1 : fail_too_many(checkout, "changed paths");
     }
     return count_listed(&git) > checkout->caps.changes ? fail_too_many(checkout, "changed paths")
                                                        : take_listing(&git, changes);

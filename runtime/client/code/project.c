@@ -42,13 +42,21 @@ static bool is_ceiling(const char *folder)
     return false;
 }
 
+/* HEAD may be a link to a ref that has been packed, which leads nowhere. */
+static bool is_git_folder(int parent, const char *name)
+{
+    struct stat found;
+    scoped_fd dir = openat(parent, name, O_PATH | O_CLOEXEC);
+    return fstatat(dir, "HEAD", &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (faccessat(dir, "refs", F_OK, 0) == 0 || faccessat(dir, "commondir", F_OK, 0) == 0);
+}
+
 static bool looks_like_repository(const char *folder)
 {
     struct stat found;
     scoped_fd dir = open(folder, O_PATH | O_CLOEXEC);
     return (fstatat(dir, ".git", &found, 0) == 0 && !S_ISDIR(found.st_mode)) ||
-           faccessat(dir, ".git/HEAD", F_OK, 0) == 0 ||
-           (faccessat(dir, "HEAD", F_OK, 0) == 0 && faccessat(dir, "objects", F_OK, 0) == 0);
+           is_git_folder(dir, ".git") || is_git_folder(dir, ".");
 }
 
 /*
