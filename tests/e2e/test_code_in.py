@@ -229,8 +229,8 @@ def test_a_repository_that_git_refuses_is_no_plain_folder(user: Caller) -> None:
     for folder in (project.path, project.path / "notes"):
         assert outcome(user.spacerun("create", "--json", "--project", folder)) == (
             "not_a_git_work_tree")
-    for folder in ("notes", "empty"):
-        user.spacerun("create", "--no-start", "--project", project.path / folder,
+    for name in ("notes", "empty"):
+        user.spacerun("create", "--no-start", "--project", project.path / name,
                       env={"GIT_CEILING_DIRECTORIES": str(project.path)}).ok()
 
 

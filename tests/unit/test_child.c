@@ -13,7 +13,7 @@
 Test(child, dies_with_its_parent)
 {
     int ends[2];
-    cr_assert_eq(pipe(ends), 0);
+    cr_assert_eq(pipe2(ends, O_CLOEXEC), 0);
     pid_t parent = child_fork(0);
     if (parent == 0) {
         if (child_fork(CHILD_OWN_SESSION) == 0)
@@ -32,7 +32,7 @@ Test(child, dies_with_its_parent)
 Test(child, descriptors_may_change_places)
 {
     int first[2], second[2];
-    cr_assert(pipe(first) == 0 && pipe(second) == 0);
+    cr_assert(pipe2(first, O_CLOEXEC) == 0 && pipe2(second, O_CLOEXEC) == 0);
     pid_t child = child_fork(0);
     if (child == 0)
         _exit(child_place_fds((int[]){first[1], second[1]}, 2) ||

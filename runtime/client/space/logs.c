@@ -97,7 +97,7 @@ static int read_news(struct log_reader *reader)
 static void drop_front(struct log_reader *reader, size_t length)
 {
     reader->length -= length;
-    if (reader->length > 0)
+    if (reader->text)
         memmove(reader->text, reader->text + length, reader->length);
 }
 
