@@ -2,7 +2,7 @@
 
 .PHONY: bench
 bench: $(patsubst scripts/bench/tools/%.c,build/tools/%,$(wildcard scripts/bench/tools/*.c))
-	LAB_DISK=unlimited $(PYTHON) -m scripts.bench $(ONLY) $(ARGS)
+	$(PYTHON) -m scripts.bench $(ONLY) $(ARGS)
 
 build/tools/%: scripts/bench/tools/%.c
 	@mkdir -p $(@D)
