@@ -72,7 +72,9 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
                                                           : -1;
         /* This walk visits each object once. If all are there, the memory limit was the cause. */
         struct program walk = {
-            .argv = ARGS("rev-list", "--objects", "--no-walk", "--quiet", from, to, "--")};
+            .argv = ARGS("rev-list", "--objects", "--no-walk", "--quiet", from, to, "--"),
+            .memory_limit = checkout->caps.memory,
+        };
         return git_do(repo, walk) < 0 ? -1 : fail_too_many(checkout, "changed paths");
     }
     return count_listed(&git) > checkout->caps.changes ? fail_too_many(checkout, "changed paths")
