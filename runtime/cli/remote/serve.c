@@ -1,6 +1,6 @@
 /*
  * The far end. It forks the verb, and turns the verb's streams into packets and back. It never
- * blocks, so a signal gets through however full the streams are. When the near end goes, the verb
+ * blocks, so a signal gets through however full the streams are. When the client goes, the verb
  * is killed, which every verb is built to survive.
  */
 #include <event2/buffer.h>
@@ -61,7 +61,7 @@ static int open_terminal(struct server *server, const json_t *request, bool inte
     if (openpty(&server->terminal, &slave, NULL, NULL, &size) < 0 || tcgetattr(slave, &modes) < 0)
         return -1;
     modes.c_iflag |= IUTF8;
-    /* Unless it is raw, the near terminal turns LF into CRLF itself. */
+    /* Unless it is raw, the client's terminal turns LF into CRLF itself. */
     if (!interactive)
         modes.c_oflag &= ~(tcflag_t)OPOST;
     return tcsetattr(slave, TCSANOW, &modes) < 0 ? -1 : slave;
@@ -134,8 +134,8 @@ static void obey(struct server *server, const struct packet *packet)
     }
 }
 
-/* False once the near end is gone. */
-static bool read_near(struct server *server)
+/* False once the client is gone. */
+static bool read_client(struct server *server)
 {
     char bytes[WIRE_CHUNK];
     ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
@@ -195,12 +195,12 @@ static void pass_question(struct server *server)
         fd_close(&server->ours[QUESTIONS]);
 }
 
-/* True when the verb has ended, false when the near end has. */
+/* True when the verb has ended, false when the client has. */
 static bool relay(struct server *server)
 {
     enum {
-        NEAR_IN = STREAM_COUNT,
-        NEAR_OUT,
+        CLIENT_IN = STREAM_COUNT,
+        CLIENT_OUT,
         ENDED,
         WATCH_COUNT
     };
@@ -211,8 +211,8 @@ static bool relay(struct server *server)
             fd_close(&server->ours[INPUT]);
         struct pollfd watched[WATCH_COUNT] = {
             [INPUT] = {.fd = has_input ? server->ours[INPUT] : -1, .events = POLLOUT},
-            [NEAR_IN] = {.fd = STDIN_FILENO, .events = POLLIN},
-            [NEAR_OUT] = {.fd = unsent ? STDOUT_FILENO : -1, .events = POLLOUT},
+            [CLIENT_IN] = {.fd = STDIN_FILENO, .events = POLLIN},
+            [CLIENT_OUT] = {.fd = unsent ? STDOUT_FILENO : -1, .events = POLLOUT},
             [ENDED] = {.fd = server->ended, .events = POLLIN},
         };
         for (int i = OUTPUT; i < STREAM_COUNT; i++)
@@ -220,8 +220,8 @@ static bool relay(struct server *server)
         poll(watched, WATCH_COUNT, -1);
         if (watched[ENDED].revents)
             return true;
-        if ((watched[NEAR_IN].revents && !read_near(server)) ||
-            (watched[NEAR_OUT].revents && evbuffer_write(server->to_client, STDOUT_FILENO) < 0 &&
+        if ((watched[CLIENT_IN].revents && !read_client(server)) ||
+            (watched[CLIENT_OUT].revents && evbuffer_write(server->to_client, STDOUT_FILENO) < 0 &&
              errno != EAGAIN))
             return false;
         if (watched[INPUT].revents)
