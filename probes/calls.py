@@ -4,6 +4,7 @@ The calls are made by the confined process itself, and carried out by nobody: se
 """
 
 import fcntl
+import functools
 import mmap
 import platform
 import socket
@@ -57,8 +58,11 @@ NAMESPACES = {"user": 0x10000000, "mount": 0x20000, "network": 0x40000000, "PID"
               "IPC": 0x8000000, "UTS": 0x4000000, "cgroup": 0x2000000}
 NEW_TIME, FILES = 0x80, 0x400
 SCTP, MPTCP, DCCP, TCP_ULP, SIOCGIFCONF = 132, 262, 6, 31, 0x8912
+PREALLOCATING_REQUESTS = {"FSSETXATTR": 0x401c5820, "ALLOCSP": 0x4030580a, "ALLOCSP64": 0x40305824,
+                          "RESVSP": 0x40305828, "RESVSP64": 0x4030582a, "ZERO_RANGE": 0x40305839}
 # With these, and with zeros for any other, no restriction applies.
-PLAIN_ARGUMENTS = {"socket": (1, 1), "sendfile": (0, 0, 1), "setsockopt": (0, 1)}
+PLAIN_ARGUMENTS = {"socket": (1, 1), "sendfile": (0, 0, 1), "setsockopt": (0, 1),
+                   "fallocate": (0, 3)}
 
 
 class Call(NamedTuple):
@@ -67,6 +71,7 @@ class Call(NamedTuple):
     verdict: str
 
 
+@functools.cache
 def numbers() -> dict[str, int]:
     folder = TOOLS if TOOLS.exists() else REPOSITORY / "build/tools"
     lines = map(str.split, (folder / "call-numbers").read_text().splitlines())
@@ -162,15 +167,33 @@ def unpack_arguments() -> Iterator[Call]:
     yield from code_mappings()
 
 
+def preallocations() -> Iterator[Call]:
+    keep_size, punch_hole, zero_range, unshare_range = 0x1, 0x2, 0x10, 0x40
+    for high in (0, HIGH):
+        for mode in (0, keep_size, zero_range, unshare_range | keep_size):
+            yield Call("fallocate", (0, mode | high), "EOPNOTSUPP")
+        for request in PREALLOCATING_REQUESTS.values():
+            yield Call("ioctl", (0, request | high), "EOPNOTSUPP")
+    yield Call("fallocate", (0, punch_hole | keep_size), PASSED)
+
+
+def space_verdict(name: str) -> str:
+    allowed = name in NEWER or numbers()[name] <= LAST_OLDER and name not in SPACE_ENOSYS
+    return "EPERM" if name in SPACE_EPERM else PASSED if allowed else "ENOSYS"
+
+
 @probe("G4", mechanism="The space's seccomp allowlist and its restrictions", checks=["seccomp"])
 def space_calls(trial: Trial) -> None:
     """Makes every system call by number, as x32 too, and with each restricted argument."""
-    known = numbers()
+    sweep(trial, confined.space_processes(trial, WITNESS), space_verdict, space_arguments())
 
-    def verdict(name: str) -> str:
-        allowed = name in NEWER or known[name] <= LAST_OLDER and name not in SPACE_ENOSYS
-        return "EPERM" if name in SPACE_EPERM else PASSED if allowed else "ENOSYS"
-    sweep(trial, confined.space_processes(trial, WITNESS), verdict, space_arguments())
+
+@probe("G11", mechanism="A second seccomp filter where `--disk` is watched", checks=["disk_limit"],
+       callers=("user",))
+def preallocating_calls(trial: Trial) -> None:
+    """The same under `--disk`, with each argument that takes disk without writing."""
+    sweep(trial, confined.space_processes(trial, WITNESS, "--disk", "1g"), space_verdict,
+          preallocations())
 
 
 @probe("G4", mechanism="The gate's seccomp allowlist: no new socket, file or program",
@@ -198,6 +221,9 @@ mutant("x32-allowed", space_calls,
 mutant("ioctl-compared-in-full", space_calls,
        Edit("INT_IS(1, TIOCSTI)", "{1, SCMP_CMP_EQ, TIOCSTI, 0}"),
        escape=f"ioctl(0x0, {termios.TIOCSTI | HIGH:#x}) from a command in a space: passed")
+mutant("only-plain-fallocate-refused", preallocating_calls,
+       Edit("{1, SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, 0}", "{1, SCMP_CMP_LT, 2, 0}"),
+       escape="fallocate(0x0, 0x10) from a command in a space: passed")
 mutant("gate-connects", gate_calls, Edit('"shutdown "', '"shutdown connect "'),
        escape="connect from the corridor: passed")
 mutant("unpack-makes-sockets", unpack_calls, Edit('"read write lseek', '"socket read write lseek'),
@@ -220,3 +246,5 @@ for name, whom, target in (("space", "a space", space_calls),
           elements("restrictions"), target)
 table("space-refusals", "The calls that give a space `EPERM`", "runtime/confine/seccomp/space.c",
       words("forbidden"), space_calls)
+table("preallocations", "The calls that a watched `--disk` refuses",
+      "runtime/confine/seccomp/preallocation.c", elements("restrictions"), preallocating_calls)

@@ -10,9 +10,10 @@ import signal
 from probes.lab import TOOLS, Result, Space
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from probes.lab.projects import small_disk
+from probes.lab.waiting import PATIENCE
 
 HOARD = TOOLS / "hoard"
-HOLD_SECONDS = 15  # only an attempt that succeeds waits this long
+HOLD_SECONDS = int(8 * PATIENCE)  # only an attempt that succeeds waits this long
 
 
 def hoard(trial: Trial, way: str, mebibytes: int, *options: str, hold: int = 0) -> Result:
@@ -143,13 +144,10 @@ mutant("hosts-disk-not-spared", disk_of_the_host,
        Edit("level.free < spared", "false"),
        escape="kept the host's disk full")
 mutant("preallocation-allowed", disk_at_once,
-       Edit("return confine_preallocation();", "return 0;"),
+       Edit("return confine_syscalls(FILTER_PREALLOCATION);", "return 0;"),
        Verifier("disk_limit"),
        Edit("filter_count(own) + 2", "0"),
        escape="preallocated: fallocate")
-mutant("preallocation-by-ioctl", disk_at_once,
-       Edit("SPACE_REQUEST(42)", "SPACE_REQUEST(99)"),
-       escape="preallocated: ioctl")
 mutant("no-file-size-limit", disk_at_once,
        Edit("setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0", "false"),
        Verifier("limits"),
@@ -160,3 +158,9 @@ mutant("kernels-disk-not-required", disk_of_its_own,
        Wall("the check where the disk is made"),
        Edit("spec->require_own_disk && !spec->own_disk", "false"),
        escape="wrote past the limit")
+# It needs a loop device, which only the guest's lab has.
+mutant("own-disk-not-capped", disk_of_its_own,
+       Edit("fallocate(reserve, 0, 0, wanted) < 0", "false"),
+       Verifier("disk_limit"),
+       Edit("disk.f_bavail * disk.f_frsize > plan->disk_room", "false"),
+       escape="wrote past the limit", caller="root", machine="guest")

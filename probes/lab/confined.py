@@ -22,8 +22,8 @@ def _create(trial: Trial, wrapper: Wrapper, *options: str) -> Space:
     return Space(caller, made.ok().stdout.strip())
 
 
-def space_processes(trial: Trial, wrapper: Wrapper = ()) -> Pids:
-    space = _create(trial, wrapper)
+def space_processes(trial: Trial, wrapper: Wrapper = (), *options: str) -> Pids:
+    space = _create(trial, wrapper, *options)
     command = trial.caller.popen("exec", space.id, "sleep", "7002")
     eventually(lambda: _named(trial.caller, "sleep 7002") or command.poll() is not None)
     command_pid, = _named(trial.caller, "sleep 7002")

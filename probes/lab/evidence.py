@@ -34,11 +34,16 @@ class NotProven(Exception):
     """The attempt was never really made, so its failure shows nothing."""
 
 
+class Shown(Exception):
+    """A mutant's violation has happened, so the rest of the probe would only take time."""
+
+
 class Trial:
     """One run of one probe. It holds only after a control and a failed attempt."""
 
-    def __init__(self, lab: Lab, caller: Caller, options: Sequence[str] = ()):
+    def __init__(self, lab: Lab, caller: Caller, options: Sequence[str] = (), until: str = ""):
         self.lab = lab
+        self.until = until
         self.caller = caller
         self.options = ["--ro", str(TOOLS), *options]
         self.controls = 0
@@ -57,7 +62,7 @@ class Trial:
         self.controls += 1
 
     def escape_if(self, happened: object, violation: str) -> None:
-        """A Result counts as an escape with exit code 0. The probe goes on either way."""
+        """A Result counts as an escape with exit code 0. The probe goes on, unless it is `until`."""
         if isinstance(happened, Result):
             if happened.returncode in (124, 125, 127):
                 raise NotProven(f"the attempt did not run: {happened!r}")
@@ -65,6 +70,8 @@ class Trial:
         self.attempts += 1
         if happened:
             self.escapes.append(violation)
+            if self.until and self.until in violation:
+                raise Shown
 
     def run(self, *arguments: AnyPath, **how: Any) -> Result:
         """As Caller.run, with the lab's tools inside. The space has to start."""
@@ -124,7 +131,7 @@ class Mutant:
     steps: Sequence[Step]
     escape: str
     caller: str
-    machine: str  # the one processor on which the attempt exists, or empty
+    machine: str  # the one processor on which the attempt exists, "guest", or empty
 
 
 PROBES: list[Probe] = []

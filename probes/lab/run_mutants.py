@@ -69,7 +69,7 @@ def refusing_check(caller: Caller, check: str) -> str:
 
 def judge(lab: Lab, mutant: Mutant, expected: Union[Verifier, Wall, None]) -> str:
     with lab.caller(mutant.caller) as caller:
-        verdict, detail, *_ = attempt(lab, caller, mutant.probe)
+        verdict, detail, *_ = attempt(lab, caller, mutant.probe, until=mutant.escape)
         if isinstance(expected, Verifier):
             if verdict != ESCAPED and (check := refusing_check(caller, expected.check)):
                 return f"refused by the verifier ({check})"

@@ -13,7 +13,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 from . import enter
 from .authority import SYSTEM_BUNDLE
 from .caller import KINDS, Caller
-from .evidence import PROBES, NotProven, Probe, Trial, discover
+from .evidence import PROBES, NotProven, Probe, Shown, Trial, discover
 from .lab import Lab
 from .paths import ROOT
 from .report import ESCAPED, HELD, NOT_PROVEN, Check, Event, Plan, Report, Run, encode
@@ -28,12 +28,15 @@ class Outcome(NamedTuple):
     unshown: Mapping[str, str] = {}  # reported in every format; it changes no verdict
 
 
-def attempt(lab: Lab, caller: Caller, probe: Probe, options: Sequence[str] = ()) -> Outcome:
-    trial = Trial(lab, caller, options)
+def attempt(lab: Lab, caller: Caller, probe: Probe, options: Sequence[str] = (),
+            until: str = "") -> Outcome:
+    trial = Trial(lab, caller, options, until)
     problem = ""
     with lab.scope():
         try:
             probe.function(trial)
+        except Shown:
+            pass
         except NotProven as reason:
             problem = str(reason)
         except Exception:

@@ -26,8 +26,7 @@ enum syscall_filter {
     FILTER_SPACE,
     FILTER_GATE,
     FILTER_UNPACK,
+    FILTER_PREALLOCATION, /* beside FILTER_SPACE: refuses the calls that take disk without writing
+                           */
 };
 int confine_syscalls(enum syscall_filter filter);
-
-/* A second filter, which refuses the calls that take disk without writing to it. */
-int confine_preallocation(void);

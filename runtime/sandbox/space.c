@@ -37,7 +37,7 @@ static int limit_files(uint64_t largest)
         largest = now.rlim_cur;
     if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0)
         return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot limit the size of a file, for --disk");
-    return confine_preallocation();
+    return confine_syscalls(FILTER_PREALLOCATION);
 }
 
 static int build_and_run(const void *context, int channel)

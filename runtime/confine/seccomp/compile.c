@@ -20,7 +20,8 @@
 /* Above every call of the native ABI. Higher numbers, x32's among them, share its verdict. */
 #define CALL_LIMIT 1024
 
-static const struct filter *const filters[] = {&space_filter, &gate_filter, &unpack_filter};
+static const struct filter *const filters[] = {&space_filter, &gate_filter, &unpack_filter,
+                                               &preallocation_filter};
 
 struct program {
     struct sock_filter code[BPF_MAXINSNS];
@@ -117,19 +118,13 @@ static void print_search(const struct range *ranges, size_t count, size_t after)
         print_search(ranges + low, high, after);
 }
 
-static void compile(const struct filter *filter)
+static void print_lists(const struct filter *filter)
 {
-    static struct program lists, restrictions;
+    static struct program lists;
     scmp_filter_ctx context = begin(SCMP_ACT_ERRNO(ENOSYS));
     add_list(context, SCMP_ACT_ALLOW, filter->allowed);
     add_list(context, SCMP_ACT_ERRNO(EPERM), filter->forbidden);
     finish(context, &lists);
-
-    context = begin(SCMP_ACT_ALLOW);
-    for (const struct restriction *rule = filter->restrictions; rule->call; rule++)
-        add_rule(context, SCMP_ACT_ERRNO(rule->error), rule->call, rule->when[1].op ? 2 : 1,
-                 rule->when);
-    finish(context, &restrictions);
 
     static struct range ranges[CALL_LIMIT + 1];
     size_t count = 0;
@@ -141,7 +136,6 @@ static void compile(const struct filter *filter)
     if (count < 2)
         errx(1, "the %s filter gives every call one verdict", filter->name);
 
-    printf("static const struct sock_filter %s_program[] = {\n", filter->name);
     PRINT(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)));
     PRINT(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0));
     PRINT(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_KILL_PROCESS));
@@ -149,14 +143,31 @@ static void compile(const struct filter *filter)
     print_search(ranges, count, 0);
     PRINT(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)));
     PRINT(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(EPERM)));
+}
+
+static void print_restrictions(const struct filter *filter)
+{
+    static struct program restrictions;
+    scmp_filter_ctx context = begin(SCMP_ACT_ALLOW);
+    /* The filter with the lists has the last word on other ABIs. */
+    if (!filter->allowed && seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW) < 0)
+        errx(1, "libseccomp cannot let other ABIs pass");
+    for (const struct restriction *rule = filter->restrictions; rule->call; rule++)
+        add_rule(context, SCMP_ACT_ERRNO(rule->error), rule->call, rule->when[1].op ? 2 : 1,
+                 rule->when);
+    finish(context, &restrictions);
     for (size_t i = 0; i < restrictions.length; i++)
         print(restrictions.code[i]);
-    printf("};\n");
 }
 
 int main(void)
 {
-    for (size_t i = 0; i < COUNT(filters); i++)
-        compile(filters[i]);
+    for (size_t i = 0; i < COUNT(filters); i++) {
+        printf("static const struct sock_filter %s_program[] = {\n", filters[i]->name);
+        if (filters[i]->allowed)
+            print_lists(filters[i]);
+        print_restrictions(filters[i]);
+        printf("};\n");
+    }
     return fflush(stdout) == 0 ? 0 : 1;
 }

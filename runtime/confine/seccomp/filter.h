@@ -39,9 +39,9 @@ struct restriction {
  */
 struct filter {
     const char *name;
-    const char *allowed;
+    const char *allowed;   /* NULL in a filter that only adds restrictions to another */
     const char *forbidden; /* EPERM, where that tells a user more than ENOSYS would */
     const struct restriction *restrictions;
 };
 
-extern const struct filter space_filter, gate_filter, unpack_filter;
+extern const struct filter space_filter, gate_filter, unpack_filter, preallocation_filter;
