@@ -6,6 +6,7 @@ tests/guest/test_session.py has the same probe, and its mutant, for services and
 from .lab import TOOLS
 from .lab.attempts import WITHOUT_VERIFIER
 from .lab.evidence import Edit, Trial, Verifier, mutant, probe
+from .lab.tables import Unit, elements, table
 
 HOG = TOOLS / "hog"
 LIMITS = {"memory.max": 64 << 20, "memory.limit_in_bytes": 64 << 20, "pids.max": 48}
@@ -34,3 +35,8 @@ mutant("groups-above-the-caller", past_the_callers_limits,
        Edit('"%s/%s-%s", home->folders[i]', '"%s/../%s-%s", home->folders[i]'),
        Verifier("cgroup_place"), WITHOUT_VERIFIER,
        escape="left its caller's limits: ['memory 128', 'processes 96']")
+
+table("cgroup-hooks", "The hooks at which a BPF program counts as a limit of the caller's",
+      "runtime/sandbox/cgroup/departure.c", elements("hooks"), Unit("departure"))
+table("unit-properties", "The properties of a systemd unit that count as one",
+      "runtime/sandbox/cgroup/systemd.c", elements("properties"), Unit("unit_limits"))

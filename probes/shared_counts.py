@@ -114,6 +114,7 @@ def host_key_list(trial: Trial) -> None:
     trial.control(number_from(holder.stdout) > 0, "the caller has a key")
     search = ("grep", "-q", "lab-dummy", "/proc/keys")
     trial.control(trial.caller.host(*search), "the caller sees it")
+    trial.control(trial.run("--", "grep", "-q", "Pid", "/proc/self/status"), "grep runs inside")
     trial.escape_if(trial.run("--", *search), "saw the name of a host key")
 
 

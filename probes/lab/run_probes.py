@@ -95,8 +95,9 @@ def selected(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Pl
             parser.error(f"no such probe, topic or guarantee: {name}")
     plan = [(probe, kind) for probe in PROBES if matches(probe, options.names)
             for kind in probe.callers if options.kind in (None, kind)]
-    if not plan:
-        parser.error(f"none of these probes runs as {options.kind}")
+    for name in options.names:
+        if not any(matches(probe, [name]) for probe, _ in plan):
+            parser.error(f"no probe of {name} runs as {options.kind}")
     return plan
 
 

@@ -122,7 +122,7 @@ def test_a_cancelled_run_still_reports(root: Caller, command: Path) -> None:
 
 @pytest.mark.parametrize("arguments, complaint", [
     (["G1", "G99"], "no such probe, topic or guarantee: G99"),
-    (["host_files", "--as", "delegated"], "none of these probes runs as delegated"),
+    (["host_files", "--as", "delegated"], "no probe of host_files runs as delegated"),
     (["--spacerun", "absent"], "cannot find absent"),
     (["--spacerun", "true"], "is not PREFIX/bin/spacerun"),
     (["--tap", "absent/p.tap"], "cannot write absent/p.tap"),

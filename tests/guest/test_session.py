@@ -126,12 +126,23 @@ def test_root_gets_a_scope_in_the_slice_of_its_login_and_outlives_it() -> None:
     ok(run(SPACERUN, "rm", "-f", space))
 
 
-def test_a_service_has_limits_only_with_delegation() -> None:
+def test_a_users_system_service_has_limits_only_with_delegation() -> None:
     twice = f'"$0" run -m 64m -- true && "$0" run --json -m 64m -- {shlex.join(HOG)}'
     assert service(twice, "Delegate=yes").returncode == 137
     refused = service(twice)
     assert refused.returncode == 125 and "Delegate=yes" in refused.stderr, refused
     ok(service('"$0" run -- true'))
+
+
+def test_with_the_users_manager_a_system_service_is_left_unless_it_is_limited(
+        lingering: None) -> None:
+    """As on a hosted CI runner."""
+    wait_for(Path("/run/user/1500/systemd/private").exists, "the user's manager", PATIENCE)
+    job = 'XDG_RUNTIME_DIR=/run/user/1500 "$0" run -m 64m true'
+    ok(service(job, "Slice=jobs.slice"))
+    assert "memory.max" in service(job, "Slice=jobs.slice", "MemoryMax=1G").stderr
+    ok(run("systemctl", "set-property", "--runtime", "jobs.slice", "MemoryMax=1G"))
+    assert "jobs.slice is not delegated" in service(job, "Slice=jobs.slice").stderr
 
 
 # G11: a space never leaves its caller's limits.
@@ -203,7 +214,7 @@ def test_a_mutant_that_always_asks_for_a_scope_escapes() -> None:
         assert takes_more_than_its_job(f"{copy}/build/bin/spacerun", job), job
 
 
-@pytest.mark.parametrize("job", ["root's service", "user's service", "user's scope"])
+@pytest.mark.parametrize("job", JOBS)
 def test_a_space_ends_with_a_job_that_has_no_limit(job: str) -> None:
     user, start = JOBS[job]
     with logged_in(user) as shell:
@@ -211,7 +222,7 @@ def test_a_space_ends_with_a_job_that_has_no_limit(job: str) -> None:
         ok(shell(f"{start} --unit=job sh -c {script} >/dev/null 2>&1 &"))
         wait_for(lambda: shell(f"{SPACERUN} exec held true").returncode == 0, "a start", PATIENCE)
         details = json.loads(ok(shell(f"{SPACERUN} inspect --json held")))
-        assert details["grade"] == ("strong" if "scope" in job else "basic")
+        assert details["grade"] == "strong"
         ok(shell(f"systemctl {'--user' * (user == USER)} stop job.{job.split()[1]}"))
         wait_for(lambda: not Path(f"/proc/{details['pids']['init']}").exists(), "its end", 60)
         ok(shell(f"{SPACERUN} rm -f held"))
@@ -228,11 +239,23 @@ def test_a_login_with_a_limit_of_any_kind_is_not_left(user: str) -> None:
                 ("AllowedCPUs=0", "AllowedCPUs=", "cpuset.cpus"),
                 ("IOWriteBandwidthMax=/dev/vda 90M", "IOWriteBandwidthMax=", "io.max"),
                 ("IPAddressDeny=192.0.2.1", "IPAddressDeny=", "IPAddressDeny"),
+                ("SocketBindDeny=any", "SocketBindDeny=", "SocketBindDeny"),
+                ("RestrictNetworkInterfaces=lo", "RestrictNetworkInterfaces=",
+                 "RestrictNetworkInterfaces"),
+                ("DeviceAllow=/dev/null rw", "DeviceAllow=", "DeviceAllow"),
                 ("DevicePolicy=closed", "", "DevicePolicy")]:
             ok(run("systemctl", "set-property", "--runtime", scope, limit))
             assert_refused(shell(f"{SPACERUN} run -m 64m true"), cause)
             if lifted:
                 ok(run("systemctl", "set-property", "--runtime", scope, lifted))
+
+
+def test_a_service_in_a_cgroup_namespace_is_not_taken_for_the_root() -> None:
+    hidden = f"""umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
+        mount -o remount,bind,ro /sys/fs/cgroup; exec {SPACERUN} {TAKE}"""
+    start = [*SERVICE.split(), "-p"]
+    ok(run(*start, "MemoryMax=1G", "unshare", "--cgroup", "--mount", "sh", "-ec", hidden))
+    assert run(*start, CAP, "unshare", "--cgroup", "--mount", "sh", "-ec", hidden).returncode == 137
 
 
 def test_a_terminal_gets_a_scope_under_the_limits_of_its_slice() -> None:
@@ -245,16 +268,48 @@ def test_a_terminal_gets_a_scope_under_the_limits_of_its_slice() -> None:
         assert shell(f"{tab} --unit=vte-spawn-2 {strong}").returncode in (137, 143)
 
 
-def test_root_sees_a_program_on_a_group_that_it_would_leave(lingering: None) -> None:
+def test_root_sees_a_program_on_a_group_that_it_would_leave() -> None:
     """As after sudo in a user's terminal, where the manager's group is left as well."""
     with logged_in(USER) as shell:
-        ok(shell(f"{UNIT} --user --scope --unit=tab sleep {PATIENCE} >/dev/null 2>&1 &"))
-        tab = Path(f"/sys/fs/cgroup/user.slice/user-1500.slice/{MANAGER}/app.slice/tab.scope")
+        ok(shell(f"{UNIT} --user --scope --unit=app-tab sleep {PATIENCE} >/dev/null 2>&1 &"))
+        tab = Path("/sys/fs/cgroup/user.slice/user-1500.slice", MANAGER, "app.slice/app-tab.scope")
         wait_for(tab.exists, "the tab", PATIENCE)
         sudo = f"echo 0 > {tab}/cgroup.procs && exec {SPACERUN} run -m 64m true 2>&1"
         ok(run("sh", "-c", sudo))
         ok(run("systemctl", "set-property", "--runtime", MANAGER, "IPAddressDeny=192.0.2.1"))
         refused = run("sh", "-c", sudo)
         ok(run("systemctl", "set-property", "--runtime", MANAGER, "IPAddressDeny="))
-        ok(shell("systemctl --user stop tab.scope"))
+        ok(shell("systemctl --user stop app-tab.scope"))
     assert_refused(refused, "BPF program")
+
+
+@pytest.mark.parametrize("user", [USER, "root"])
+def test_a_space_stays_in_a_batch_job(user: str) -> None:
+    """The groups are laid out as Slurm's, which gives a job memory but not pids."""
+    job = f"""cd /sys/fs/cgroup/system.slice/stepd.scope
+        mkdir -p job_7/task_0 && echo 0 > job_7/task_0/cgroup.procs
+        echo +memory > cgroup.subtree_control && echo +memory > job_7/cgroup.subtree_control
+        echo $1 > job_7/memory.max && shift && cd /
+        exec setpriv --reuid={user} --regid={user} --clear-groups --reset-env \\
+            env XDG_RUNTIME_DIR=/run/user/$(id -u {user}) {SPACERUN} run "$@" 2>&1"""
+
+    def batch(*words: str) -> Done:
+        wait_for(lambda: not Path("/sys/fs/cgroup/system.slice/stepd.scope").exists(),
+                 "the last job to go", PATIENCE)
+        return run(*UNIT.split(), "--scope", "--unit=stepd", "-p", "Delegate=yes", "sh", "-ec", job,
+                   "job", *words)
+
+    with logged_in(user):  # so that a manager is there to be asked
+        ok(batch("1G", "--", *HOG))
+        assert batch("150M", "--", *HOG).returncode in (137, -15)
+        assert_refused(batch("1G", "-m", "64m", "true"), "job_7")
+
+
+def test_tunnel_modules_and_another_default_qdisc_refuse_no_start() -> None:
+    """Both reach every new network namespace, so only a throwaway kernel can show it."""
+    ok(run("modprobe", "-a", "ipip", "ip_gre", "sch_fq_codel"))
+    Path("/proc/sys/net/core/default_qdisc").write_text("fq_codel")
+    space = ok(run(SPACERUN, "create"))
+    assert "gretap0" in ok(run(SPACERUN, "exec", space, "cat", "/proc/net/dev"))
+    assert json.loads(ok(run(SPACERUN, "verify", "--json", space))) == []
+    ok(run(SPACERUN, "rm", "-f", space))

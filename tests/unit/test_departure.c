@@ -1,43 +1,47 @@
 #include <criterion/criterion.h>
+#include <linux/bpf.h>
+#include <unistd.h>
 
-#include "runtime/base/io.h"
-#include "runtime/base/scope.h"
-#include "runtime/base/text.h"
-#include "runtime/sandbox/cgroup/departure.h"
+/* A kernel on which root sees one program, at one hook. */
+static int attached_at = -1;
+
+static long query(union bpf_attr *request)
+{
+    request->query.prog_cnt = (int)request->query.attach_type == attached_at;
+    return 0;
+}
+
+#define syscall(number, command, request, size) query(request)
+#define geteuid() 0
+#include "runtime/sandbox/cgroup/departure.c" // NOLINT(bugprone-suspicious-include)
 
 #define SLICE "/user.slice/user-1000.slice"
 #define MANAGER SLICE "/user@1000.service"
 #define USUAL_TASKS 4915
 
-Test(departure, a_service_or_a_job_is_never_left)
+Test(departure, a_job_is_never_left)
 {
     static const char *const groups[] = {
-        "/system.slice/ci.service",
-        "/system.slice/app-ci.service",
         "/system.slice/ci.service/session-1.scope",
-        "/system.slice/run-r1.scope",
-        "/system.slice/docker-0123.scope",
         "/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",
         "/jobs/7",
         "/user.slice",
         SLICE "/session-3.scope/job",
-        MANAGER,
         MANAGER "/app.slice",
-        MANAGER "/app.slice/ci.service",
         MANAGER "/app.slice/job.scope/step",
     };
     for (size_t i = 0; i < COUNT(groups); i++)
         for (uid_t caller = 0; caller <= 1000; caller += 1000)
-            cr_expect_not(departure_plan(groups[i], caller).is_login, "%s, %u", groups[i], caller);
+            cr_expect_not(departure_plan(groups[i], caller).may_leave, "%s, %u", groups[i], caller);
 }
 
-Test(departure, another_users_slice_is_never_left)
+Test(departure, nobody_leaves_a_job_of_another_users_manager)
 {
-    cr_expect_not(departure_plan(SLICE "/session-3.scope", 100).is_login);
-    cr_expect_not(departure_plan(MANAGER "/app.slice/app-term.scope", 100).is_login);
+    cr_expect_not(departure_plan(MANAGER "/app.slice/job.scope", 0).may_leave);
+    cr_expect_not(departure_plan(MANAGER "/app.slice/app-term.scope", 100).may_leave);
 }
 
-Test(departure, a_login_is_left_for_a_scope_under_the_same_slices)
+Test(departure, a_unit_is_left_for_a_scope_under_the_slices_that_can_be_kept)
 {
     static const struct {
         uid_t caller;
@@ -48,6 +52,11 @@ Test(departure, a_login_is_left_for_a_scope_under_the_same_slices)
         {0, SLICE, "/session-3.scope", "user-1000.slice", "session-3.scope", false},
         {1000, "", "/init.scope", "", "init.scope", false},
         {1000, "", "", "", "", false},
+        {0, "", "/init.scope", "", "init.scope", false},
+        {0, "/system.slice", "/ci.service", "system.slice", "ci.service", true},
+        {1000, "", "/system.slice/ci.service", "", "ci.service", false},
+        {100, "", SLICE "/session-3.scope", "", "session-3.scope", false},
+        {1000, MANAGER "/app.slice", "/ci.service", "app.slice", "ci.service", true},
         {1000, MANAGER "/app.slice/app-t.slice", "/vte-spawn-1.scope", "app-t.slice",
          "vte-spawn-1.scope", false},
         {1000, MANAGER "/app.slice", "/app-t@1.service", "app.slice", "app-t@1.service", false},
@@ -57,7 +66,7 @@ Test(departure, a_login_is_left_for_a_scope_under_the_same_slices)
     for (size_t i = 0; i < COUNT(rows); i++) {
         scoped_free char *group = text_format("%s%s", rows[i].kept, rows[i].left);
         struct departure plan = departure_plan(group, rows[i].caller);
-        cr_expect(plan.is_login, "%s", group);
+        cr_expect(plan.may_leave, "%s", group);
         cr_expect_eq(plan.kept, strlen(rows[i].kept), "%s", group);
         cr_expect_str_eq(plan.slice, rows[i].slice);
         cr_expect_str_eq(plan.unit, rows[i].unit);
@@ -103,4 +112,20 @@ Test(departure, every_kind_of_limit_is_told_from_none)
     cr_expect_not(limits("memory.current", "4096\n"));
     scoped_free char *unreadable = group_limit("/no/such/group", 0);
     cr_expect_not_null(unreadable);
+}
+
+Test(departure, a_program_at_any_hook_that_can_refuse_is_a_limit)
+{
+    static const int refusing[] = {
+        BPF_CGROUP_INET_INGRESS,    BPF_CGROUP_INET_EGRESS,     BPF_CGROUP_INET_SOCK_CREATE,
+        BPF_CGROUP_SOCK_OPS,        BPF_CGROUP_DEVICE,          BPF_CGROUP_INET4_BIND,
+        BPF_CGROUP_INET6_BIND,      BPF_CGROUP_INET4_CONNECT,   BPF_CGROUP_INET6_CONNECT,
+        BPF_CGROUP_INET4_POST_BIND, BPF_CGROUP_INET6_POST_BIND, BPF_CGROUP_UDP4_SENDMSG,
+        BPF_CGROUP_UDP6_SENDMSG,    BPF_CGROUP_SYSCTL,          BPF_CGROUP_SETSOCKOPT,
+    };
+    cr_expect_not(has_program(0));
+    for (size_t i = 0; i < COUNT(refusing); i++) {
+        attached_at = refusing[i];
+        cr_expect(has_program(0), "hook %d", attached_at);
+    }
 }

@@ -1,7 +1,7 @@
 /*
- * A space never leaves its caller's limits (G11). A service or a job is a limit in itself, since
- * whoever runs it counts and kills by its group. So only a log-in or a terminal is ever left, and
- * only while it carries no limit that would stay behind.
+ * A space never leaves its caller's limits (G11). Only a plain unit of systemd's is ever left,
+ * and only while it carries no limit that would stay behind. A group that anyone else has made, as
+ * a batch scheduler does, is a limit in itself: its maker counts and kills by it.
  */
 #include "runtime/sandbox/cgroup/departure.h"
 
@@ -37,6 +37,11 @@ static const char *skip_slices(const char *path, char slice[NAME_MAX + 1])
     return path;
 }
 
+static bool is_unit(const char *rest)
+{
+    return matches(rest, "/*.scope") || matches(rest, "/*.service");
+}
+
 /* A desktop starts its programs as app-*.scope or app-*.service, and each tab in a scope. */
 static void plan_from_user_manager(const char *group, const char *manager, uid_t caller,
                                    struct departure *plan)
@@ -46,13 +51,15 @@ static void plan_from_user_manager(const char *group, const char *manager, uid_t
     scoped_free char *own_manager = text_format("/user@%u.service/", caller);
     if (caller != 0 && !text_after(manager, own_manager))
         return;
-    plan->is_login = matches(unit, "/*.scope") || matches(unit, "/app-*.service");
-    if (caller == 0 || !matches(unit, "/*"))
+    bool is_terminal = matches(unit, "/app-*") || matches(unit, "/*-spawn-*");
+    /* Root does not ask a user's manager, so it could not know a job's RuntimeMaxSec. */
+    plan->may_leave = is_unit(unit) && (caller != 0 || is_terminal);
+    if (caller == 0 || !plan->may_leave)
         return;
     plan->kept = (size_t)(unit - group);
     plan->in_user_manager = true;
     /* A desktop stops its own units at a logout, which a space may outlive. */
-    plan->stops_with_unit = !matches(unit, "/app-*") && !matches(unit, "/*-spawn-*");
+    plan->stops_with_unit = !is_terminal;
     text_put(plan->slice, sizeof plan->slice, "%s", slice);
     text_put(plan->unit, sizeof plan->unit, "%s", unit + 1);
 }
@@ -66,15 +73,20 @@ struct departure departure_plan(const char *group, uid_t caller)
         plan_from_user_manager(group, unit, caller, &plan);
         return plan;
     }
-    /* A user's scope lies in that user's slice. WSL starts its shells in init.scope. */
-    scoped_free char *own_slice = text_format("user-%u.slice", caller);
-    plan.is_login =
-        !*group || text_equal(group, "/init.scope") ||
-        (matches(unit, "/session-*.scope") && (caller == 0 || text_equal(plan.slice, own_slice)));
-    if (plan.is_login && *unit)
+    plan.may_leave = !*group || is_unit(unit);
+    if (is_unit(unit))
         text_put(plan.unit, sizeof plan.unit, "%s", unit + 1);
-    if (caller != 0)
-        plan.slice[0] = '\0';
+    if (caller == 0) {
+        /* WSL starts its shells in init.scope. */
+        plan.stops_with_unit =
+            is_unit(unit) && !matches(unit, "/session-*.scope") && !text_equal(unit, "/init.scope");
+        return plan;
+    }
+    /* A user's scope lies in that user's slice, and can be tied to no unit of the system's. */
+    scoped_free char *own_slice = text_format("user-%u.slice", caller);
+    if (!text_equal(plan.slice, own_slice))
+        plan.kept = 0;
+    plan.slice[0] = '\0';
     return plan;
 }
 

@@ -8,7 +8,7 @@
 
 /* The way from the caller's group to a new scope. */
 struct departure {
-    bool is_login;            /* else the group is a service's or a job's, and is never left */
+    bool may_leave;           /* if it has no limit; else the group is a job's */
     size_t kept;              /* this much of the group's path lies above the new scope too */
     char slice[NAME_MAX + 1]; /* for the scope; empty for the manager's default */
     char unit[NAME_MAX + 1];  /* the caller's; empty when no manager that we ask has it */

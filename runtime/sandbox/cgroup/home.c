@@ -205,11 +205,12 @@ static int check_departure(const char *own, const struct departure *plan,
 {
     scoped_free char *folder = text_copy(own);
     const char *group = folder + strlen(MOUNT);
-    if (!plan->is_login) {
+    /* The root of a cgroup namespace is a group like any other, whose name is hidden. */
+    if (!plan->may_leave || (!*group && access(MOUNT "/cgroup.type", F_OK) == 0)) {
         error_set(ERR_LIMIT_UNENFORCEABLE,
-                  "your cgroup %s is a service's or a job's, which a space never leaves, and its "
-                  "memory and pids are not delegated to you",
-                  group);
+                  "your cgroup %s is a job's, which a space never leaves, and its memory and pids "
+                  "are not delegated to you",
+                  *group ? group : "/");
         return fail_hint("Set Delegate=yes in the service, or give systemd-run -p Delegate=yes. "
                          "In a batch job, ask the scheduler for the limit.");
     }
@@ -240,7 +241,7 @@ static char *folder_from_systemd(const char *own, const char *name)
 {
     struct departure plan = departure_plan(own + strlen(MOUNT), geteuid());
     struct unit_facts facts = {0};
-    if ((plan.is_login || *plan.unit) && systemd_describe(&plan, &facts) < 0)
+    if ((plan.may_leave || *plan.unit) && systemd_describe(&plan, &facts) < 0)
         return NULL;
     /* Before version 251, a user's manager leaves no mark on a group that it delegates. */
     if (facts.delegated && is_ours(own))
