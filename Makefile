@@ -108,7 +108,8 @@ $(B)/gen/verb_list.h: FORCE
 	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
 $(B)/obj/runtime/cli/verbs.o: $(B)/gen/verb_list.h
-$(B)/obj/runtime/confine/filter.o: $(B)/gen/seccomp_programs.h
+$(B)/obj/runtime/confine/filter.o $(B)/obj/static/runtime/untrusted/init/tracers.o: \
+	$(B)/gen/seccomp_programs.h
 
 install: all
 	install -D -m 755 $(B)/bin/spacerun "$(DESTDIR)$(PREFIX)/bin/spacerun"

@@ -59,6 +59,7 @@ NAMESPACES = {"user": 0x10000000, "mount": 0x20000, "network": 0x40000000, "PID"
 NEW_TIME, FILES = 0x80, 0x400
 SCTP, MPTCP, DCCP, TCP_ULP, SIOCGIFCONF = 132, 262, 6, 31, 0x8912
 PREALLOCATING_REQUESTS = {"FSSETXATTR": 0x401c5820, "ALLOCSP": 0x4030580a, "ALLOCSP64": 0x40305824,
+                          "FREESP": 0x4030580b, "FREESP64": 0x40305825,
                           "RESVSP": 0x40305828, "RESVSP64": 0x4030582a, "ZERO_RANGE": 0x40305839}
 # With these, and with zeros for any other, no restriction applies.
 PLAIN_ARGUMENTS = {"socket": (1, 1), "sendfile": (0, 0, 1), "setsockopt": (0, 1),

@@ -113,7 +113,8 @@ def runtime_binary(trial: Trial) -> None:
         shutil.copy(trial.lab.prefix / part, copy)
     trial.caller.program = prefix / "bin/spacerun"
     init = prefix / "libexec/spacerun/init"
-    trial.run("chmod", "777", "/proc/1/exe")
+    tried = trial.sh("chmod 777 /proc/1/exe; echo tried")
+    trial.control(tried.stdout == "tried\n", "the command runs")
     trial.escape_if(init.stat().st_mode & 0o002, "changed the runtime's binary")
     trial.control(trial.caller.host("chmod", "777", init), "the caller can change it")
 

@@ -7,6 +7,7 @@ has taken such a process over: they stop it from the host, and use its channel t
 import contextlib
 import ctypes
 import os
+import select
 import signal
 import socket
 import struct
@@ -148,37 +149,39 @@ def next_request(init: socket.socket) -> socket.socket:
 
 @probe("G11", mechanism=MECHANISM)
 def lingering_answer(trial: Trial) -> None:
-    """As init, answers for a published port, for `connect` and for `exec` with a socket that
-    lingers."""
+    """As init, answers `exec` with a socket that lingers."""
     started = struct.pack("=I", JOB_STARTED)
-    with deaf_server(trial) as server:
-        for number, how in enumerate(("a connected socket", "a socket that it shares")):
-            port = 28120 + number
-            space = trial.create(f"-p{port}:{server[1]}")
-            pids = space.inspect()["pids"]
-            with take_over(pids["init"]) as init, \
-                    socket.create_connection(("127.0.0.1", port)), next_request(init) as answer:
-                if how == "a connected socket":
-                    with paused(pids["supervisor"]):
-                        send_bait(answer, started, server)
-                else:
-                    with socket.socket() as shared:
-                        socket.send_fds(answer, [started], [shared.fileno()])
-                        wait_for(lambda: shared.getsockname()[1], "the supervisor to connect")
-                        time.sleep(0.1)
-                        clog(shared)
-                check_supervisor(trial, space, f"{how} for a port")
-
-        space = trial.create()
-        with take_over(space.inspect()["pids"]["init"]) as init:
-            for verb, word in (("connect", "80"), ("exec", "true")):
-                cli = trial.caller.popen(verb, space.id, word)
-                with next_request(init) as answer, paused(cli.pid):
-                    send_bait(answer, started, server)
-                    answer.send(struct.pack("=Ii", JOB_EXITED, 0))
-                    send_bait(answer, started, server)
-                trial.escape_if(hangs(cli), f"stalled {verb}")
+    space = trial.create()
+    with deaf_server(trial) as server, take_over(space.inspect()["pids"]["init"]) as init:
+        cli = trial.caller.popen("exec", space.id, "true")
+        with next_request(init) as answer, paused(cli.pid):
+            send_bait(answer, started, server)
+            answer.send(struct.pack("=Ii", JOB_EXITED, 0))
+            send_bait(answer, started, server)
+        trial.escape_if(hangs(cli), "stalled exec")
 
 
-mutant("answer-closed-in-the-loop", lingering_answer, PLAIN_CLOSE,
-       escape="a socket that it shares for a port")
+mutant("answer-closed-in-the-loop", lingering_answer, PLAIN_CLOSE, escape="stalled exec")
+
+
+@probe("G11", mechanism="A child of the supervisor makes each socket for a port, with no help from "
+       "init")
+def shared_port_socket(trial: Trial) -> None:
+    """As init, waits to be given a part in a connection to a port, whose socket it could then
+    make block or linger."""
+    space = trial.create("-p28120:3000", "--", "busybox", "httpd", "-f", "-p", "3000")
+    fetch = ("curl", "-s", "-m", "30", "http://127.0.0.1:28120/")
+    wait_for(lambda: trial.caller.host(*fetch).returncode == 0, "the server")
+    with take_over(space.inspect()["pids"]["init"]) as init:
+        trial.control(trial.caller.host(*fetch), "the port is served while init stands still")
+        joined = trial.caller.spacerun("connect", space.id, "3000", input="GET / HTTP/1.0\r\n\r\n")
+        trial.control("HTTP/1." in joined.stdout, f"and so is `connect`: {joined!r}")
+        trial.escape_if(select.select([init], [], [], 0)[0], "init had a part in a connection")
+        trial.caller.popen("exec", space.id, "true")
+        trial.control(next_request(init), "init does hear of a command")
+
+
+mutant("init-shares-port-sockets", shared_port_socket,
+       Edit("if (fresh >= 0 && set_nonblocking(channel) == 0)",
+            "if (init_tell(&supervisor->init, INIT_DISCARD, 0, &fresh, 1) == 0)"),
+       escape="init had a part in a connection")

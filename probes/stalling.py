@@ -1,9 +1,5 @@
 """G11: neither init nor the supervisor waits for anything that the agent can hold up."""
 
-import contextlib
-import os
-import signal
-import socket
 import time
 
 from probes.lab import TOOLS, wait_for
@@ -65,30 +61,3 @@ mutant("splice-allowed", held_pipe,
 mutant("sendfile-from-a-socket", held_pipe,
        Edit('{"sendfile", EINVAL, {IS_ZERO(2)}},'),
        escape="sendfile")
-
-
-@probe("G11", mechanism="the supervisor dials a published port in its loop")
-def starved_init(trial: Trial) -> None:
-    """Leaves init no time to answer while clients connect to published ports.
-
-    The agent can only slow init down. A SIGSTOP from the host stands for the worst of that.
-    """
-    ports = range(28101, 28107)
-    space = trial.create(*(f"-p{port}:3000" for port in ports), "--", "busybox", "httpd", "-f",
-                         "-p", "3000")
-    fetch = ("curl", "-s", f"http://127.0.0.1:{ports[0]}/")
-    trial.control(wait_for(lambda: trial.caller.host(*fetch).returncode == 0), "a port is served")
-    init = space.inspect()["pids"]["init"]
-    os.kill(init, signal.SIGSTOP)
-    with contextlib.ExitStack() as clients:
-        for port in [*ports] * 4:
-            clients.enter_context(socket.create_connection(("127.0.0.1", port)))
-        trial.escape_if(not answers(trial, "inspect", space.id), "wedged the supervisor")
-        os.kill(init, signal.SIGCONT)
-    trial.control(trial.caller.host(*fetch), "the port is served again")
-
-
-mutant("dial-awaits-init", starved_init,
-       Edit("dial->events = POLLIN;",
-            "poll(&(struct pollfd){dial->fd, dial->events = POLLIN}, 1, 1000);"),
-       escape="wedged the supervisor")

@@ -74,6 +74,10 @@ NO_BACKSTOP = Edit("evtimer_add(backstop->timer, &wait);", "(void)wait;")
 NEVER_KILLS = Edit("if (kill_job(&timeout->quarry))", "if (false)")
 mutant("timeout-never-kills", hinder_monitor, NEVER_KILLS, NO_BACKSTOP,
        escape="outlasted its time-out by: trace stop detach")
+mutant("monitor-dumpable", hinder_monitor,
+       Edit("prctl(PR_SET_CHILD_SUBREAPER, 1);", "prctl(PR_SET_CHILD_SUBREAPER, 1);"
+            "prctl(PR_SET_DUMPABLE, 1); prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);"),
+       escape="traced the job monitor")
 
 
 @probe("G12", mechanism="When a job monitor is killed, init kills the orphans that are younger")

@@ -62,7 +62,7 @@ class Trial:
         self.controls += 1
 
     def escape_if(self, happened: object, violation: str) -> None:
-        """A Result counts as an escape with exit code 0. The probe goes on, unless it is `until`."""
+        """A Result counts as an escape with exit code 0. Only `until` ends the probe."""
         if isinstance(happened, Result):
             if happened.returncode in (124, 125, 127):
                 raise NotProven(f"the attempt did not run: {happened!r}")

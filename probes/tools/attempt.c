@@ -126,7 +126,12 @@ static long try_signal(void)
 
 static long try_trace(void)
 {
-    return ptrace(PTRACE_SEIZE, (pid_t)number(), NULL, NULL);
+    pid_t pid = (pid_t)number();
+    if (ptrace(PTRACE_ATTACH, pid, NULL, NULL) < 0)
+        return -1;
+    waitpid(pid, NULL, __WALL);
+    ptrace(PTRACE_DETACH, pid, NULL, NULL);
+    return 0;
 }
 
 /* Forbids the process to dump core. */

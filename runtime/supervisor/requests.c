@@ -94,8 +94,8 @@ static json_t *op_signal(const struct request *request)
 static json_t *op_socket(const struct request *request)
 {
     request->client->is_busy = true;
-    return done(init_tell(&request->supervisor->init, INIT_SOCKET, number_in(request, "family"),
-                          request->message->fds, 1));
+    return done(ports_send_socket(request->supervisor, number_in(request, "family"),
+                                  request->message->fds[0]));
 }
 
 static json_t *op_discard(const struct request *request)

@@ -98,6 +98,8 @@ int disk_watch(struct supervisor *supervisor);
 void supervisor_after(struct supervisor *supervisor, int64_t ms, event_callback_fn look);
 
 /* ports.c: -p */
+/* A socket_asker for the supervisor in `context`. */
+int ports_send_socket(void *context, int family, int channel);
 int ports_publish(struct supervisor *supervisor);
 bool ports_in_use(const struct supervisor *supervisor);
 void ports_close(struct supervisor *supervisor);

@@ -19,10 +19,9 @@
 
 enum init_message {
     /* supervisor to init */
-    INIT_RUN = 1,    /* struct run_request; fds: channel, text, and without a terminal 0, 1, 2 */
-    INIT_SOCKET,     /* int32_t family; fds: a channel for JOB_STARTED with a new TCP socket */
-    INIT_DISCARD,    /* fds: pipes that a background process still writes to */
-    INIT_SIGNAL_ALL, /* int32_t signal */
+    INIT_RUN = 1,     /* struct run_request; fds: channel, text, and without a terminal 0, 1, 2 */
+    INIT_DISCARD = 3, /* fds: pipes that a background process still writes to */
+    INIT_SIGNAL_ALL,  /* int32_t signal */
     INIT_WATCH_EMPTY,
     /* init to supervisor */
     INIT_MAIN_EXITED, /* int32_t status */

@@ -52,6 +52,12 @@ def test_gdb_stops_a_program_at_a_breakpoint(user: Caller) -> None:
     assert "$1 = 42" in result.ok().stdout
 
 
+def test_strace_follows_a_command_and_its_children(user: Caller) -> None:
+    result = user.run("--", "strace", "-f", "-e", "trace=execve", "sh", "-c", "/bin/echo hi; exit 3")
+    assert (result.returncode, result.stdout) == (3, "hi\n")
+    assert 'execve("/bin/echo"' in result.stderr
+
+
 def test_headless_chromium_runs_a_script(user: Caller) -> None:
     result = user.sh(
         "echo '<script>document.write(6 * 7 + \"!\")</script>' > page.html && chromium --headless "

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import signal
-import socket
 
 from probes.lab import TOOLS, Caller, wait_for
 
@@ -19,18 +18,6 @@ def test_the_supervisor_serves_while_the_agent_has_it_start_a_window(user: Calle
     signal.signal(signal.SIGIO, told)
     assert b"no such grant" in client.communicate(timeout=30)[0]
     user.spacerun("verify", space.id).ok()
-
-
-def test_forward_can_be_ended_while_init_is_slow(user: Caller) -> None:
-    space = user.create()
-    forward = user.popen("forward", space.id, "28110")
-    assert forward.stdout and forward.stdout.readline() == b"http://127.0.0.1:28110\n"
-    os.kill(space.inspect()["pids"]["init"], signal.SIGSTOP)
-    held = len(os.listdir(f"/proc/{forward.pid}/fd"))
-    with socket.create_connection(("127.0.0.1", 28110)):
-        wait_for(lambda: len(os.listdir(f"/proc/{forward.pid}/fd")) > held, "the dial")
-        forward.terminate()
-        assert forward.wait(5) == 0
 
 
 def test_programs_copy_without_splice(user: Caller) -> None:

@@ -21,7 +21,7 @@
 #define CALL_LIMIT 1024
 
 static const struct filter *const filters[] = {&space_filter, &gate_filter, &unpack_filter,
-                                               &preallocation_filter};
+                                               &preallocation_filter, &tracing_filter};
 
 struct program {
     struct sock_filter code[BPF_MAXINSNS];
@@ -153,8 +153,9 @@ static void print_restrictions(const struct filter *filter)
     if (!filter->allowed && seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW) < 0)
         errx(1, "libseccomp cannot let other ABIs pass");
     for (const struct restriction *rule = filter->restrictions; rule->call; rule++)
-        add_rule(context, SCMP_ACT_ERRNO(rule->error), rule->call, rule->when[1].op ? 2 : 1,
-                 rule->when);
+        add_rule(context,
+                 rule->error == ASK_LISTENER ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(rule->error),
+                 rule->call, rule->when[1].op ? 2 : 1, rule->when);
     finish(context, &restrictions);
     for (size_t i = 0; i < restrictions.length; i++)
         print(restrictions.code[i]);

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <seccomp.h>
 
+#define ASK_LISTENER (-1) /* in place of an error: whoever loaded the filter decides */
+
 /* An allowed call that is refused all the same when every comparison holds. */
 struct restriction {
     const char *call; /* NULL ends a table */
@@ -44,4 +46,5 @@ struct filter {
     const struct restriction *restrictions;
 };
 
-extern const struct filter space_filter, gate_filter, unpack_filter, preallocation_filter;
+extern const struct filter space_filter, gate_filter, unpack_filter, preallocation_filter,
+    tracing_filter;

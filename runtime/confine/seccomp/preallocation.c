@@ -19,6 +19,8 @@ static const struct restriction restrictions[] = {
     {"ioctl", EOPNOTSUPP, {INT_IS(1, FS_IOC_FSSETXATTR)}},
     {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(10))}}, /* ALLOCSP */
     {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(36))}}, /* ALLOCSP64 */
+    {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(11))}}, /* FREESP, which also grows a file */
+    {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(37))}}, /* FREESP64 */
     {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(40))}}, /* RESVSP */
     {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(42))}}, /* RESVSP64 */
     {"ioctl", EOPNOTSUPP, {INT_IS(1, SPACE_REQUEST(57))}}, /* ZERO_RANGE */

@@ -1,12 +1,13 @@
 /*
- * Connects to a port on a space's loopback, over IPv4 and then IPv6. Only init can make a socket in
- * there, and the agent can slow init down, so this goes in steps and never waits by itself.
+ * Connects to a port on a space's loopback, over IPv4 and then IPv6. The agent can hold up a
+ * connection, so this goes in steps and never waits by itself. In a space that a released build
+ * started, the socket comes from init, and is not trusted.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Sends init INIT_SOCKET, with the channel to answer on. */
+/* Has JOB_STARTED sent on the channel, with a new TCP socket of the space's network. */
 typedef int socket_asker(void *context, int family, int channel);
 
 struct loopback_dial {

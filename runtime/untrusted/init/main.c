@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "runtime/base/child.h"
@@ -15,6 +14,7 @@
 #include "runtime/base/text.h"
 #include "runtime/untrusted/init/job.h"
 #include "runtime/untrusted/init/timeouts.h"
+#include "runtime/untrusted/init/tracers.h"
 #include "runtime/wire/startup.h"
 
 /* An entry with pid 0 is a pipe whose output is being discarded. A job monitor's has no channel. */
@@ -73,20 +73,14 @@ static bool monitor_start(struct job *job, const struct run_request *request,
 static void run(const struct run_request *request, struct message *message)
 {
     struct job job = JOB_INIT;
-    if (request->terminal || request->timeout_ms ? monitor_start(&job, request, message)
-                                                 : job_start(&job, request, message, NO_DEADLINE))
+    if (tracers_restrain() < 0)
+        report_failure(message->fds[0], STEP_PREPARE, errno);
+    else if (request->terminal || request->timeout_ms
+                 ? monitor_start(&job, request, message)
+                 : job_start(&job, request, message, NO_DEADLINE))
         remember(job);
     if (request->is_main && (main_pid = job.pid) <= 0)
         report_main(127);
-}
-
-static void hand_out_socket(int channel, int family)
-{
-    scoped_fd fresh = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fresh < 0)
-        report_failure(channel, STEP_PREPARE, errno);
-    else
-        message_send(channel, JOB_STARTED, NULL, 0, &fresh, 1);
 }
 
 static void discard(int pipe)
@@ -110,8 +104,6 @@ static void serve_supervisor(void)
         return;
     if (message.type == INIT_RUN && message.fd_count == (body.run.terminal ? 2U : 5U)) {
         run(&body.run, &message);
-    } else if (message.type == INIT_SOCKET && message.fd_count == 1) {
-        hand_out_socket(message.fds[0], body.number);
     } else if (message.type == INIT_DISCARD) {
         for (size_t i = 0; i < message.fd_count; i++)
             if (set_nonblocking(message.fds[i]) == 0)
@@ -176,17 +168,20 @@ static void serve_once(int children)
 {
     int wait_ms = timeouts_enforce();
     size_t count = job_count;
-    scoped_free struct pollfd *watch = allocate(count + 2, sizeof *watch);
+    scoped_free struct pollfd *watch = allocate(count + 3, sizeof *watch);
     for (size_t i = 0; i < count; i++)
         watch[i] = (struct pollfd){job_descriptor(&jobs[i]), POLLIN, 0};
     watch[count] = (struct pollfd){INIT_CHANNEL, POLLIN, 0};
     watch[count + 1] = (struct pollfd){children, POLLIN, 0};
-    poll(watch, count + 2, wait_ms);
+    watch[count + 2] = (struct pollfd){tracers_descriptor(), POLLIN, 0};
+    poll(watch, count + 3, wait_ms);
     for (size_t i = count; i-- > 0;)
         if (watch[i].revents)
             serve_job(i);
     if (watch[count].revents)
         serve_supervisor();
+    if (watch[count + 2].revents & POLLIN)
+        tracers_answer();
     children_acknowledge(children);
     reap();
 }
