@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from .caller import Caller
 from .lab import Lab
 
+SSH_CONFIG = Path("/etc/ssh/ssh_config")
+
 
 class Ssh(NamedTuple):
     url: str
@@ -31,7 +33,7 @@ def serve_ssh(lab: Lab, near: Caller, far: Caller) -> Ssh:
     log = far.home / "sshd.log"
     sshd = far.host_popen("/usr/sbin/sshd", "-D", "-f", settings, "-E", log)
     known = near.write("known", f"[127.0.0.1]:2222 {(far.home / 'key.pub').read_text()}")
-    Path("/etc/ssh/ssh_config").write_text(
+    SSH_CONFIG.write_text(
         f"IdentityFile {near.home}/key\nUserKnownHostsFile {known}\n"
         "KexAlgorithms curve25519-sha256\nHost box\n  HostName 127.0.0.1\n")
     lab.wait_for_port("127.0.0.1", 2222)

@@ -6,6 +6,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/main.h"
 #include "runtime/cli/remote/remote.h"
+#include "runtime/host/secrets/core_files.h"
 
 /* A closed standard stream would hand its number to the next file that we open. */
 static void settle_inheritance(void)
@@ -35,6 +36,7 @@ static char **take_words(int count, char **given)
 
 int main(int count, char **given)
 {
+    core_files_forbid();
     char **words = take_words(count, given);
     settle_inheritance();
     int status = remote_wanted(count, words) ? remote_main(count, words) : cli_main(count, words);

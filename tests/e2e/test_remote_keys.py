@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import pytest
+import releases
 from test_remote import INQUISITIVE, Remote
 
 from probes.lab import Caller, Lab, Space, wait_for
@@ -18,6 +19,9 @@ from probes.lab.servers import Request
 GRANT = "id=m,upstream=https://mock.example.org,header=x-api-key"
 SPEND = ("curl", "-s", "http://gatekeeper:8080/model/m")
 STALE = "may be out of date"
+# Where no release has been built, a copy of this build stands in.
+OTHER_BUILDS = [(each.built if each.built.exists() else None, side)
+                for each in releases.RELEASES for side in ("client", "server")]
 
 
 class Setting:
@@ -146,6 +150,52 @@ def test_lenders_that_are_dead_or_stuck_or_lack_the_key_are_passed_over(keys: Se
     wait_for(lambda: len(keys.lenders()) == 2, "the dead one's socket to go")
     keys.attach("exec", space.id, "cat")
     assert spender.communicate(timeout=60)[0] == b"2"
+
+
+def test_a_suspended_client_is_passed_over_and_lends_once_it_goes_on(keys: Setting) -> None:
+    space = keys.create()
+    clients = {}
+    for _ in range(2):
+        command = keys.attach("journal", "-f", space.id)
+        clients[next(path for path in keys.lenders() if path not in clients)] = command
+    asked_first, other = (clients[path] for path in keys.lenders())
+    asked_first.send_signal(signal.SIGSTOP)
+    keys.rotate("key-2")
+    assert space.exec(*SPEND).stdout == "2"
+    other.kill()
+    asked_first.send_signal(signal.SIGCONT)
+    keys.rotate("key-3")
+    assert space.exec(*SPEND).stdout == "3"
+
+
+def test_a_key_keeps_its_name_when_the_clients_id_is_lost(keys: Setting) -> None:
+    space = keys.create()
+    [id] = keys.remote.near.state.glob("remote/*/id")
+    id.write_text("")
+    keys.create()
+    assert len(id.read_text()) == 32
+    keys.rotate("key-2")
+    assert keys.remote("exec", space.id, *SPEND).stdout == "2"
+
+
+@pytest.mark.parametrize("prefix,side", OTHER_BUILDS)
+def test_keys_pass_between_builds(lab: Lab, keys: Setting, prefix: Path | None, side: str) -> None:
+    releases.install(prefix or lab.prefix)
+    remote, old = keys.remote, releases.PREFIX / "bin/spacerun"
+    client, url = ((old, remote.url) if side == "client"
+                   else (remote.near.program, f"{remote.url}{old}"))
+
+    def call(*words: str) -> str:
+        return remote.near.host(client, "--host", url, *words).ok().stdout.strip()
+
+    id = call("create", "--grant", f"{GRANT},file=token")
+    assert call("exec", id, *SPEND) == "1"
+    keys.rotate("key-2")
+    call("restart", id)
+    assert call("exec", id, *SPEND) == "2"
+    keys.rotate("key-3")
+    remote("restart", id).ok()
+    assert remote("exec", id, *SPEND).stdout == "3"
 
 
 def test_the_far_end_borrows_only_what_the_command_lends(keys: Setting) -> None:

@@ -6,6 +6,7 @@
 #include "runtime/base/text.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/host/secrets/lent.h"
+#include "runtime/host/secrets/secrets.h"
 
 struct errand {
     const char *verb;
@@ -44,7 +45,7 @@ static void fetch_for_start(const struct space *space, const json_t *grant,
     const char *name = json_string_value(json_array_get(json_object_get(grant, "env"), 0));
     json_auto_t *secret = name && text_after(name, SENT_PREFIX) ? fetch(errand, name) : NULL;
     if (secret)
-        setenv(name, json_string_value(secret), 1);
+        secret_keep_if_sent(name, json_string_value(secret));
     if (lent_name(grant) && text_equal(errand->verb, "start") && space_is_running(space) &&
         !(secret && renew(space, grant, secret)))
         warn_stale(space, grant);

@@ -96,20 +96,20 @@ static int start_ssh(const struct machine *machine, struct link *link, const cha
                      const char *command, struct program program)
 {
     static _Thread_local const char *words[MAX_SSH_WORDS]; /* process_finish() reads them */
+    /* Whatever ssh_config says, the other machine gets no ssh agent, display or port of ours. */
+    static const char *const no_forwarding[] = {"-a", "-x", "-oClearAllForwardings=yes"};
     static const char *const always[] = {"ssh",
                                          "-T",
-                                         "-a",
-                                         "-x",
                                          "-S",
                                          SOCKET_NAME,
-                                         "-oClearAllForwardings=yes",
                                          "-oRemoteCommand=none",
                                          "-oConnectTimeout=20",
-                                         "-oServerAliveInterval=15",
-                                         NULL};
+                                         "-oServerAliveInterval=15"};
     size_t count = 0;
-    for (const char *const *word = always; *word; word++)
-        words[count++] = *word;
+    for (size_t i = 0; i < COUNT(always); i++)
+        words[count++] = always[i];
+    for (size_t i = 0; i < COUNT(no_forwarding); i++)
+        words[count++] = no_forwarding[i];
     while (*options)
         words[count++] = *options++;
     const char *const pairs[][2] = {

@@ -5,7 +5,8 @@
  * can never name a file or a command of its own choice. A file or a command is lent: it is read
  * again whenever the far end asks during an attached command.
  */
-#include "runtime/host/secrets/secrets.h"
+#include <sys/random.h>
+
 #include "policy/encoding.h"
 #include "policy/grant_spec.h"
 #include "runtime/base/io.h"
@@ -16,8 +17,11 @@
 #include "runtime/cli/remote/ssh_client.h"
 #include "runtime/cli/remote/wire.h"
 #include "runtime/host/secrets/lent.h"
+#include "runtime/host/secrets/secrets.h"
 
 #define MAX_SOURCE_SIZE 65536
+#define ID_FILE "id"
+#define ID_BYTES ((size_t)16)
 
 static void secret_drop(char **secret)
 {
@@ -32,16 +36,36 @@ static void append(char **word, const char *before, const char *value)
     *word = text_format("%s%s%s", start, before, value);
 }
 
+/*
+ * Two ssh clients may grant the same words to one account, and each must answer only for its own
+ * key. A name resolves through sources/ alone, so an id that is lost or replaced breaks nothing.
+ */
+static int name_source(const struct machine *machine, const char *source, char hash[33])
+{
+    scoped_free char *id = read_file_at(machine->side.dir, ID_FILE, 2 * ID_BYTES, NULL);
+    if (!text_made_of(id, LOWER_HEX, 2 * ID_BYTES, 2 * ID_BYTES)) {
+        uint8_t random[ID_BYTES];
+        if (getrandom(random, sizeof random, 0) < 0)
+            return fail_errno(ERR_REMOTE_FAILED, "cannot make an id for this machine");
+        id = reallocate(id, 2 * ID_BYTES + 1, 1);
+        text_hex(random, sizeof random, id);
+        if (replace_file_at(machine->side.dir, ID_FILE, id, strlen(id), false) < 0)
+            return -1;
+    }
+    scoped_free char *salted = text_format("%s %s", id, source);
+    name_by_hash(salted, hash);
+    return 0;
+}
+
 static int send_secret(json_t *request, const struct machine *machine, const json_t *spec,
                        char **word)
 {
     scoped_free char *source = json_dumps(spec, JSON_SORT_KEYS);
     scoped(secret_drop) char *secret = source ? grant_read_secret(spec) : NULL;
     scoped_fd sources = secret ? store_folder(&machine->side, "sources") : -1;
-    if (sources < 0)
-        return -1;
     char hash[33];
-    name_by_hash(source, hash);
+    if (sources < 0 || name_source(machine, source, hash) < 0)
+        return -1;
     scoped_free char *name =
         text_format("%s%s", grant_spec_rotates(spec) ? LENT_PREFIX : SENT_PREFIX, hash);
     request_add_variable(request, name, secret);

@@ -45,6 +45,7 @@ struct server {
     struct lender lender;
     int borrower;   /* the one that is being served, or -1 */
     bool key_asked; /* for it, of the client */
+    bool ready;     /* it has been told so */
 };
 
 static void queue(struct server *server, enum packet_type type, const void *body, size_t length)
@@ -137,16 +138,22 @@ static int lending_fd(const struct server *server)
     return server->borrower >= 0 ? server->borrower : server->lender.listener;
 }
 
+/*
+ * This process runs on while its client is suspended. So a new borrower hears that we are ready
+ * only once the client has answered for LENDER_READY, which is no key's name.
+ */
 static void serve_borrower(struct server *server)
 {
     if (server->borrower < 0) {
         server->borrower =
             accept4(server->lender.listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        send(server->borrower, LENDER_READY, strlen(LENDER_READY), MSG_NOSIGNAL);
-        return;
+        server->ready = false;
     }
-    char name[128];
+    char name[128] = LENDER_READY;
     ssize_t length = recv(server->borrower, name, sizeof name, 0);
+    /* One that has given up meanwhile reads as closed. */
+    if (length < 0 && errno == EAGAIN && !server->ready)
+        length = (ssize_t)strlen(name);
     server->key_asked = length > 0;
     if (server->key_asked)
         queue(server, PACKET_KEY, name, (size_t)length);
@@ -156,10 +163,15 @@ static void serve_borrower(struct server *server)
 
 static void lend_key(struct server *server, const struct packet *packet)
 {
+    server->key_asked = false;
+    if (!server->ready) {
+        server->ready = true;
+        send(server->borrower, LENDER_READY, strlen(LENDER_READY), MSG_NOSIGNAL);
+        return;
+    }
     send(server->borrower, packet->body, packet->head.length, MSG_NOSIGNAL);
     explicit_bzero(packet->body, packet->head.length);
     fd_close(&server->borrower);
-    server->key_asked = false;
 }
 
 static void obey(struct server *server, const struct packet *packet)

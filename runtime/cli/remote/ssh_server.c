@@ -13,6 +13,7 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/copy/copy.h"
 #include "runtime/client/space/maintenance.h"
+#include "runtime/host/secrets/secrets.h"
 
 static int client_end = -1;
 
@@ -145,16 +146,15 @@ static int place_files(const json_t *files, char **words, size_t count)
     return 0;
 }
 
-/* setenv() leaves /proc/<pid>/environ as it was, so a secret is in this process's memory only. */
 static void set_variables(const json_t *assignments)
 {
     for (size_t i = 0; i < json_array_size(assignments); i++) {
         scoped_free char *assignment = wire_text(json_array_get(assignments, i));
         char *value = assignment, *name = strsep(&value, "=");
-        if (value)
-            setenv(name, value, 1);
-        else
+        if (!value)
             unsetenv(name);
+        else if (!secret_keep_if_sent(name, value))
+            setenv(name, value, 1);
     }
 }
 

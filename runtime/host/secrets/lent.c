@@ -13,8 +13,8 @@
 #include "runtime/base/text.h"
 
 #define FOLDER "lenders"
-#define READY_PATIENCE_MS 2000
-#define ROUNDS 8
+#define READY_PATIENCE_MS 2000 /* and that much more in each round, for a slow link */
+#define ROUNDS 4
 
 const char *lent_name(const json_t *spec)
 {
@@ -84,7 +84,7 @@ enum loan {
     LOAN_PRINTED,
 };
 
-static enum loan borrow_from(int folder, const char *lender, const char *name)
+static enum loan borrow_from(int folder, const char *lender, const char *name, int patience_ms)
 {
     struct sockaddr_un address = socket_address_at(folder, lender);
     scoped_fd fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -93,7 +93,7 @@ static enum loan borrow_from(int folder, const char *lender, const char *name)
             unlinkat(folder, lender, 0);
         return LOAN_REFUSED;
     }
-    if (wait_for_fd(fd, POLLIN, READY_PATIENCE_MS) <= 0)
+    if (wait_for_fd(fd, POLLIN, patience_ms) <= 0)
         return LOAN_BUSY;
     char key[GRANT_MAX_SECRET];
     if (recv(fd, key, sizeof key, 0) <= 0 || send(fd, name, strlen(name), MSG_NOSIGNAL) < 0 ||
@@ -112,13 +112,13 @@ int lent_borrow(const char *name)
     if (!folder)
         return EXIT_FAILURE;
     enum loan best = LOAN_BUSY;
-    for (int round = 0; round < ROUNDS && best == LOAN_BUSY; round++) {
+    for (int round = 1; round <= ROUNDS && best == LOAN_BUSY; round++) {
         best = LOAN_REFUSED;
         rewinddir(folder);
         for (const struct dirent *entry; best != LOAN_PRINTED && (entry = readdir(folder));) {
-            enum loan loan = entry->d_name[0] == '.'
-                                 ? LOAN_REFUSED
-                                 : borrow_from(dirfd(folder), entry->d_name, name);
+            enum loan loan = entry->d_name[0] == '.' ? LOAN_REFUSED
+                                                     : borrow_from(dirfd(folder), entry->d_name,
+                                                                   name, round * READY_PATIENCE_MS);
             best = loan > best ? loan : best;
         }
     }

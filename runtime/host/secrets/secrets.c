@@ -48,11 +48,22 @@ static bool is_a_value(const char *text)
     return false;
 }
 
+static json_t *sent_keys;
+
+bool secret_keep_if_sent(const char *name, const char *value)
+{
+    if (!text_after(name, SENT_PREFIX))
+        return false;
+    sent_keys = sent_keys ?: json_object();
+    json_object_set_new(sent_keys, name, json_string_nocheck(value));
+    return true;
+}
+
 static char *from_variable(const json_t *names)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        const char *value = name ? getenv(name) : NULL;
+        const char *value = name ? grant_spec_text(sent_keys, name) ?: getenv(name) : NULL;
         if (value && *value)
             return tidy(value, strlen(value), name);
     }

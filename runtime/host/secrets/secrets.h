@@ -15,6 +15,12 @@ char *grant_read_secret(const json_t *spec);
 /* The same for a later reading, in which a command has no terminal and little time. */
 char *grant_reread_secret(const json_t *spec);
 
+/*
+ * G8: a key from an ssh client stands for a variable that env= can name, but stays out of the
+ * environment, which children inherit. False, and nothing is kept, for any other name.
+ */
+bool secret_keep_if_sent(const char *name, const char *value);
+
 /* True when a later reading can give another value: a file, a command, or a lent key. */
 bool grant_secret_rotates(const json_t *spec);
 
