@@ -199,7 +199,7 @@ def ancestors(pid: int) -> int:
 
 
 @probe("G8", mechanism="spacerun stops being dumpable at a fatal signal; what it runs has a core "
-       "limit of one byte", callers=["user"])
+       "limit of one byte")
 def key_in_a_core_file(trial: Trial) -> None:
     """Aborts each process that a key passes through: a local `run`, and with `--host` the client,
     its reader of keys, ssh, and the server's relay, verb and borrower.
@@ -225,7 +225,7 @@ def key_in_a_core_file(trial: Trial) -> None:
         for host, source in (((), "command=echo dummy"), (("--host", url), slow)):
             run = near.host_popen(
                 *with_cores, near.program, *host, "run", f"--grant=id=m,{GRANT},{source}", "--",
-                "sh", "-c", f"ulimit -Sc; curl -s {WINDOW}/m; cat")
+                "sh", "-c", f"ulimit -Hc; curl -s {WINDOW}/m; cat")
             assert run.stdout
             trial.escape_if(run.stdout.readline() != b"0\n", "the agent may write a core")
         wait_for(lambda: "cat gate" in near.processes().values(), "the second reading")
@@ -245,7 +245,7 @@ def key_in_a_core_file(trial: Trial) -> None:
             if real:
                 dumps = leaves_a_core(owner, pid)
             elif name == "ssh":
-                dumps = not re.search(r"core file size +[01] ",
+                dumps = not re.search(r"core file size +(1|0 +0) ",
                                       Path(f"/proc/{pid}/limits").read_text())
             else:
                 dumps = not catches_abort(pid)
