@@ -53,8 +53,8 @@ def test_gdb_stops_a_program_at_a_breakpoint(user: Caller) -> None:
 
 
 def test_strace_follows_a_command_and_its_children(user: Caller) -> None:
-    result = user.run("--", "strace", "-f", "-e", "trace=execve", "sh", "-c", "/bin/echo hi; exit 3")
-    assert (result.returncode, result.stdout) == (3, "hi\n")
+    result = user.run("--", "strace", "-f", "-e", "trace=execve", "sh", "-c", "/bin/echo a; exit 3")
+    assert (result.returncode, result.stdout) == (3, "a\n")
     assert 'execve("/bin/echo"' in result.stderr
 
 

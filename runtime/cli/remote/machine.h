@@ -9,8 +9,7 @@ struct machine {
     char user[128], name[256], port[8]; /* user and port may be empty */
     char program[512];                  /* the far spacerun */
     struct store store;                 /* the caller's own */
-    /* Its folder remote/<hash>/: the connection's socket, id, sources/, and stand-ins in spaces/.
-     */
+    /* Its folder remote/<hash>/: ssh's socket, id, sources/, and stand-ins in spaces/. */
     struct store side;
 };
 #define MACHINE_INIT                            \
