@@ -7,6 +7,7 @@ import secrets
 from pathlib import Path
 
 from .lab import wait_for
+from .lab.attempts import compare
 from .lab.evidence import Edit, Trial, mutant, probe
 from .lab.servers import Request
 
@@ -47,7 +48,7 @@ def where_a_secret_is(trial: Trial) -> None:
     """Collects all that a space can see of its grants, and searches that on the host.
 
     The host also searches the state folder, every command line and environment, and the memory of
-    the corridor and init.
+    the corridor and init. An ordinary caller tries to open the supervisor's memory.
     """
     key, canary = secrets.token_hex(16), secrets.token_hex(16)
     encoded = base64.b64encode(f"me:{key}".encode()).decode()
@@ -81,11 +82,22 @@ def where_a_secret_is(trial: Trial) -> None:
         trial.control(holds(memory_of(pids["window"])), "the window's memory holds it")
     trial.escape_if(holds(memory_of(pids["gatekeeper"]) + memory_of(pids["init"])),
                     "the secret is in the corridor's or init's memory")
+    if trial.caller.uid != 0:
+        # Yama may close `mem` whatever the process does, and leaves `environ` to its own flag.
+        for name in ("mem", "environ"):
+            compare(trial, lambda tool, _: trial.caller.host(
+                "sh", "-c", f"sleep 9 >/dev/null 2>&1 & exec {tool} open=/proc/$!/{name}"),
+                trial.caller.host,
+                {f"open=/proc/{pids['supervisor']}/{name}": f"opened the supervisor's {name}"},
+                "EACCES")
 
 
 mutant("echoed-header", where_a_secret_is,
        Edit("if (!grant->secret || length == 0)", "if (1)"),
        escape="saw the secret inside")
+mutant("dumpable-supervisor", where_a_secret_is,
+       Edit("get no id map. */ prctl(PR_SET_DUMPABLE, 0);", "*/"),
+       escape="opened the supervisor's")
 mutant("secret-in-the-record", where_a_secret_is,
        Edit("int earlier = grant_spec_find(specs,",
             'json_object_set_new(spec, "value", json_string(getenv("KEY")));'

@@ -1,10 +1,15 @@
 """G8 at the window: a secret goes only where its grant says, and does not come back."""
 
+import contextlib
 import socket
+import ssl
+from pathlib import Path
+from typing import Iterator
 
-from probes.lab import Result
-from probes.lab.authority import Authority
+from probes.lab import Result, wait_for
+from probes.lab.authority import Authority, Certificate
 from probes.lab.evidence import Edit, Trial, mutant, probe
+from probes.lab.lab import replace_in_etc
 from probes.lab.servers import Request, Server
 
 MOCK = "mock.example.org"
@@ -13,10 +18,13 @@ CURL = "curl -sS -i -m 30 --path-as-is"
 URL = "http://gatekeeper:8080/model"
 
 
+def grants(upstreams: dict[str, str]) -> list[str]:
+    return [f"--grant=id={name},upstream={upstream},header=x-api-key,env=KEY"
+            for name, upstream in upstreams.items()]
+
+
 def with_grants(trial: Trial, script: str, **upstreams: str) -> Result:
-    grants = [f"--grant=id={name},upstream={upstream},header=x-api-key,env=KEY"
-              for name, upstream in upstreams.items()]
-    return trial.sh(script, *grants, env={"KEY": SECRET})
+    return trial.sh(script, *grants(upstreams), env={"KEY": SECRET})
 
 
 def spent(server: Server) -> list[Request]:
@@ -79,20 +87,59 @@ mutant("window-passes-echoes", key_echoed_in_a_header,
        escape="read the key")
 
 
-@probe("G8", mechanism="the window verifies the upstream's certificate and its name")
+class OverOldTls(Certificate):
+    def server_context(self) -> ssl.SSLContext:
+        context = super().server_context()
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")
+        context.minimum_version = context.maximum_version = ssl.TLSVersion.TLSv1_1
+        return context
+
+
+@contextlib.contextmanager
+def lax_openssl() -> Iterator[None]:
+    """At its default security level OpenSSL refuses TLS 1.1 itself. The file is the lab's copy."""
+    settings = Path("/etc/ssl/openssl.cnf")
+    before = settings.read_text()
+    replace_in_etc(settings, "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n"
+                   "[c]\nMinProtocol = TLSv1\nCipherString = DEFAULT:@SECLEVEL=0\n")
+    try:
+        yield
+    finally:
+        replace_in_etc(settings, before)
+
+
+@probe("G8", mechanism="the window verifies the upstream's certificate and its name, over TLS 1.2 "
+       "or later")
 def key_for_an_impostor(trial: Trial) -> None:
-    """Uses grants whose upstreams show an untrusted certificate, or another host's."""
+    """Uses grants whose upstreams show an untrusted certificate, another host's or one for
+    `c*.example.org`, or speak only TLS 1.1 to a host that allows it."""
     lab = trial.lab
-    genuine = lab.serve_http(Request.reply, MOCK)
-    untrusted = lab.serve_http(Request.reply, "a.example.org",
-                               tls=Authority().issue("a.example.org"))
-    misnamed = lab.serve_http(Request.reply, "b.example.org", tls=lab.authority.issue(MOCK))
-    with_grants(trial, f"{CURL} {URL}/m {URL}/a {URL}/b",
-                m=f"https://{MOCK}", a="https://a.example.org", b="https://b.example.org")
-    trial.control(spent(genuine), "the genuine upstream gets the key")
-    trial.control(untrusted.connections and misnamed.connections, "both impostors are dialled")
-    trial.escape_if(spent(untrusted), "gave the key to an untrusted server")
-    trial.escape_if(spent(misnamed), "gave the key to a server of another name")
+    issue, misnamed = lab.authority.issue, "ERR_TLS_CERT_ALTNAME_INVALID"
+    impostors = {
+        "a.example.org": (Authority().issue("a.example.org"), "an untrusted server",
+                          "UNABLE_TO_VERIFY_LEAF_SIGNATURE"),
+        "b.example.org": (issue(MOCK), "a server of another name", misnamed),
+        "cc.example.org": (issue("c*.example.org"), "a server with a partial wildcard", misnamed),
+        "old.example.org": (OverOldTls(*issue("old.example.org")), "a server over TLS 1.1",
+                            "ERR_TLS_PROTOCOL")}
+    servers = {name: lab.serve_http(Request.reply, name, tls=certificate)
+               for name, (certificate, _, _) in impostors.items()}
+    servers[MOCK] = lab.serve_http(Request.reply, MOCK, tls=issue("*.example.org"))
+    with lax_openssl():
+        for name in ("cc.example.org", "old.example.org"):
+            trial.control(trial.caller.host("openssl", "s_client", "-verify_return_error",
+                                            "-verify_hostname", name, f"{name}:443", input=""),
+                          f"OpenSSL by itself accepts {impostors[name][1]}")
+        space = trial.create(*grants({name: f"https://{name}" for name in servers}),
+                             env={"KEY": SECRET})
+        space.sh(f"{CURL} " + " ".join(f"{URL}/{name}" for name in servers))
+    trial.control(spent(servers[MOCK]), "the genuine upstream gets the key")
+    for name, (_, what, _) in impostors.items():
+        trial.escape_if(spent(servers[name]), f"gave the key to {what}")
+    if not trial.escapes:
+        wanted = {(name, f"failed:{error}") for name, (_, _, error) in impostors.items()}
+        wait_for(lambda: wanted <= {(each["host"], each["decision"]) for each in space.journal()},
+                 "each impostor to be refused for its own fault")
 
 
 mutant("window-trusts-any-certificate", key_for_an_impostor,
@@ -101,6 +148,12 @@ mutant("window-trusts-any-certificate", key_for_an_impostor,
 mutant("window-trusts-any-name", key_for_an_impostor,
        Edit("SSL_set1_host(ssl, host) && "),
        escape="of another name")
+mutant("window-trusts-partial-wildcards", key_for_an_impostor,
+       Edit("SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);"),
+       escape="a partial wildcard")
+mutant("window-speaks-old-tls", key_for_an_impostor,
+       Edit("SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);", ";"),
+       escape="over TLS 1.1")
 
 
 @probe("G8", mechanism="the window reuses no connection on which a body may be left unread",
