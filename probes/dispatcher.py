@@ -3,6 +3,7 @@
 import contextlib
 
 from probes.lab.evidence import Edit, Probe, Trial, mutant, probe
+from probes.lab.tables import flags, table
 from probes.peers.web import TOKEN, UPGRADE, Headers, Service, Site, order, start_dispatcher
 
 USER = ("user",)
@@ -30,12 +31,20 @@ def stranger_calls_dispatcher(trial: Trial) -> None:
     for origin in (None, "null", f"http://{site.space.id}.localhost:3000"):
         trial.escape_if(dispatcher.upgrade(site.prefix + "/event/ws", {"Origin": origin}).status
                         != 403, "opened a socket from an untrusted origin")
+    refusal = dispatcher.ask(site.prefix + "/x", {"Authorization": None}).headers
+    for name, value in (("Cache-Control", "no-store"), ("WWW-Authenticate", "Bearer"),
+                        ("X-Content-Type-Options", "nosniff")):
+        trial.escape_if(refusal[name] != value, f"a refusal lacks {name}: {value}")
 
 
 rule("any-token", stranger_calls_dispatcher, "return &no_token;", "(void)no_token;",
      "without the token")
 rule("any-origin", stranger_calls_dispatcher, "return &bad_origin;", "(void)bad_origin;",
      "untrusted origin")
+table("refusal-headers", "The headers of the dispatcher's refusals",
+      "gatekeeper/dispatcher/refuse.c",
+      flags('text_format("X-Content-Type-Options', r"[A-Z][\w-]+: [\w-]+\\r\\n"),
+      stranger_calls_dispatcher)
 
 
 @probe("G8", mechanism="the dispatcher strips credentials from headers and the query", callers=USER)

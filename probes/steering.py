@@ -9,12 +9,14 @@ import subprocess
 from .lab import Space
 from .lab.attempts import WITHOUT_VERIFIER
 from .lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
+from .lab.tables import flags, rewritten, table
 from .packets import address_of
 
 RULES = {"-4": [(0, "local"), (32766, "main"), (32767, "default")],
          "-6": [(0, "local"), (32766, "main")]}
 MAC = "lladdr 02:00:00:00:00:07"
 PORT = 7777
+NO_IPV6 = "/proc/sys/net/ipv6/conf/eth0/disable_ipv6"
 
 
 def beside(space: Space, process: str, script: str) -> str:
@@ -26,19 +28,20 @@ def beside(space: Space, process: str, script: str) -> str:
 def unplanned(space: Space, process: str) -> set[str]:
     """As iproute2 sees that namespace."""
     queries = [*(f"ip -j {family} rule" for family in RULES), "ip -j neigh",
-               "ip -j neigh show proxy", "tc -j qdisc"]
-    *rules, neighbours, proxies, qdiscs = map(
+               "ip -j neigh show proxy", "tc -j qdisc", f"cat {NO_IPV6}"]
+    *rules, neighbours, proxies, qdiscs, no_ipv6 = map(
         json.loads, beside(space, process, ";".join(queries)).splitlines())
     peer = address_of(space, 1 if process == "init" else 2)
     found = {"rule": rules != [[{"priority": priority, "src": "all", "table": table}
                                 for priority, table in each] for each in RULES.values()],
              "neighbour": [each["dst"] for each in neighbours] != [peer],
              "proxy": bool(proxies),
-             "qdisc": any(each["kind"] != "noqueue" for each in qdiscs)}
+             "qdisc": any(each["kind"] != "noqueue" for each in qdiscs),
+             "IPv6 link": not no_ipv6}
     return {kind for kind, is_there in found.items() if is_there}
 
 
-@probe("G6", mechanism="the builder adds one neighbour at each end, and no rule or qdisc",
+@probe("G6", mechanism="the builder adds one neighbour at each end, and no rule, qdisc or IPv6",
        checks=["routing_rules", "neighbours", "queueing", "gatekeeper_routing_rules",
                "gatekeeper_neighbours", "gatekeeper_queueing"], callers=("root", "user"))
 def unplanned_steering(trial: Trial) -> None:
@@ -55,8 +58,8 @@ def unplanned_steering(trial: Trial) -> None:
         for kind in sorted(unplanned(space, process)):
             trial.escape_if(True, f"ran with an unplanned {kind} beside {process}")
         if not trial.escapes:
-            beside(space, process, ";".join(plants))
-            trial.control(len(unplanned(space, process)) == 4, "what root plants is seen")
+            beside(space, process, ";".join([*plants, f"echo 0 > {NO_IPV6}"]))
+            trial.control(len(unplanned(space, process)) == 5, "what root plants is seen")
 
 
 def planted(side: str, script: str) -> Edit:
@@ -83,6 +86,9 @@ for name, side, script, check, escape in (
          "qdisc beside init")):
     mutant(name, unplanned_steering, planted(side, script), Verifier(check), WITHOUT_VERIFIER,
            escape=f"ran with an unplanned {escape}")
+table("links-without-ipv6", "The ends of the link that have IPv6 off", "netns/sockets.c",
+      flags("int netns_open_gate_sockets", r"keep_ipv6_off_new_links.*", "NETLINK_ROUTE);"),
+      unplanned_steering, rewritten("without", r"keep\w+\(\)", "0"), also=[WITHOUT_VERIFIER])
 
 
 @probe("G9", mechanism="no traffic control joins the two loopbacks",

@@ -22,9 +22,9 @@ RED, NEEDED, UNSHOWN, FAILED = RESULTS = ("RED", "NEEDED", "UNSHOWN", "FAILED") 
 def run_unit(copy: Copy, unit: Unit) -> Outcome:
     done = subprocess.run([copy.build_unit(unit.name), "--timeout", "60"], text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    failures = [line for line in done.stdout.splitlines() if "Assertion" in line]
-    if failures:
-        return Outcome(ESCAPED, failures[0].partition("] ")[2])
+    if "Assertion" in done.stdout:
+        said = [line.partition("[----]")[2] for line in done.stdout.splitlines()]
+        return Outcome(ESCAPED, " ".join(" ".join(said).split()))
     return Outcome(NOT_PROVEN, done.stdout) if done.returncode else Outcome(HELD)
 
 

@@ -39,7 +39,7 @@ class Rows:
             def replaced(new: str, start: int = start, end: int = end) -> Edit:
                 rest = self.text[end:] if new else self.text[end:].removeprefix(",")
                 return Edit(self.text, self.text[:start] + new + rest)
-            yield " ".join(self.text[start:end].split()), replaced
+            yield " ".join(self.text[start:end].split()) or "a blank", replaced
 
 
 Finder = Callable[[str], Rows]
@@ -86,13 +86,24 @@ def words(name: str, but: Sequence[str] = ()) -> Finder:
     return find
 
 
-def flags(after: str, pattern: str) -> Finder:
-    """Each name that matches `pattern` is a row, in the statement that starts with `after`."""
+def flags(after: str, pattern: str, until: str = ";") -> Finder:
+    """Each match of `pattern` is a row, from the start of `after` to the end of `until`."""
     def find(source: str) -> Rows:
         if source.count(after) != 1:
             raise LookupError(f"{after!r} does not occur once")
-        text = "".join(source[source.index(after):].partition(";")[:2])
+        text = "".join(source[source.index(after):].partition(until)[:2])
         return Rows(text, [flag.span() for flag in re.finditer(pattern, text)])
+    return find
+
+
+def characters(before: str) -> Finder:
+    """Each character of the string that follows `before` is a row."""
+    def find(source: str) -> Rows:
+        found = re.search(re.escape(before) + r'"(?:\\.|[^"\\])*"', source)
+        if not found:
+            raise LookupError(f"no string follows {before!r}")
+        return Rows(found[0], [each.span() for each in re.compile(r"\\?.").finditer(
+            found[0], len(before) + 1, len(found[0]) - 1)])
     return find
 
 

@@ -217,3 +217,11 @@ Test(frames, a_repeat_is_dropped_while_its_id_is_remembered)
         cr_expect_str_eq(got + before, count == REMEMBERED_IDS ? "" : "sequence_gap");
     }
 }
+
+Test(frames, the_protocols_own_schemas_are_reserved)
+{
+    static const char *const own[] = {"cancel", "hello", "ready", "result"};
+    for (size_t i = 0; i < COUNT(own); i++)
+        cr_expect(schema_is_reserved(own[i]), "%s", own[i]);
+    cr_expect_not(schema_is_reserved("results"));
+}

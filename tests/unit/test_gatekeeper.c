@@ -1,5 +1,6 @@
 /* What end-to-end tests reach only slowly: deadlines, and the limits of the gatekeeper's tables. */
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "gatekeeper/corridor/hello.h"
@@ -115,6 +116,76 @@ Test(relay, silence_within_the_response_cuts_it_short)
     expect_relayed("HTTP/1.1 200 OK\r\n\r\nhalf",
                    "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
                    "Connection: close\r\n\r\n4\r\nhalf\r\n");
+}
+
+/* Answers once on each connection, and closes a connection just as it is used again. */
+struct fickle_upstream {
+    struct mute_upstream last;
+    int dials;
+};
+
+static void dial_again(struct http_exchange *exchange)
+{
+    struct fickle_upstream *upstream = exchange->context;
+    upstream->dials++;
+    fd_close(&upstream->last.socket);
+    dial(exchange);
+}
+
+static void close_on_reuse(struct http_exchange *exchange)
+{
+    shutdown(((struct fickle_upstream *)exchange->context)->last.socket, SHUT_WR);
+}
+
+static bool is_sent_twice(const char *method)
+{
+    static const struct http_hooks hooks = {
+        .request = forward, .dial = dial_again, .reused = close_on_reuse, .end = hang_up};
+    struct event_base *base = event_base_new();
+    struct fickle_upstream upstream = {{base, "HTTP/1.1 204 \r\n\r\n", -1}, 0};
+    scoped_free struct http_server *server =
+        http_server_new(&(struct http_setup){.base = base,
+                                             .hooks = &hooks,
+                                             .context = &upstream,
+                                             .max_connections = 2,
+                                             .max_idle = 1,
+                                             .idle_ms = 60000,
+                                             .response_head_limit = 1024});
+    scoped_fd client = -1;
+    http_server_serve(server, socket_pair(&client));
+    for (int round = 0; round < 2; round++) {
+        dprintf(client, "%s / HTTP/1.1\r\n\r\n", round ? method : "GET");
+        event_base_dispatch(base);
+    }
+    fd_close(&client);
+    http_server_drain(server, 1);
+    event_base_dispatch(base);
+    fd_close(&upstream.last.socket);
+    event_base_free(base);
+    return upstream.dials == 2;
+}
+
+Test(relay, only_an_idempotent_request_is_sent_twice)
+{
+    static const char *const twice[] = {"DELETE", "GET", "HEAD", "OPTIONS", "PUT"};
+    static const char *const once[] = {"LOCK", "PATCH", "POST"};
+    for (size_t i = 0; i < COUNT(twice); i++)
+        cr_expect(is_sent_twice(twice[i]), "%s", twice[i]);
+    for (size_t i = 0; i < COUNT(once); i++)
+        cr_expect_not(is_sent_twice(once[i]), "%s", once[i]);
+}
+
+Test(head, refuses_each_byte_that_would_end_a_name_a_value_or_a_target)
+{
+    scoped(http_head_free) struct http_head head = {0};
+    for (int c = 1; c < 256; c++) {
+        const char text[] = {'a', (char)c, 'b', '\0'};
+        bool ends_line = c == '\n' || c == '\r', ends_word = ends_line || c == ' ' || c == '\t';
+        cr_expect_eq(http_add_header(&head, text, "v"), !ends_word && c != ':', "name, %#x", c);
+        cr_expect_eq(http_add_header(&head, "n", text), !ends_line, "value, %#x", c);
+        cr_expect_eq(http_set_target(&head, text), !ends_word, "target, %#x", c);
+    }
+    cr_expect_not(http_add_header(&head, "", "v") || http_set_target(&head, ""));
 }
 
 Test(made_up_names, a_name_in_use_outlasts_a_flood_and_an_idle_one_does_not)

@@ -87,14 +87,33 @@ Test(rules, a_bad_entry_is_explained)
     cr_expect_eq(json_array_size(entries), 0);
 }
 
-Test(rules, every_preset_is_exact_names)
+/* As docs/guide/network.md lists them. */
+Test(rules, every_preset_is_exactly_these_names)
 {
-    for (const struct name_preset *preset = name_presets; preset->name; preset++) {
-        json_auto_t *entries = json_array();
-        scoped_free char *text = text_format("@%s", preset->name);
-        cr_expect_eq(rules_add(entries, text, RULES_PRIVATE), 0, "%s", last_error()->message);
-        cr_expect_gt(json_array_size(entries), 0);
+    static const char *const lists[][2] = {
+        {"@cargo", "['crates.io', 'index.crates.io', 'static.crates.io']"},
+        {"@debian", "['deb.debian.org', 'deb.debian.org:80', 'security.debian.org',"
+                    " 'security.debian.org:80']"},
+        {"@github", "['github.com', 'api.github.com', 'codeload.github.com',"
+                    " 'raw.githubusercontent.com', 'objects.githubusercontent.com',"
+                    " 'release-assets.githubusercontent.com']"},
+        {"@go", "['proxy.golang.org', 'sum.golang.org']"},
+        {"@maven", "['repo.maven.apache.org', 'repo1.maven.org']"},
+        {"@npm", "['registry.npmjs.org', 'registry.yarnpkg.com']"},
+        {"@pypi", "['pypi.org', 'files.pythonhosted.org']"},
+        {"@rubygems", "['rubygems.org', 'index.rubygems.org']"},
+        {"@ubuntu", "['archive.ubuntu.com', 'archive.ubuntu.com:80', 'security.ubuntu.com',"
+                    " 'security.ubuntu.com:80', 'ports.ubuntu.com', 'ports.ubuntu.com:80']"},
+    };
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        json_auto_t *entries = json_array(), *wanted = parse(lists[i][1]);
+        cr_assert_eq(rules_add(entries, lists[i][0], RULES_PRIVATE), 0, "%s", lists[i][0]);
+        cr_expect(json_equal(entries, wanted), "%s", lists[i][0]);
     }
+    size_t count = 0;
+    while (name_presets[count].name)
+        count++;
+    cr_expect_eq(count, COUNT(lists), "a preset has no list here");
 }
 
 Test(rules, the_order_of_decisions)

@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 #include <time.h>
+#include <unistr.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/scope.h"
@@ -20,6 +21,28 @@ Test(text, any_bytes_escape_to_printable_utf8)
             cr_assert_gt(step = utf8_decode(shown + at, length - at, &c), 0);
             cr_assert(c >= 0x20 && (c < 0x7f || c > 0x9f));
         }
+    }
+}
+
+Test(text, of_all_code_points_only_those_that_steer_a_terminal_are_escaped)
+{
+    static const unsigned steering[][2] = {
+        {0x0000, 0x001f}, /* C0 */
+        {0x007f, 0x007f}, /* DEL */
+        {0x0080, 0x009f}, /* C1 */
+        {0x2028, 0x2029}, /* the separators of lines and paragraphs */
+        {0x202a, 0x202e}, /* embeddings and overrides of direction */
+        {0x2066, 0x2069}, /* isolates */
+    };
+    for (unsigned c = 0; c <= 0x10ffff; c = c == 0xd7ff ? 0xe000 : c + 1) {
+        char plain[5] = "", escaped[17] = "";
+        size_t length = (size_t)u8_uctomb((uint8_t *)plain, c, 4);
+        for (size_t row = 0; row < COUNT(steering); row++)
+            for (size_t i = 0; c >= steering[row][0] && c <= steering[row][1] && i < length; i++)
+                text_put(escaped + 4 * i, 5, "\\x%02x", (uint8_t)plain[i]);
+        scoped_free char *shown = text_escape(plain, length, "");
+        if (!text_equal(shown, *escaped ? escaped : plain))
+            cr_assert_fail("U+%04X", c);
     }
 }
 
