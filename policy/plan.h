@@ -52,7 +52,7 @@ struct plan {
     size_t entry_count;
     uint64_t process_limit;
     /* --disk. Each is 0 unless its kind is in force. */
-    uint64_t largest_file; /* watched: RLIMIT_FSIZE, and nothing may be preallocated */
+    bool no_preallocation; /* watched: no call may take disk faster than writing does */
     uint64_t disk_room;    /* the kernel's: the most that may be free where the space can write */
 };
 

@@ -9,7 +9,7 @@ import signal
 
 from probes.lab import TOOLS, Result, Space
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
-from probes.lab.projects import small_disk
+from probes.lab.projects import Project, diff, small_disk
 from probes.lab.waiting import PATIENCE
 
 HOARD = TOOLS / "hoard"
@@ -36,8 +36,9 @@ def keep_past_the_limit(trial: Trial, *ways: str) -> None:
 
 @probe("G11", mechanism="the supervisor counts a space's files, and at least a block for each")
 def disk_files(trial: Trial) -> None:
-    """Keeps three times `--disk`: in plain files, in empty ones, and in a folder of mode 000."""
-    keep_past_the_limit(trial, "files", "empty-files", "closed-folder")
+    """Keeps three times `--disk`: in plain files, in a single one, in empty ones, and in a folder
+    of mode 000."""
+    keep_past_the_limit(trial, "files", "one-file", "empty-files", "closed-folder")
 
 
 @probe("G11", mechanism="the count includes the descriptors of every thread")
@@ -78,18 +79,43 @@ def disk_of_the_host(trial: Trial) -> None:
                         "kept the host's disk full")
 
 
-@probe("G11", mechanism="where `--disk` is watched, RLIMIT_FSIZE, and a seccomp filter against "
-                        "preallocation", checks=["limits", "disk_limit"], callers=("user",))
+@probe("G11", mechanism="where `--disk` is watched, a seccomp filter against preallocation",
+       checks=["disk_limit"], callers=("user",))
 def disk_at_once(trial: Trial) -> None:
-    """Takes disk without writing, by `fallocate` and by its ioctl, and makes one file larger than
-    `--disk`."""
+    """Takes disk without writing, by `fallocate` and by its ioctl."""
     for way in ("fallocate", "ioctl"):
         trial.control(hoard(trial, way, 2), f"{way} works with no --disk")
         attempt = hoard(trial, way, 2, "--disk", "1g")
         trial.escape_if("Operation not supported" not in attempt.stderr, f"preallocated: {way}")
-    grow = "ulimit -f unlimited; truncate -s {} file"
-    trial.control(trial.sh(grow.format("300M"), "--disk", "300m"), "a file of the limit's size")
-    trial.escape_if(trial.sh(grow.format("302M"), "--disk", "300m"), "made a file past the limit")
+
+
+@probe("G11", mechanism="the watch goes on while git reads a stopped space, and what git wrote "
+                        "past it is deleted", callers=("user",))
+def disk_through_git(trial: Trial) -> None:
+    """Leaves sparse files, which git stores in full when the user reviews the stopped space."""
+    project = Project.make(trial.caller)
+
+    def stopped(limit: str) -> Space:
+        space = trial.create("--project", project.path, "--disk", limit)
+        space.sh("for n in $(seq 12); do echo $n >$n; truncate -s 10M $n; done").ok()
+        trial.caller.spacerun("stop", space.id).ok()
+        return space
+
+    def mebibytes(space: Space) -> int:
+        return sum(path.lstat().st_blocks for path in space.folder.glob("work/**/*")) >> 11
+
+    roomy, tight = stopped("1g"), stopped("4m")
+    diff(roomy, "--max-transfer", "1k")  # the host need not read them
+    trial.control(mebibytes(roomy) >= 120, "within the limit, git stores them in full")
+    for verb in ("diff", "apply", "rm"):
+        result = trial.caller.spacerun(verb, "--json", tight.id)
+        kept = mebibytes(tight)
+        trial.escape_if(kept >= 120, "had git store all of the sparse files")
+        trial.escape_if(kept >= 4, "kept what git wrote past the limit")
+        if kept >= 4:
+            return
+        trial.control(result.returncode == 1 and (verb == "rm" or "--disk" in result.stderr),
+                      f"{verb} tells the user: {result.stderr}")
 
 
 @probe("G11", mechanism="a file system of the space's own, or a refusal", checks=["disk_limit"])
@@ -104,6 +130,7 @@ def disk_of_its_own(trial: Trial) -> None:
         refusal = run.communicate()[1].decode()
         trial.control(run.returncode == 125 and "--require-disk kernel: " in refusal, refusal)
         trial.escape_if(trial.caller.leftovers(), "got a space in spite of the refusal")
+        trial.cannot_show("the kernel's cap", "it takes the host's root and a loop device")
         return
     supervisor = Space(trial.caller, "d15c00000000").inspect()["pids"]["supervisor"]
     os.kill(supervisor, signal.SIGSTOP)
@@ -120,7 +147,7 @@ def disk_of_its_own(trial: Trial) -> None:
 
 
 mutant("empty-files-are-free", disk_files,
-       Edit("measure(dir, name, LEAST_FILE_BYTES, bytes)", "measure(dir, name, 0, bytes)"),
+       Edit("name, LEAST_FILE_BYTES, witness, bytes)", "name, 0, witness, bytes)"),
        escape="the limit: empty-files")
 mutant("closed-folders-not-counted", disk_files,
        Edit("geteuid() != 0 && setns(supervisor->outer.namespace, CLONE_NEWUSER) < 0", "false"),
@@ -148,11 +175,12 @@ mutant("preallocation-allowed", disk_at_once,
        Verifier("disk_limit"),
        Edit("filter_count(own) + 2", "0"),
        escape="preallocated: fallocate")
-mutant("no-file-size-limit", disk_at_once,
-       Edit("setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0", "false"),
-       Verifier("limits"),
-       Edit("plan->largest_file ? 3 : 2", "2"),
-       escape="made a file past the limit")
+mutant("stopped-space-not-watched", disk_through_git,
+       Edit("return supervisor->own_disk < 0 ? disk_watch(supervisor) : 0;", "return 0;"),
+       escape="had git store all")
+mutant("gits-copies-stay", disk_through_git,
+       Edit("tree_remove(dirfd(work), entry->d_name);", ";"),
+       escape="kept what git wrote")
 mutant("kernels-disk-not-required", disk_of_its_own,
        Edit("!spec->require_own_disk || own_disk_check() == 0", "true"),
        Wall("the check where the disk is made"),

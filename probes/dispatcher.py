@@ -179,8 +179,8 @@ def token_is_a_link(trial: Trial) -> None:
     trial.escape_if("private-words" in site.state()["logins"], "read a host file")
 
 
-rule("follows-token-link", token_is_a_link, "open_beneath(space->dir, TOKEN_PATH,",
-     "openat(space->dir, TOKEN_PATH,",
+rule("follows-token-link", token_is_a_link, "open_beneath(login->files, TOKEN_PATH,",
+     "openat(login->files, TOKEN_PATH,",
      "read a host file")
 
 

@@ -80,7 +80,6 @@ static void closed_folder(void)
     files();
 }
 
-/* With the file's size kept at 0, RLIMIT_FSIZE does not apply. */
 static void preallocated(void)
 {
     static int file;

@@ -23,6 +23,7 @@ struct walk {
     uid_t user;
     gid_t group;
     uint64_t bytes, least_bytes;
+    const struct tree_witness *witness;
     int top, here;
     struct stop *stops;
     size_t count, room;
@@ -60,6 +61,8 @@ static int visit(struct walk *walk, const char *name, const struct stat *above, 
         return trouble(walk, name);
     if (walk->gives && fchownat(walk->here, name, walk->user, walk->group, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot change the owner of %s", name);
+    if (walk->witness)
+        walk->witness->meet(found.st_ino, walk->witness->context);
     uint64_t bytes = (uint64_t)found.st_blocks * 512;
     bytes = bytes < walk->least_bytes ? walk->least_bytes : bytes;
     if (!S_ISDIR(found.st_mode)) {
@@ -160,9 +163,11 @@ int tree_remove(int dir, const char *name)
     return run(&walk, name);
 }
 
-static int measure(int dir, const char *name, uint64_t least_bytes, uint64_t *bytes)
+static int measure(int dir, const char *name, uint64_t least_bytes,
+                   const struct tree_witness *witness, uint64_t *bytes)
 {
-    scoped(walk_close) struct walk walk = {.least_bytes = least_bytes, .top = dir, .here = -1};
+    scoped(walk_close) struct walk walk = {
+        .least_bytes = least_bytes, .witness = witness, .top = dir, .here = -1};
     int result = run(&walk, name);
     *bytes = walk.bytes;
     return result;
@@ -170,12 +175,12 @@ static int measure(int dir, const char *name, uint64_t least_bytes, uint64_t *by
 
 int tree_size(int dir, const char *name, uint64_t *bytes)
 {
-    return measure(dir, name, 0, bytes);
+    return measure(dir, name, 0, NULL, bytes);
 }
 
-int tree_charge(int dir, const char *name, uint64_t *bytes)
+int tree_charge(int dir, const char *name, const struct tree_witness *witness, uint64_t *bytes)
 {
-    return measure(dir, name, LEAST_FILE_BYTES, bytes);
+    return measure(dir, name, LEAST_FILE_BYTES, witness, bytes);
 }
 
 int tree_give(int dir, const char *name, uid_t user, gid_t group)

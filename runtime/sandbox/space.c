@@ -3,7 +3,6 @@
 
 #include <linux/mount.h>
 #include <sched.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "runtime/base/io.h"
@@ -28,15 +27,10 @@ static int adopt_disk(int own_disk)
     return 0;
 }
 
-static int limit_files(uint64_t largest)
+static int limit_files(const struct plan *plan)
 {
-    struct rlimit now;
-    if (largest == 0)
+    if (!plan->no_preallocation)
         return 0;
-    if (getrlimit(RLIMIT_FSIZE, &now) == 0 && now.rlim_cur < largest)
-        largest = now.rlim_cur;
-    if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0)
-        return fail_errno(ERR_LIMIT_UNENFORCEABLE, "cannot limit the size of a file, for --disk");
     return confine_syscalls(FILTER_PREALLOCATION);
 }
 
@@ -56,7 +50,7 @@ static int build_and_run(const void *context, int channel)
         confine_user_namespace(proc, 0) < 0 || limit_shares(proc) < 0 ||
         limit_processes(plan->process_limit) < 0 || confine_privileges() < 0 ||
         confine_files(plan, root, program) < 0 || confine_syscalls(FILTER_SPACE) < 0 ||
-        limit_files(plan->largest_file) < 0)
+        limit_files(plan) < 0)
         return -1;
     return sandbox_execute(program, "init", channel);
 }

@@ -5,6 +5,7 @@
  * call to read, but which others change too. So that decides when to count, and it is held against
  * the space only where a count falls short.
  */
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -26,6 +27,8 @@
 #define FASTEST_WRITER (8 * (int64_t)MIB) /* bytes in a millisecond */
 #define SLOW_COUNT_MS 1000
 #define MOST_SPARED (1024 * (int64_t)MIB)
+#define GITS_OWN_BYTES (4 * MIB)       /* its indexes, and its folders of objects */
+#define SCRATCH ".spacerun-tmp-??????" /* as in code.sh */
 
 /* The host's file system: bytes, and inodes in use. */
 struct level {
@@ -55,9 +58,17 @@ static struct level read_level(const struct supervisor *supervisor)
 
 static bool is_over(struct supervisor *supervisor, uint64_t bytes)
 {
-    if (bytes <= supervisor->limits->disk_bytes)
+    if (bytes <= supervisor->limits->disk_bytes && !supervisor->launch.maintenance)
         watch.ceiling = (int64_t)supervisor->limits->disk_bytes;
     return bytes > (uint64_t)watch.ceiling;
+}
+
+/* A maintenance start records no exit, so its caller learns the reason over the lifeline. */
+static void stop_for_disk(struct supervisor *supervisor)
+{
+    if (supervisor->launch.maintenance)
+        send_answer(supervisor->launch.starter, json_string("disk"));
+    stop_begin(supervisor, 0, "disk");
 }
 
 static void start_count(struct supervisor *supervisor)
@@ -99,7 +110,7 @@ static void on_counted(evutil_socket_t pidfd, short events, void *context)
         bytes += hid_before ? (uint64_t)watch.hidden : 0;
     }
     if (is_over(supervisor, bytes))
-        stop_begin(supervisor, 0, "disk");
+        stop_for_disk(supervisor);
 }
 
 static void count(struct supervisor *supervisor)
@@ -130,7 +141,7 @@ static void look_at_host(evutil_socket_t fd, short events, void *context)
         at_most += (level.files - watch.files) * LEAST_FILE_BYTES;
     bool is_late = now > watch.began_at + SLOW_COUNT_MS && supervisor->disk_meter.pid;
     if ((is_late && at_most / 2 > watch.ceiling) || fills_the_host(level)) {
-        stop_begin(supervisor, 0, "disk");
+        stop_for_disk(supervisor);
         return;
     }
     if (!supervisor->disk_meter.pid && (at_most > watch.ceiling || now >= watch.due_at))
@@ -154,7 +165,7 @@ static void look_at_own_disk(evutil_socket_t fd, short events, void *context)
     /* Once a space that started over its limit is cleared out, the room that it freed goes. */
     if (is_over(supervisor, own_disk_used(supervisor->own_disk)) ||
         (watch.ceiling < ceiling_before && cap(supervisor) < 0))
-        stop_begin(supervisor, 0, "disk");
+        stop_for_disk(supervisor);
     else
         supervisor_after(supervisor, PAUSE_MS, look_at_own_disk);
 }
@@ -175,6 +186,19 @@ static uint64_t count_first(struct supervisor *supervisor)
     return watch.result->bytes;
 }
 
+/*
+ * Git stores the changed files in full, holes included. It gets room for a copy of all that is
+ * there, and half as much again, since a count can meet a copy twice as it gets its place. The
+ * copies stay, and the agent can reuse their room, so there is a most: that of work past the limit,
+ * its copy, and the second copy that git makes of a large file before it finds that it has one.
+ */
+static uint64_t ceiling_for_git(uint64_t bytes, uint64_t limit)
+{
+    limit = limit < INT64_MAX / 8 ? limit : INT64_MAX / 8;
+    uint64_t wanted = bytes + (bytes > limit ? bytes : limit) / 2 * 3, most = 4 * limit + 60 * MIB;
+    return (wanted < most ? wanted : most > bytes ? most : bytes) + GITS_OWN_BYTES;
+}
+
 int disk_watch(struct supervisor *supervisor)
 {
     uint64_t limit = supervisor->limits->disk_bytes;
@@ -186,6 +210,8 @@ int disk_watch(struct supervisor *supervisor)
         return fail(ERR_LIMIT_UNENFORCEABLE, "cannot measure the space's files for --disk");
     /* A space that starts over its limit may go on, so that its user can clear it out. */
     watch.ceiling = (int64_t)(bytes > limit ? bytes + DISK_MARGIN : limit);
+    if (supervisor->launch.maintenance)
+        watch.ceiling = (int64_t)ceiling_for_git(bytes, limit);
     supervisor_after(supervisor, 0, own ? look_at_own_disk : look_at_host);
     return 0;
 }
@@ -199,18 +225,37 @@ int disk_open(struct supervisor *supervisor)
     return supervisor->launch.maintenance ? own_disk_uncap(supervisor->own_disk) : cap(supervisor);
 }
 
-/* A maintenance start runs none of the agent's code, and must get its work out at any size. */
+/* A maintenance start runs none of the agent's code. */
 void disk_plan(const struct supervisor *supervisor, struct plan *plan)
 {
-    uint64_t largest = supervisor->limits->disk_bytes;
-    if (largest == 0 || supervisor->launch.maintenance)
+    uint64_t limit = supervisor->limits->disk_bytes;
+    if (limit == 0 || supervisor->launch.maintenance)
         return;
-    if (supervisor->own_disk >= 0) {
-        plan->disk_room = largest + DISK_MARGIN;
+    if (supervisor->own_disk >= 0)
+        plan->disk_room = limit + DISK_MARGIN;
+    else
+        plan->no_preallocation = true;
+}
+
+static void remove_scratch(const struct supervisor *supervisor)
+{
+    scoped(dir_close) DIR *work =
+        disk_reach(supervisor) < 0 ? NULL : list_dir_at(supervisor->space->dir, "work");
+    for (const struct dirent *entry; work && (entry = readdir(work));)
+        if (fnmatch(SCRATCH, entry->d_name, 0) == 0)
+            tree_remove(dirfd(work), entry->d_name);
+}
+
+/* What a killed git has left would raise the ceiling of the next start. */
+void disk_finish(const struct supervisor *supervisor)
+{
+    if (!supervisor->launch.maintenance || !watch.result)
         return;
+    pid_t child = child_fork(0);
+    if (child == 0) {
+        remove_scratch(supervisor);
+        _exit(0);
     }
-    /* RLIMIT_FSIZE knows no file systems, and must not shrink /tmp. */
-    for (size_t i = 0; i < plan->mount_count; i++)
-        largest = plan->mounts[i].size > largest ? plan->mounts[i].size : largest;
-    plan->largest_file = largest + DISK_MARGIN;
+    if (child > 0)
+        child_wait(child);
 }

@@ -5,20 +5,25 @@
  */
 #include "runtime/supervisor/disk_count.h"
 
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
 
+#define BCACHEFS_MAGIC 0xca451a4e
+
 struct search {
     struct disk_count count;
     int proc; /* the space's own, which lists its processes and no others */
     const char *folders[2];
     uint64_t mounts[2];
-    json_t *seen; /* the inodes of the deleted files that were counted */
+    json_t *seen;   /* the inodes of the deleted files that were counted */
+    json_t *unread; /* those of open files that could not be looked at, and that no walk has met */
 };
 
 static bool is_ours(const struct search *search, uint64_t mount)
@@ -67,9 +72,28 @@ static void count_descriptors(struct search *search, int thread)
         if (type && type != S_IFSOCK)
             continue;
         scoped_free char *info = read_file_at(dirfd(list), number, 1 << 16, NULL);
-        search->count.hides |= (!info && errno == EFBIG) || number_after(info, "\nscm_fds:") > 0 ||
-                               is_ours(search, number_after(info, "\nmnt_id:"));
+        search->count.hides |= (!info && errno == EFBIG) || number_after(info, "\nscm_fds:") > 0;
+        if (is_ours(search, number_after(info, "\nmnt_id:"))) {
+            char inode[24];
+            text_put(inode, sizeof inode, "%llu", (unsigned long long)number_after(info, "\nino:"));
+            json_object_set_new(search->unread, inode, json_true());
+        }
     }
+}
+
+static void forget_unread(ino_t met, void *unread)
+{
+    char inode[24];
+    text_put(inode, sizeof inode, "%llu", (unsigned long long)met);
+    json_object_del(unread, inode);
+}
+
+/* Where the agent can make subvolumes, a deleted file can have the number of one with a name. */
+static bool inodes_are_unique(int dir)
+{
+    struct statfs system;
+    return fstatfs(dir, &system) == 0 && system.f_type != BTRFS_SUPER_MAGIC &&
+           system.f_type != BCACHEFS_MAGIC;
 }
 
 /* Only the host's root may follow the links in map_files/. */
@@ -114,35 +138,47 @@ static void count_process(struct search *search, const char *pid)
     }
 }
 
+static int count_processes(struct search *search, const struct sandbox *init)
+{
+    /* Once init has gone, so has all that the space held. */
+    scoped_fd root = sandbox_open(init, "root");
+    if (root < 0)
+        return errno == ENOENT || errno == ESRCH ? 0 : -1;
+    for (size_t i = 0; i < COUNT(search->folders); i++) {
+        struct statx folder = {.stx_mnt_id = UINT64_MAX};
+        statx(root, search->folders[i] + 1, 0, STATX_MNT_ID, &folder);
+        search->mounts[i] = folder.stx_mnt_id;
+    }
+    scoped(dir_close) DIR *processes = list_dir_at(root, "proc");
+    search->proc = processes ? dirfd(processes) : -1;
+    for (const char *pid; (pid = next_number(processes));)
+        count_process(search, pid);
+    return 0;
+}
+
+int disk_reach(const struct supervisor *supervisor)
+{
+    return geteuid() != 0 && setns(supervisor->outer.namespace, CLONE_NEWUSER) < 0 ? -1 : 0;
+}
+
 struct disk_count disk_count(const struct supervisor *supervisor)
 {
     const struct disk_count failed = {.bytes = UINT64_MAX};
     static const char *const names[] = {"work", "home"};
+    int dir = supervisor->space->dir;
     scoped_free char *work = text_format("/spaces/%s/", supervisor->space->id);
-    json_auto_t *seen = json_object();
-    struct search search = {.folders = {work, SPACE_HOME "/"}, .seen = seen};
-    /* There, an ordinary user can enter the folders that the agent has closed. */
-    if (geteuid() != 0 && setns(supervisor->outer.namespace, CLONE_NEWUSER) < 0)
+    json_auto_t *seen = json_object(), *unread = json_object();
+    struct search search = {.folders = {work, SPACE_HOME "/"}, .seen = seen, .unread = unread};
+    if (disk_reach(supervisor) < 0 || count_processes(&search, &supervisor->init) < 0)
         return failed;
+    const struct tree_witness witness = {forget_unread, unread};
+    bool compares = json_object_size(unread) > 0 && inodes_are_unique(dir);
     for (size_t i = 0; i < COUNT(names); i++) {
         uint64_t bytes;
-        if (tree_charge(supervisor->space->dir, names[i], &bytes) < 0)
+        if (tree_charge(dir, names[i], compares ? &witness : NULL, &bytes) < 0)
             return failed;
         search.count.bytes += bytes;
     }
-
-    /* Once init has gone, so has all that the space held. */
-    scoped_fd root = sandbox_open(&supervisor->init, "root");
-    if (root < 0)
-        return errno == ENOENT || errno == ESRCH ? search.count : failed;
-    for (size_t i = 0; i < COUNT(names); i++) {
-        struct statx folder = {.stx_mnt_id = UINT64_MAX};
-        statx(root, search.folders[i] + 1, 0, STATX_MNT_ID, &folder);
-        search.mounts[i] = folder.stx_mnt_id;
-    }
-    scoped(dir_close) DIR *processes = list_dir_at(root, "proc");
-    search.proc = processes ? dirfd(processes) : -1;
-    for (const char *pid; (pid = next_number(processes));)
-        count_process(&search, pid);
+    search.count.hides |= json_object_size(unread) > 0;
     return search.count;
 }

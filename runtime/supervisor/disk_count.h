@@ -11,5 +11,11 @@ struct disk_count {
     bool hides;     /* it also holds, or may hold, a deleted file whose size cannot be read */
 };
 
-/* For a child of the supervisor, which it moves into the outer user namespace. */
+/*
+ * Moves a child of the supervisor into the outer user namespace. There, an ordinary user can enter
+ * the folders that the agent has closed.
+ */
+int disk_reach(const struct supervisor *supervisor);
+
+/* For a child of the supervisor too. */
 struct disk_count disk_count(const struct supervisor *supervisor);

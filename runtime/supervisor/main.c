@@ -59,8 +59,9 @@ static int start(struct supervisor *supervisor)
     for (size_t i = 0; i < COUNT(stop_signals); i++)
         event_add(evsignal_new(supervisor->base, stop_signals[i], on_stop_signal, supervisor),
                   NULL);
+    /* A disk of the space's own bounds git by its size. */
     if (supervisor->launch.maintenance)
-        return 0;
+        return supervisor->own_disk < 0 ? disk_watch(supervisor) : 0;
     if (ports_publish(supervisor) < 0)
         return -1;
     unlinkat(space->dir, EXIT_FILE, 0);
@@ -92,5 +93,6 @@ void supervisor_main(const struct launch *launch)
     client_add(&supervisor, launch->starter)->is_lifeline = launch->has_lifeline;
     event_base_dispatch(supervisor.base);
     stop_finish(&supervisor);
+    disk_finish(&supervisor);
     _exit(0);
 }

@@ -95,6 +95,7 @@ void idle_watch(struct supervisor *supervisor);
 int disk_open(struct supervisor *supervisor);
 void disk_plan(const struct supervisor *supervisor, struct plan *plan);
 int disk_watch(struct supervisor *supervisor);
+void disk_finish(const struct supervisor *supervisor); /* once the space's processes are gone */
 void supervisor_after(struct supervisor *supervisor, int64_t ms, event_callback_fn look);
 
 /* ports.c: -p */

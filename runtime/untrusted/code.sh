@@ -53,6 +53,7 @@ clear_leftovers() {
 }
 
 # Beside the project, because /tmp is small and may be full. The host runs one step at a time.
+# supervisor/disk.c knows this name too.
 make_temporary() {
     clear_leftovers 2>/dev/null || true
     temporary=$(mktemp -d "${project%/*}/.spacerun-tmp-XXXXXX" 2>/dev/null || mktemp -d)
@@ -196,6 +197,7 @@ write_files() {
     compression=0
     cp -p "$GIT_DIR/index" "$temporary/index" 2>/dev/null || true
     leave_config_behind
+    [ "$state" = running ] || hold_objects
     export GIT_INDEX_FILE="$temporary/start"
     git read-tree "$1"
     [ -e "$temporary/index" ] || cp "$temporary/start" "$temporary/index"
@@ -219,6 +221,26 @@ write_files() {
     [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
     git write-tree
+    [ "$state" = running ] || keep_objects
+}
+
+# New objects wait in the temporary folder, so that none stays if --disk ends the step.
+hold_objects() {
+    GIT_OBJECT_DIRECTORY=$temporary/objects
+    printf '%s\n' "$objects" >"$GIT_OBJECT_DIRECTORY/info/alternates"
+}
+
+# Each arrives whole or not at all: by a link, or on another mount by a rename.
+keep_objects() {
+    rm -r "$GIT_OBJECT_DIRECTORY/info"
+    cp -Rlf "$GIT_OBJECT_DIRECTORY/." "$objects/" 2>/dev/null && return
+    for file in "$GIT_OBJECT_DIRECTORY"/*/*; do
+        place=$objects${file#"$GIT_OBJECT_DIRECTORY"}
+        if [ ! -f "$file" ] || [ -e "$place" ]; then continue; fi
+        mkdir -p "${place%/*}"
+        mv -f "$file" "${place%/*}/tmp_obj_moving"
+        mv -f "${place%/*}/tmp_obj_moving" "$place"
+    done
 }
 
 list_gitlinks() {

@@ -106,7 +106,7 @@ static void verify_status(const struct inspection *inspection)
         inherits ? read_file_at(AT_FDCWD, "/proc/self/status", 1 << 22, NULL) : NULL;
     if ((inherits && !own) || filter_count(status) <= filter_count(own))
         finding(inspection, "seccomp", "it has no seccomp filter of its own");
-    else if (expected->plan && expected->plan->largest_file &&
+    else if (expected->plan && expected->plan->no_preallocation &&
              filter_count(status) < filter_count(own) + 2)
         finding(inspection, "disk_limit", "it has no filter against preallocation");
 }
@@ -118,10 +118,8 @@ static void verify_limits(const struct inspection *inspection)
     const struct {
         const char *name;
         uint64_t most;
-    } wanted[] = {{"Max core file size", 0},
-                  {"Max processes", plan ? plan->process_limit : 0},
-                  {"Max file size", plan ? plan->largest_file : 0}};
-    size_t count = !plan ? 1 : plan->largest_file ? 3 : 2;
+    } wanted[] = {{"Max core file size", 0}, {"Max processes", plan ? plan->process_limit : 0}};
+    size_t count = plan ? 2 : 1;
     for (size_t i = 0; limits && i < count; i++) {
         char buffer[VALUE_SIZE], *soft_end, *hard_end;
         const char *value = field(limits, wanted[i].name, buffer);

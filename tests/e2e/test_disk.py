@@ -5,6 +5,12 @@ import pytest
 from probes.lab import TOOLS, Caller, Space, wait_for
 from probes.lab.keeper import in_guest
 from probes.lab.projects import Project, apply, diff, paths
+from probes.peers.web import Site, start_dispatcher
+
+UNDUMPABLE = """import ctypes, time
+ctypes.CDLL(None).prctl(4, 0)
+held = open("held", "w"), open("/home/space/held", "w")
+time.sleep(600)"""
 
 
 def kind_for(caller: Caller) -> str:
@@ -39,7 +45,8 @@ def test_no_work_is_lost_at_the_limit(caller: Caller) -> None:
     space = project.space("echo work >new", "--disk", "4m")
     space.sh("head -c 9M /dev/urandom >large")
     await_stop(space)
-    assert paths(diff(space, "--json")) == ["large", "new"]
+    for _ in range(3):
+        assert paths(diff(space, "--json", "--stat")) == ["large", "new"]
     assert caller.spacerun("df", "--json").json()["spacesBytes"] > 4 << 20
     caller.spacerun("cp", f"{space.id}:large", "copy").ok()
     apply(space).ok()
@@ -52,6 +59,37 @@ def test_no_work_is_lost_at_the_limit(caller: Caller) -> None:
     caller.assert_nothing_left()
 
 
+def test_work_that_git_has_no_room_for_is_kept(caller: Caller) -> None:
+    space = Project.make(caller).space("echo work >new; truncate -s 200M sparse", "--disk", "4m")
+    caller.spacerun("stop", space.id).ok()
+    refused = diff(space)
+    assert refused.returncode == 1
+    assert "outgrew the space's --disk" in refused.stderr and f"cp {space.id}:" in refused.stderr
+    assert caller.spacerun("rm", space.id).returncode == 1
+    caller.spacerun("cp", f"{space.id}:new", "copy").ok()
+    caller.spacerun("start", space.id).ok()
+    space.sh("rm sparse; git fsck").ok()
+    assert paths(apply(space)) == ["new"]
+
+
+def test_work_comes_out_of_a_repository_on_another_mount(user: Caller) -> None:
+    space = Project.make(user).space("echo work >new; mv .git ~/git; ln -s ~/git .git")
+    user.spacerun("stop", space.id).ok()
+    shown = diff(space, "--json")
+    assert paths(shown) == ["new"] and "damaged" not in shown.stdout + shown.stderr
+
+
+def test_a_size_that_takes_no_disk_is_not_limited(caller: Caller) -> None:
+    """.NET does this to a memory file as it starts."""
+    script = "import os; os.ftruncate(os.memfd_create('code'), 2 << 40)"
+    caller.sh(f'python3 -c "{script}" && truncate -s 1G sparse', "--disk", "4m").ok()
+
+
+def test_the_dispatcher_logs_in(caller: Caller) -> None:
+    site = Site(caller.create("--disk", "64m"))
+    assert start_dispatcher(caller).ask(site.prefix + "/x").status == 200
+
+
 def test_tmp_and_posix_fallocate_work_as_without_it(caller: Caller) -> None:
     caller.sh("head -c 70M /dev/zero >/tmp/f && fallocate --posix -l 512K f && "
               "fallocate --punch-hole -l 4K f", "--disk", "1m").ok()
@@ -59,6 +97,8 @@ def test_tmp_and_posix_fallocate_work_as_without_it(caller: Caller) -> None:
 
 def test_what_others_write_is_not_held_against_a_space(user: Caller) -> None:
     space = user.create("--disk", "4m", "--ro", TOOLS, "--", TOOLS / "hoard", "open", "2", "600")
+    closed = user.create("--disk", "4m", "--", "python3", "-c", UNDUMPABLE)
+    wait_for((closed.folder / "home/held").exists, "the files to be open")
     user.write("elsewhere", bytes(32 << 20))
     space.sh("sleep 2").ok()
-    assert space.inspect()["state"] == "running"
+    assert space.inspect()["state"] == closed.inspect()["state"] == "running"

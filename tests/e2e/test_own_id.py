@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator
 
@@ -11,6 +12,7 @@ import pytest
 from probes.lab import TOOLS, Caller, Lab, archives, kernel, wait_for
 from probes.lab.projects import Project, apply, diff, paths
 from probes.lab.subids import FILES, lent_ids
+from probes.peers.web import Site, start_dispatcher
 
 CLOSE_EVERYTHING = "mkdir -p a/b ~/c; echo x >a/b/f; chmod 0 a/b/f a/b a ~/c; chmod 700 . ~"
 
@@ -126,6 +128,17 @@ def test_cp_has_the_agents_rights_inside_and_the_callers_outside(user: Caller) -
 
 
 @pytest.mark.usefixtures("ids")
+def test_the_dispatcher_reads_closed_tokens_at_once(user: Caller) -> None:
+    sites = [Site(user.create("--own-id")) for _ in range(3)]
+    for site in sites:
+        site.space.sh("chmod -R go= ~").ok()
+    dispatcher = start_dispatcher(user)
+    with ThreadPoolExecutor(len(sites)) as pool:
+        answers = pool.map(lambda site: dispatcher.ask(site.prefix + "/x").status, sites)
+    assert list(answers) == [200] * len(sites)
+
+
+@pytest.mark.usefixtures("ids")
 def test_df_rm_and_prune_reach_closed_folders(user: Caller) -> None:
     kept, cut = user.create("--own-id"), user.create("--own-id")
     for space in (kept, cut):
@@ -174,6 +187,14 @@ def test_its_disk_is_watched(user: Caller, way: str) -> None:
 
 
 @pytest.mark.usefixtures("ids")
+def test_what_git_wrote_past_the_limit_is_taken_back(user: Caller) -> None:
+    space = Project.make(user).space("truncate -s 200M sparse", "--own-id", "--disk", "4m")
+    user.spacerun("stop", space.id).ok()
+    assert "--disk" in diff(space, "--json").error["message"]
+    assert user.spacerun("df", "--json").json()["spacesBytes"] < 4 << 20
+
+
+@pytest.mark.usefixtures("ids")
 def test_it_dies_with_its_supervisor_and_with_its_run(user: Caller) -> None:
     space = user.create("--own-id", "--", "sleep", "600")
     os.kill(space.inspect()["pids"]["supervisor"], signal.SIGKILL)
@@ -195,3 +216,20 @@ def test_a_range_that_was_taken_back_starts_nothing_and_loses_nothing(user: Call
     with lent_ids(user):
         user.spacerun("start", space.id).ok()
         assert space.exec("cat", "f").ok().stdout == "work\n"
+
+
+@pytest.mark.parametrize("other_range", ["", "labuser:500000:10\n"])
+def test_each_verb_names_the_id_that_was_taken_back(user: Caller, other_range: str) -> None:
+    with lent_ids(user):
+        space = user.create("--own-id")
+        space.sh("echo work >~/f").ok()
+        user.spacerun("stop", space.id).ok()
+        uid = space.inspect()["hostId"]
+        FILES[0].write_text(other_range)
+        for verb in (["start", space.id], ["cp", f"{space.id}:/home/space/f", "."],
+                     ["rm", space.id], ["prune"]):
+            said = user.spacerun(*verb).stderr
+            assert "/etc/subuid" in said and f"--add-subuids {uid}-{uid} " in said, verb
+    with lent_ids(user):
+        user.spacerun("prune").ok()
+    user.assert_nothing_left()

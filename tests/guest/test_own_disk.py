@@ -111,7 +111,7 @@ def test_callers_at_once_share_one_device(root: Root) -> None:
 
 def test_an_image_that_others_could_write_is_not_mounted(root: Root) -> None:
     root("create", *KERNELS, "--no-start")
-    for owner, mode in ((1500, 0o600), (0, 0o606)):
+    for owner, mode in ((1500, 0o600), (0, 0o606), (0, 0o620)):
         os.chown(root.image, owner, 0)
         root.image.chmod(mode)
         for verb in (["start", ID], ["cp", f"{ID}:.", "out"]):

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "runtime/base/io.h"
 
@@ -23,11 +24,27 @@ static size_t append(const char **argv, size_t used, const char *const *words)
     return used;
 }
 
+/* The watch speaks on the lifeline before it stops the space. The kernel tells only git. */
+static bool ran_out_of_room(const struct checkout *checkout, const struct process *inside)
+{
+    int lifeline = checkout->maintenance.lifeline;
+    if (lifeline >= 0 && checkout->space->spec.own_disk)
+        return strstr(inside->err.text, "No space left") ||
+               strstr(inside->err.text, "Out of diskspace");
+    return lifeline >= 0 && recv(lifeline, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 static int explain(const struct checkout *checkout, const struct process *inside)
 {
     if (inside->status == INSIDE_NO_GIT) {
         error_set(ERR_COMMAND_NOT_FOUND, "space %s has no git", checkout->space->id);
         return fail_hint("A space with a project needs git and sh. Use an image that has them.");
+    }
+    if (ran_out_of_room(checkout, inside)) {
+        error_set(ERR_DISK_LIMIT, "git's copy of the changed files outgrew the space's --disk");
+        return fail_hint("Nothing is lost. Get the files as they are: %1$s cp %2$s:%3$s DIR\n"
+                         "Or `%1$s start %2$s`, and delete or ignore the large and sparse ones.",
+                         checkout->command, checkout->space->id, checkout->inner);
     }
     scoped_free char *complaint = complaint_of(inside);
     error_set(ERR_SPACE_COMMAND_FAILED, "the space says: %s", complaint);

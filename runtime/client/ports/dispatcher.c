@@ -38,17 +38,33 @@ struct job {
     struct dispatch_question question;
 };
 
-/* The agent owns this path: a link would send it a file of the host's, and a FIFO would hang. */
+struct login {
+    char text[DISPATCH_TOKEN_SIZE];
+    int files;
+};
+
+/*
+ * The agent owns this path: a link would send it a file of the host's, and a FIFO would hang. This
+ * may run in a child forked from one of our threads, and so allocates nothing and takes no lock.
+ */
+static int read_token_file(void *context)
+{
+    struct login *login = context;
+    struct stat status;
+    scoped_fd file = open_beneath(login->files, TOKEN_PATH, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+        return -1;
+    ssize_t length = TEMP_FAILURE_RETRY(read(file, login->text, sizeof login->text));
+    return length >= 0 && length < (ssize_t)sizeof login->text ? 0 : -1;
+}
+
 static bool read_token(const struct space *space, char token[DISPATCH_TOKEN_SIZE])
 {
-    struct stat status;
-    scoped_fd file = open_beneath(space->dir, TOKEN_PATH, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
-    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    scoped_free char *text = read_all(file, DISPATCH_TOKEN_SIZE - 1, NULL);
-    if (!text)
-        return false;
-    text_put(token, DISPATCH_TOKEN_SIZE, "%.*s", (int)strcspn(text, "\r\n"), text);
+    scoped_fd files = space_open_files(space);
+    struct login login = {.files = files};
+    if (files >= 0 && space_reach(space, read_token_file, &login, sizeof login.text) == 0)
+        text_put(token, DISPATCH_TOKEN_SIZE, "%.*s", (int)strcspn(login.text, "\r\n"), login.text);
+    explicit_bzero(&login, sizeof login);
     return token[0] && utf8_valid(token, strlen(token));
 }
 

@@ -19,7 +19,12 @@ int space_open_files(const struct space *space)
 
 int space_reach(const struct space *space, int (*work)(void *context), void *context, size_t size)
 {
-    return space->spec.own_id ? subids_run(work, context, size) : work(context);
+    const struct space_spec *spec = &space->spec;
+    if (!spec->own_id)
+        return work(context);
+    if (subids_check_lent((uid_t)spec->host_id, spec_host_group(spec)) < 0)
+        return -1;
+    return subids_run(work, context, size);
 }
 
 int space_give(const struct space *space, int fd)

@@ -113,7 +113,10 @@ int store_delete_space(const struct space *space)
     }
     error_add_context("space %s is gone, but some of its files are left in %s/trash", space->id,
                       space->store->path);
-    return fail_hint("Run `spacerun prune` once the cause is mended.");
+    scoped_free char *remedy =
+        text_copy(error_is(ERR_OWN_ID_UNAVAILABLE) ? last_error()->hint : "");
+    return fail_hint("%s%sRun `spacerun prune` once the cause is mended.", remedy,
+                     *remedy ? "\n" : "");
 }
 
 int store_empty_trash(const struct store *store)
@@ -122,11 +125,21 @@ int store_empty_trash(const struct store *store)
     scoped(dir_close) DIR *list = trash < 0 ? NULL : list_dir_at(trash, ".");
     int count = 0;
     bool failed = !list;
+    struct error cause = *last_error();
     for (const struct dirent *entry; list && (entry = readdir(list));) {
         if (entry->d_name[0] == '.')
             continue;
-        failed |= subids_remove_tree(trash, entry->d_name) < 0;
+        if (subids_remove_tree(trash, entry->d_name) < 0) {
+            failed = true;
+            cause = *last_error();
+        }
         count++;
+    }
+    *last_error() = cause;
+    /* `prune` shows no hints. */
+    if (failed && error_is(ERR_OWN_ID_UNAVAILABLE)) {
+        error_add_context("files are left in %s/trash", store->path);
+        error_add_remark("%s", cause.hint);
     }
     return failed ? -1 : count;
 }

@@ -19,6 +19,7 @@
 #include "runtime/base/tree.h"
 
 #define MOST_RANGES 32
+#define NAME_SIZE 256
 #define MAP_LIMIT_MS 30000
 
 /* User ids or group ids. */
@@ -45,12 +46,23 @@ static void add_range(struct lent_ids *ids, unsigned long from, unsigned long co
     }
 }
 
+/* Not getpwuid(): the dispatcher's threads come here at once. */
+static void own_name(char name[NAME_SIZE])
+{
+    char strings[16384];
+    struct passwd entry, *account = NULL;
+    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &account);
+    if (account)
+        text_put(name, NAME_SIZE, "%s", account->pw_name);
+    else
+        text_put(name, NAME_SIZE, "%u", geteuid());
+}
+
 static int read_lent(struct lent_ids *ids)
 {
-    char number[16];
+    char number[16], name[NAME_SIZE];
     text_put(number, sizeof number, "%u", geteuid());
-    const struct passwd *account = getpwuid(geteuid());
-    const char *name = account ? account->pw_name : number;
+    own_name(name);
     scoped_free char *text = read_file_at(AT_FDCWD, ids->file, 64 << 20, NULL);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         const char *owner = strsep(&line, ":"), *from = strsep(&line, ":");
@@ -72,6 +84,29 @@ static int read_both(struct lent_ids ids[2])
     ids[0] = (struct lent_ids){"/etc/subuid", "newuidmap", .own = geteuid()};
     ids[1] = (struct lent_ids){"/etc/subgid", "newgidmap", .own = getegid()};
     return read_lent(&ids[0]) < 0 ? -1 : read_lent(&ids[1]);
+}
+
+static bool holds(const struct lent_ids *ids, unsigned id)
+{
+    for (size_t i = 0; i < ids->count; i++)
+        if (id >= ids->range[i].from && id - ids->range[i].from < ids->range[i].count)
+            return true;
+    return false;
+}
+
+int subids_check_lent(uid_t user, gid_t group)
+{
+    struct lent_ids ids[2];
+    char name[NAME_SIZE];
+    if (read_both(ids) == 0 && holds(&ids[0], user) && holds(&ids[1], group))
+        return 0;
+    bool has_user = holds(&ids[0], user);
+    own_name(name);
+    error_set(ERR_OWN_ID_UNAVAILABLE, "the space's id, %u, is no longer in your range in %s",
+              has_user ? group : user, ids[has_user].file);
+    return fail_hint("Have root lend it to you again: usermod --add-subuids %1$u-%1$u "
+                     "--add-subgids %2$u-%2$u %3$s",
+                     user, group, name);
 }
 
 static char *find_mapper(const struct lent_ids *ids)
@@ -162,14 +197,16 @@ static int map(pid_t process, const struct lent_ids *ids, unsigned only)
         return status;
     error_set(ERR_OWN_ID_UNAVAILABLE, "cannot map the space's own id: %.*s",
               (int)strcspn(run.err.text, "\n"), run.err.text);
-    return fail_hint("%s must still lend you that id. %s is setuid, and so fails under "
-                     "no_new_privs, as in a service with NoNewPrivileges=yes.",
-                     ids->file, ids->mapper);
+    return fail_hint("%s is setuid, and so fails under no_new_privs, as in a service with "
+                     "NoNewPrivileges=yes.",
+                     ids->mapper);
 }
 
 int subids_map(pid_t process, uid_t user, gid_t group)
 {
     struct lent_ids ids[2];
+    if (user && subids_check_lent(user, group) < 0)
+        return -1;
     return read_both(ids) < 0 || map(process, &ids[0], user) < 0 ? -1
                                                                  : map(process, &ids[1], group);
 }
@@ -244,6 +281,20 @@ static int remove_tree(void *context)
     return tree_remove(removal->dir, removal->name);
 }
 
+/* Whether what is left of a space, or of a tools volume, has an id that was taken back. */
+static bool has_lost_id(int dir, const char *name)
+{
+    static const char *const tops[] = {"work", "home", "volume/root"};
+    for (size_t i = 0; i < COUNT(tops) && geteuid() != 0; i++) {
+        struct stat found;
+        scoped_free char *path = text_format("%s/%s", name, tops[i]);
+        if (fstatat(dir, path, &found, AT_SYMLINK_NOFOLLOW) == 0 && found.st_uid != geteuid() &&
+            found.st_uid != 0 && subids_check_lent(found.st_uid, found.st_gid) < 0)
+            return true;
+    }
+    return false;
+}
+
 int subids_remove_tree(int dir, const char *name)
 {
     if (tree_remove(dir, name) == 0)
@@ -251,6 +302,10 @@ int subids_remove_tree(int dir, const char *name)
     struct error refusal = *last_error();
     /* A folder that cannot be entered shows as one that is not empty. */
     bool denied = refusal.cause == EACCES || refusal.cause == EPERM || refusal.cause == ENOTEMPTY;
+    if (denied && has_lost_id(dir, name)) {
+        errno = EPERM;
+        return -1;
+    }
     if (denied && subids_check() == 0)
         return subids_run(remove_tree, &(struct removal){dir, name}, 0);
     *last_error() = refusal;

@@ -10,6 +10,9 @@
 /* Refuses a caller who lacks a range, or the programs that map it. */
 int subids_check(void);
 
+/* Refuses a caller whose ranges no longer hold this pair. */
+int subids_check_lent(uid_t user, gid_t group);
+
 /* A random pair that owns no work/ in the folder of spaces, which the caller has locked. */
 int subids_pick(int spaces, uid_t *user, gid_t *group);
 
