@@ -186,6 +186,7 @@ leave_config_behind() {
     export GIT_DIR="$temporary"
     init
     export GIT_OBJECT_DIRECTORY="$objects"
+    [ "$state" = running ] || hold_objects
     git config core.excludesFile "$more_rules"
     git config core.autocrlf "$endings"
     [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
@@ -197,7 +198,6 @@ write_files() {
     compression=0
     cp -p "$GIT_DIR/index" "$temporary/index" 2>/dev/null || true
     leave_config_behind
-    [ "$state" = running ] || hold_objects
     export GIT_INDEX_FILE="$temporary/start"
     git read-tree "$1"
     [ -e "$temporary/index" ] || cp "$temporary/start" "$temporary/index"
@@ -221,7 +221,7 @@ write_files() {
     [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
     git write-tree
-    [ "$state" = running ] || keep_objects
+    [ ! -e "$temporary/objects/info/alternates" ] || keep_objects
 }
 
 # New objects wait in the temporary folder, so that none stays if --disk ends the step.
