@@ -217,8 +217,9 @@ write_files() {
         list_gitlinks | git update-index --assume-unchanged --stdin
     fi
     status=0
-    git add --all --ignore-errors >/dev/null 2>"$temporary/errors" || status=$?
-    [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
+    # Not through a file: the error may be that the disk is full.
+    errors=$(git add --all --ignore-errors 2>&1 >/dev/null) || status=$?
+    [ "$status" -le 1 ] || { printf '%s\n' "$errors" >&2 && exit 1; }
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
     git write-tree
     [ ! -e "$temporary/objects/info/alternates" ] || keep_objects

@@ -4,7 +4,7 @@ import pytest
 
 from probes.lab import TOOLS, Caller, Space, wait_for
 from probes.lab.keeper import in_guest
-from probes.lab.projects import Project, apply, diff, paths
+from probes.lab.projects import Project, apply, diff, paths, small_disk
 from probes.peers.web import Site, start_dispatcher
 
 UNDUMPABLE = """import ctypes, time
@@ -102,3 +102,15 @@ def test_what_others_write_is_not_held_against_a_space(user: Caller) -> None:
     user.write("elsewhere", bytes(32 << 20))
     space.sh("sleep 2").ok()
     assert space.inspect()["state"] == closed.inspect()["state"] == "running"
+
+
+def test_git_says_why_it_failed_on_a_full_file_system(user: Caller) -> None:
+    """On the kernel's disk, its words are what the hint goes by."""
+    with small_disk(user, "16m") as disk:
+        user.env["SPACERUN_HOME"] = str(disk / "state")
+        space = Project.make(user).space("truncate -s 200M sparse")
+        user.spacerun("stop", space.id).ok()
+        refused = diff(space)
+        assert refused.returncode == 1
+        assert "Out of diskspace" in refused.stderr or "No space left" in refused.stderr
+        user.spacerun("rm", "-f", space.id).ok()
