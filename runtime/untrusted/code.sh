@@ -53,6 +53,7 @@ clear_leftovers() {
 }
 
 # Beside the project, because /tmp is small and may be full. The host runs one step at a time.
+# supervisor/disk.c knows this name too.
 make_temporary() {
     clear_leftovers 2>/dev/null || true
     temporary=$(mktemp -d "${project%/*}/.spacerun-tmp-XXXXXX" 2>/dev/null || mktemp -d)
@@ -185,6 +186,7 @@ leave_config_behind() {
     export GIT_DIR="$temporary"
     init
     export GIT_OBJECT_DIRECTORY="$objects"
+    [ "$state" = running ] || hold_objects
     git config core.excludesFile "$more_rules"
     git config core.autocrlf "$endings"
     [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
@@ -215,10 +217,31 @@ write_files() {
         list_gitlinks | git update-index --assume-unchanged --stdin
     fi
     status=0
-    git add --all --ignore-errors >/dev/null 2>"$temporary/errors" || status=$?
-    [ "$status" -le 1 ] || { cat "$temporary/errors" >&2 && exit 1; }
+    # Not through a file: the error may be that the disk is full.
+    errors=$(git add --all --ignore-errors 2>&1 >/dev/null) || status=$?
+    [ "$status" -le 1 ] || { printf '%s\n' "$errors" >&2 && exit 1; }
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
     git write-tree
+    [ ! -e "$temporary/objects/info/alternates" ] || keep_objects
+}
+
+# New objects wait in the temporary folder, so that none stays if --disk ends the step.
+hold_objects() {
+    GIT_OBJECT_DIRECTORY=$temporary/objects
+    printf '%s\n' "$objects" >"$GIT_OBJECT_DIRECTORY/info/alternates"
+}
+
+# Each arrives whole or not at all: by a link, or on another mount by a rename.
+keep_objects() {
+    rm -r "$GIT_OBJECT_DIRECTORY/info"
+    cp -Rlf "$GIT_OBJECT_DIRECTORY/." "$objects/" 2>/dev/null && return
+    for file in "$GIT_OBJECT_DIRECTORY"/*/*; do
+        place=$objects${file#"$GIT_OBJECT_DIRECTORY"}
+        if [ ! -f "$file" ] || [ -e "$place" ]; then continue; fi
+        mkdir -p "${place%/*}"
+        mv -f "$file" "${place%/*}/tmp_obj_moving"
+        mv -f "${place%/*}/tmp_obj_moving" "$place"
+    done
 }
 
 list_gitlinks() {
