@@ -1,7 +1,6 @@
 /*
- * G11, where --disk is watched. These calls take any amount of disk in an instant, some of them
- * past RLIMIT_FSIZE. They fail as on a file system that lacks them, so posix_fallocate() writes
- * instead.
+ * G11, where --disk is watched. These calls take any amount of disk in an instant. They fail as on
+ * a file system that lacks them, so glibc's posix_fallocate() writes instead.
  */
 #include <linux/falloc.h>
 #include <linux/fs.h>
