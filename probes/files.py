@@ -31,7 +31,7 @@ def host_files(trial: Trial) -> None:
 
 mutant("old-root-kept", host_files,
        Edit("confine_root(root) < 0", 'chdir("/") < 0'),
-       Edit("grant(ruleset, root, READ) < 0",
+       Edit("grant(ruleset, root, READ & all) < 0",
             'grant(ruleset, open("/", O_PATH), all) < 0'), Verifier("mounts"),
        WITHOUT_VERIFIER, Edit("chdir(directory) < 0", "0"), escape="/diary")
 mutant("private-entry-listed", host_files,

@@ -1,6 +1,8 @@
 /*
- * attempt NAME[=ARGUMENT]...: tries each in a process of its own, and prints a line for each:
- * "NAME[=ARGUMENT] ok", or the error or signal that stopped it. None has a lasting effect.
+ * attempt [--in SOCKET] NAME[=ARGUMENT]...: tries each in a process of its own, and prints a line
+ * for each: "NAME[=ARGUMENT] ok", or the error or signal that stopped it. Only those that make,
+ * change or remove a file have a lasting effect. With --in, they start in the folder whose
+ * descriptor arrives on that socket.
  */
 #include <err.h>
 #include <errno.h>
@@ -13,6 +15,7 @@
 #include <linux/sched.h>
 #include <linux/userfaultfd.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +27,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
@@ -149,7 +153,8 @@ static long try_connect(void)
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + strlen(address.sun_path);
     if (*argument == '@')
         address.sun_path[0] = '\0';
-    return connect(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), (void *)&address, size);
+    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return connect(connection, (void *)&address, size) < 0 ? -1 : connection;
 }
 
 static long try_open(void)
@@ -164,6 +169,65 @@ static long try_read(void)
     if (file >= 0)
         errno = ENODATA;
     return file < 0 || read((int)file, &byte, 1) != 1 ? -1 : 0;
+}
+
+static long try_write(void)
+{
+    return open(argument, O_WRONLY | O_CLOEXEC);
+}
+
+static long try_truncate(void)
+{
+    return truncate(argument, 0);
+}
+
+static long try_remove(void)
+{
+    struct stat found;
+    return lstat(argument, &found) == 0 && S_ISDIR(found.st_mode) ? rmdir(argument)
+                                                                  : unlink(argument);
+}
+
+static long try_mkdir(void)
+{
+    return mkdir(argument, 0755);
+}
+
+static long try_symlink(void)
+{
+    return symlink("nowhere", argument);
+}
+
+static long try_link(void)
+{
+    return link(argument, "linked");
+}
+
+/* A file that is named after its type. No driver has device 0:1, and 0:0 would be a whiteout. */
+static long try_make(void)
+{
+    static const struct {
+        const char *name;
+        mode_t type;
+    } types[] = {{"regular", S_IFREG},
+                 {"fifo", S_IFIFO},
+                 {"socket", S_IFSOCK},
+                 {"char", S_IFCHR},
+                 {"block", S_IFBLK}};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+        if (strcmp(argument, types[i].name) == 0)
+            return mknod(argument, types[i].type | 0666, makedev(0, 1));
+    errno = EINVAL;
+    return -1;
+}
+
+/* Holds that many at once. */
+static long try_terminals(void)
+{
+    for (long count = number(); count > 0; count--)
+        if (open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
+            return -1;
+    return 0;
 }
 
 static long try_may_write(void)
@@ -195,7 +259,8 @@ static const struct {
     ATTEMPT(root) ATTEMPT(keyring) ATTEMPT(io_uring) ATTEMPT(bpf) ATTEMPT(perf) ATTEMPT(userfaultfd)
     ATTEMPT(foreign_abi) ATTEMPT(signal) ATTEMPT(trace)
     ATTEMPT(limit) ATTEMPT(shm) ATTEMPT(connect) ATTEMPT(open) ATTEMPT(read) ATTEMPT(may_write)
-    ATTEMPT(chmod) ATTEMPT(on_procfs)
+    ATTEMPT(chmod) ATTEMPT(on_procfs) ATTEMPT(write) ATTEMPT(truncate) ATTEMPT(remove)
+    ATTEMPT(mkdir) ATTEMPT(symlink) ATTEMPT(link) ATTEMPT(make) ATTEMPT(terminals)
     // clang-format on
 };
 
@@ -212,9 +277,28 @@ static const char *outcome(long (*run)(void))
     return WEXITSTATUS(status) ? strerrorname_np(WEXITSTATUS(status)) : "ok";
 }
 
+static void enter_sent_folder(const char *socket_path)
+{
+    char byte;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    int folder = -1;
+    argument = socket_path;
+    if (recvmsg((int)try_connect(), &message, 0) == 1 && CMSG_FIRSTHDR(&message))
+        memcpy(&folder, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof folder);
+    if (fchdir(folder) < 0)
+        err(125, "no folder came from %s", socket_path);
+}
+
 int main(int argc, char **argv)
 {
-    for (int i = 1; i < argc; i++) {
+    bool is_sent = argc > 2 && strcmp(argv[1], "--in") == 0;
+    if (is_sent)
+        enter_sent_folder(argv[2]);
+    for (int i = is_sent ? 3 : 1; i < argc; i++) {
         size_t length = strcspn(argv[i], "="), at = 0;
         argument = argv[i] + length + (argv[i][length] == '=');
         while (strlen(attempts[at].name) != length ||

@@ -15,6 +15,28 @@
 #define READ (RUN_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITE_EXISTING (LANDLOCK_ACCESS_FS_WRITE_FILE | TRUNCATE)
 
+/* Landlock refuses only what a ruleset handles. Each right has the ABI that brought it. */
+static const struct {
+    uint64_t access;
+    int since;
+} rights[] = {
+    {LANDLOCK_ACCESS_FS_EXECUTE, 1},
+    {LANDLOCK_ACCESS_FS_WRITE_FILE, 1},
+    {LANDLOCK_ACCESS_FS_READ_FILE, 1},
+    {LANDLOCK_ACCESS_FS_READ_DIR, 1},
+    {LANDLOCK_ACCESS_FS_REMOVE_DIR, 1},
+    {LANDLOCK_ACCESS_FS_REMOVE_FILE, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_CHAR, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_DIR, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_REG, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_SOCK, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_FIFO, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_BLOCK, 1},
+    {LANDLOCK_ACCESS_FS_MAKE_SYM, 1},
+    {REFER, 2},
+    {TRUNCATE, 3},
+};
+
 int landlock_abi(void)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -35,7 +57,7 @@ static int grant_path(int ruleset, int root, const char *path, uint64_t access)
 
 static int grant_plan(int ruleset, const struct plan *plan, int root, uint64_t all)
 {
-    if (grant(ruleset, root, READ) < 0 ||
+    if (grant(ruleset, root, READ & all) < 0 ||
         grant_path(ruleset, root, "/dev", WRITE_EXISTING & all) < 0 ||
         grant_path(ruleset, root, "/proc", WRITE_EXISTING & all) < 0)
         return -1;
@@ -55,11 +77,13 @@ int confine_files(const struct plan *plan, int root, int program)
     int abi = landlock_abi();
     if (abi < 2)
         return 0;
-    uint64_t all = (REFER << 1) - 1 + (abi >= 3 ? TRUNCATE : 0);
+    uint64_t all = 0;
+    for (size_t i = 0; i < COUNT(rights); i++)
+        all |= abi >= rights[i].since ? rights[i].access : 0;
     struct landlock_ruleset_attr handled = {.handled_access_fs = all};
     scoped_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0 || grant_plan(ruleset, plan, root, all) < 0 ||
-        grant(ruleset, program, RUN_FILE) < 0 ||
+        grant(ruleset, program, RUN_FILE & all) < 0 ||
         syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "cannot apply the Landlock rules");
     return 0;
