@@ -46,11 +46,13 @@ Test(plan, no_mount_ever_hides_another)
 
 Test(plan, what_a_space_needs_is_no_target)
 {
-    static const char *const refused[] = {
-        "/",         "/proc", "/proc/1",     "/dev",
-        "/dev/null", "/tmp",  "/home/space", "/spaces/0123456789ab"};
-    static const char *const taken[] = {"/tmp/x", "/home/space/.cache", "/process", "/opt",
-                                        "/usr/local/bin/tool"};
+    static const char *const refused[] = {"/",           "/proc",
+                                          "/proc/1",     "/dev",
+                                          "/dev/null",   "/tmp",
+                                          "/home/space", "/spaces/0123456789ab",
+                                          "/dev/shm",    "/opt/openchamber-tools"};
+    static const char *const taken[] = {"/tmp/x", "/home/space/.cache",  "/process",
+                                        "/opt",   "/usr/local/bin/tool", "/dev/shm/x"};
     for (size_t i = 0; i < COUNT(refused); i++)
         cr_expect_eq(plan_check_target("0123456789ab", refused[i]), -1, "%s", refused[i]);
     for (size_t i = 0; i < COUNT(taken); i++)
