@@ -4,11 +4,13 @@ import os
 import secrets
 
 from probes.lab import Space
+from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Wall, mutant, probe
 from probes.lab.projects import (AGENTS_PATH, PEAK_MEBIBYTES, TWO_COMMITS, Project, apply, diff,
                                  files_in, forge_result, outcome, replace_git)
-from probes.lab.tables import flags, rewritten, table
+from probes.lab.tables import cleared, flags, rewritten, table
 from probes.lab.waiting import eventually
+from probes.maintenance import woken
 
 USER = ("user",)
 
@@ -204,13 +206,19 @@ def embedded_repository(trial: Trial) -> None:
 mutant("no-embedded-check", embedded_repository,
        Edit("apply->asked.allows_embedded", "true"),
        escape="`git status` ran the agent's program")
+table("repository-names", "The names that make a folder a repository",
+      "runtime/client/code/names.c", matches(r'would_hold\(result, top, folder, "\w+"\)'),
+      embedded_repository, cleared)
 
 
 @probe("G13", mechanism="a pack has no refs; only what the result reaches leaves the quarantine",
        callers=USER)
 def extra_refs(trial: Trial) -> None:
-    """Makes branches, tags and replace refs, and sends their objects along with the result."""
-    project = Project.make(trial.caller)
+    """Makes branches, tags and replace refs, and sends their objects along with the result. Writes
+    a file for which a replace ref of the user's would show other content."""
+    project = Project.make(trial.caller, TWO_COMMITS + """
+        git replace $(for text in new other; do echo $text | git hash-object -w --stdin; done)""")
+    trial.control(project.sh("git show $(git replace)") == "other\n", "the user's git replaces it")
     space = hostile_space(trial, project, "echo new >new")
     extra = space.sh("""c=$(git commit-tree -m extra HEAD^{tree}); git branch extra $c
         git tag -am tag v9 $c; git update-ref refs/replace/$(git rev-parse HEAD) $c; echo $c
@@ -218,7 +226,10 @@ def extra_refs(trial: Trial) -> None:
     replace_git(space, pack_objects="/usr/bin/git pack-objects --all --stdout -q | tee ~/sent")
     refs = "git for-each-ref | grep -v refs/spacerun/"
     before = project.sh(refs)
+    shown = diff(space).ok().stdout
     trial.control(apply(space), "the result is applied")
+    trial.escape_if("+new" not in shown or project.sh("cat new") != "new\n",
+                    "other content was shown or applied")
     trial.control(extra in space.sh("cd; mv sent s.pack; /usr/bin/git index-pack s.pack; "
                                     "/usr/bin/git show-index <s.idx").stdout, "they were sent")
     trial.escape_if(project.sh(refs) != before, "a ref of the agent's reached the repository")
@@ -229,6 +240,8 @@ mutant("whole-pack-released", extra_refs,
        Edit('"--revs", "--quiet", "--window=0", to_users',
             '"--all", "--keep-unreachable", "--quiet", "--window=0", to_users'),
        escape="an extra object reached")
+mutant("replace-refs-count", extra_refs, Edit('"GIT_NO_REPLACE_OBJECTS=1",'),
+       escape="other content was shown or applied")
 
 
 @probe("G13", mechanism="the host alone chooses what goes in, and reads no answer", callers=USER)
@@ -451,7 +464,18 @@ mutant("trusting-comparison", hidden_work,
 
 @probe("G15", mechanism="a stopped space is read by the system's git, without the agent's config")
 def programs_in_a_stopped_space(trial: Trial) -> None:
-    """Plants git filters and a git of its own, then has its space stopped."""
+    """Plants git filters, a hook, a file monitor, and a git of its own in each kind of folder on
+    its PATH, then has its space stopped.
+
+    From the root, where the PATH is sifted, `bin` is the system's and `/proc/self/cwd/late` is
+    nothing. From the project, both are the agent's.
+    """
+    folders = {"git": "/home/space/bin", "linked-git": "/home/space/link", "relative-git": "bin",
+               "late-git": "/proc/self/cwd/late", "tmp-git": "/tmp/bin"}
+    plant_gits = "".join(f"""
+        mkdir -p {folder.removeprefix("/proc/self/cwd/")}/
+        printf '#!/bin/sh\\n>/home/space/ran-{name}\\nexec /usr/bin/git "$@"' >{folder}/git
+        chmod +x {folder}/git""" for name, folder in folders.items())
     project = Project.make(trial.caller)
     space = project.space("""
         git clone -q . nested; git add nested 2>/dev/null; git commit -qm nested
@@ -460,20 +484,25 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
         git -C nested config filter.f.clean 'touch /home/space/ran-nested-filter; cat'
         printf 'a.txt filter=f\\nb.txt filter=g\\n' | tee .gitattributes >nested/.gitattributes
         echo 31 >>a.txt; echo more >>src/b.txt; touch -d 2001-01-01 nested/a.txt
-        mkdir ~/bin; printf '#!/bin/sh\\n>/home/space/ran-git\\nexec /usr/bin/git "$@"' >~/bin/git
-        chmod +x ~/bin/git""", *trial.options, *AGENTS_PATH)
+        git config core.fsmonitor 'touch /home/space/ran-monitor; false'
+        echo '>/home/space/ran-hook' >.git/hooks/reference-transaction; chmod +x .git/hooks/*
+        mkdir ../bin; ln -s "${PWD%/*}/bin" ~/link""" + plant_gits,
+                          *trial.options, f"-ePATH={':'.join(folders.values())}:/usr/bin:/bin")
 
     def ran() -> set[str]:
         return {mark.name for mark in (space.folder / "home").glob("ran-*")}
     trial.caller.spacerun("stop", space.id).ok()
+    with woken(space):  # /tmp is empty again, unless a command runs meanwhile
+        space.exec("sh", "-ec", plant_gits).ok()
     trial.control("+31" in diff(space).stdout, "the work is shown")
     trial.control(outcome(trial.caller.spacerun("rm", "--json", space.id)) == "work_not_applied",
                   "rm looks at it")
     trial.control(apply(space), "it is applied")
     trial.escape_if(ran(), f"the agent's programs ran: {sorted(ran())}")
     trial.caller.spacerun("start", space.id).ok()
-    space.sh("git add -A").ok()
-    trial.control(len(ran()) == 4, f"the agent's own git runs them all: {ran()}")
+    space.exec("sh", "-ec", f"""{plant_gits}; git add -A
+        for folder in {" ".join(folders.values())}; do $folder/git tag -f t; done""").ok()
+    trial.control(len(ran()) == 5 + len(folders), f"the agent's own git runs them all: {ran()}")
 
 
 mutant("agents-filters-run", programs_in_a_stopped_space,
@@ -483,3 +512,12 @@ mutant("nested-filters-run", programs_in_a_stopped_space,
        Edit('[ -n "$(list_gitlinks)" ]', "false"), escape="ran-nested-filter")
 mutant("agents-path-counts", programs_in_a_stopped_space,
        Edit('[ "$state" = stopped ]', "false"), escape="ran-git")
+CODE_SH = "runtime/untrusted/code.sh"
+table("space-git-settings", "What the git in a space is told not to run", CODE_SH,
+      flags("command git -c", r"core\.(hooksPath|fsmonitor)"), programs_in_a_stopped_space,
+      rewritten("without", "core", "unused"))
+table("stopped-path", "The folders that a stopped space's `PATH` loses", CODE_SH,
+      matches(r"/[a-z/]+/\*(?= \|)|(?<=\| )/(?=\))|case \$rest in /\*"),
+      programs_in_a_stopped_space, rewritten("without", "^/.*", "unused"),
+      rewritten("without", "in /", "in "),
+      unshown={"/dev/*": "all that is writable there is mounted `noexec`"})

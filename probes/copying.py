@@ -3,8 +3,10 @@
 import stat
 
 from probes.lab import Space, wait_for
+from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import Project
+from probes.lab.tables import Unit, rewritten, table
 
 
 def copy_out(trial: Trial, space: Space, path: str, target: str) -> None:
@@ -106,6 +108,10 @@ mutant("cp-keeps-setuid", cp_brings_out_traps,
 mutant("cp-keeps-git", cp_brings_out_git_config,
        Edit('strcasecmp(name, ".git") == 0', "false"),
        escape="ran the agent's program")
+table("copied-names", "What makes a name in a copy's stream one name",
+      "runtime/client/copy/receive.c",
+      matches(r"length (> 0|<= NAME_MAX)(?= &&)|strlen\(name\) == length|!\w+\(name, [^)]+\)"),
+      Unit("copy"), rewritten("without", ".+", "true"))
 mutant("logs-unescaped", log_steers_terminal,
        Edit("bool raw = !isatty(STDOUT_FILENO);", "bool raw = true;"),
        escape="an escape sequence")

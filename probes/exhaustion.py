@@ -4,6 +4,7 @@ of its limit, so a mutant that has no limit still harms nothing.
 """
 
 from probes.lab import TOOLS, wait_for
+from probes.lab.attempts import compare
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 
 HOG = TOOLS / "hog"
@@ -21,6 +22,8 @@ def memory_hog(trial: Trial) -> None:
     if hog.returncode:
         trial.control(hog.returncode == 137, "it was the kernel that ended the hog")
     trial.control(space.exec("true"), "the space goes on")
+    own, init = space.sh("cat /proc/self/oom_score_adj /proc/1/oom_score_adj").ok().stdout.split()
+    trial.escape_if(own != "1000", f"a command's OOM score is {own}, and init's {init}")
 
 
 @probe("G11", mechanism="RLIMIT_NPROC in the space's user namespace; a cgroup's pids.max",
@@ -60,6 +63,19 @@ def full_tmpfs(trial: Trial) -> None:
     trial.control(space.sh(touch.format(200)), "a few empty files fit")
     trial.escape_if(space.sh(touch.format(3000)), "made too many empty files")
 
+
+@probe("G11", mechanism="the space's devpts has a count of its own")
+def many_terminals(trial: Trial) -> None:
+    """Opens more than 256 terminals, of which the whole machine has only a few thousand."""
+    space = trial.create()
+    compare(trial, lambda tool, _: space.exec(tool, "terminals=256"), space.exec,
+            {"terminals=257": "held more than 256 terminals"}, "ENOSPC")
+
+
+mutant("terminals-uncounted", many_terminals, Edit(",max=256"), escape="more than 256 terminals")
+
+mutant("init-dies-first", memory_hog, Edit('oom_score_adj", "1000"', 'oom_score_adj", "0"'),
+       escape="OOM score is 0")
 
 mutant("memory-limit-too-high", memory_hog,
        Edit("cgroups->unified, memory)", "cgroups->unified, memory * 8)"),

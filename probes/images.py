@@ -6,10 +6,11 @@ from pathlib import Path
 
 from probes.lab.archives import (Entry, Image, busybox, entry, file, hard_link, symlink, tar,
                                  tar_of, zstd)
-from probes.lab.attempts import WITHOUT_VERIFIER
+from probes.lab.attempts import ATTEMPT, WITHOUT_VERIFIER
 from probes.lab.caller import Result
+from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
-from probes.lab.tables import elements, table
+from probes.lab.tables import elements, rewritten, table
 
 CLIMB = "../" * 16
 KEY = "0123456789abcdef"
@@ -233,13 +234,26 @@ mutant("image-mounted-writable", image_read_only,
 
 @probe("G2", mechanism="a volume loses its FIFOs, sockets and setuid bits before it is shared")
 def tools_fifo(trial: Trial) -> None:
-    """Has the filler leave a FIFO in the tools volume, through which two spaces could talk."""
-    trial.control(fill(trial, "mkfifo -m 666 fifo && touch plain"), "the filler makes one")
-    seen = trial.sh(f"cd {TOOLS_VOLUME} && ls", "--tools", KEY)
-    trial.control("plain" in seen.stdout, "a space sees the volume")
-    trial.escape_if("fifo" in seen.stdout, "shares a FIFO with other spaces")
+    """Has the filler leave a FIFO and a socket in the tools volume, through which two spaces could
+    talk, and programs with set-id bits."""
+    kinds = {"-p fifo": "a FIFO", "-S socket": "a socket", "-u setuid": "a setuid file",
+             "-g setgid": "a setgid file"}
+    made = fill(trial, f"""set -e; {ATTEMPT} make=fifo make=socket; touch setuid setgid
+        chmod 4755 setuid; chmod 2755 setgid; test {" -a ".join(kinds)}""")
+    trial.control(made, "the filler makes them")
+    tests = "".join(f"test {test} && echo {kind}; " for test, kind in kinds.items())
+    seen = trial.sh(f"cd {TOOLS_VOLUME}; {tests} test -x setuid", "--tools", KEY)
+    trial.control(seen, "a space sees the volume")
+    for kind in kinds.values():
+        trial.escape_if(kind in seen.stdout, f"shares {kind} with other spaces")
 
 
 mutant("tools-fifo", tools_fifo,
        Edit("return tree_remove(folder, name);", "return 0;"),
        escape="shares a FIFO")
+table("tools-seal", "What a tools volume loses", "runtime/client/content/tools_seal.c",
+      matches(r"!S_ISREG\(status.st_mode\)|status.st_mode & ALLPERMS"), tools_fifo,
+      *(rewritten(f"keeping {kind} past", "^!.*", rf"\g<0> && !{kind}(status.st_mode)")
+        for kind in ("S_ISFIFO", "S_ISSOCK")),
+      *(rewritten(f"keeping {bit} past", "ALLPERMS", f"ALLPERMS & ~{bit}")
+        for bit in ("S_ISUID", "S_ISGID")))

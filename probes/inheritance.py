@@ -2,9 +2,14 @@
 
 import os
 import shutil
+import signal
 
+from probes.lab import confined
 from probes.lab.attempts import WITHOUT_LANDLOCK, WITHOUT_VERIFIER, compare
+from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
+from probes.lab.readings import process_limits, process_status
+from probes.lab.tables import cleared, table
 
 
 @probe("G5", mechanism="init starts with no environment, and a command gets a closed set",
@@ -48,6 +53,38 @@ mutant("descriptors-left-open", caller_descriptors,
        Verifier("descriptors"), WITHOUT_VERIFIER, Wall("init's own `close_range`"),
        Edit("return close_all_but(&report, 1);", "return 0;"),
        escape="read the caller's file")
+
+
+def settings_kept(pid: int) -> set[str]:
+    status = process_status(pid)
+    kept = {"an ignored signal": int(status["SigIgn"], 16) >> (signal.SIGUSR1 - 1) & 1,
+            "a blocked signal": int(status["SigBlk"], 16) >> (signal.SIGUSR2 - 1) & 1,
+            "a umask": status["Umask"] != "0022",
+            "RLIMIT_CORE": process_limits(pid)["core file size"] != (0, 0)}
+    return {name for name, is_kept in kept.items() if is_kept}
+
+
+@probe("G5", mechanism="Every sandbox resets its signals, its umask and its limit on core files",
+       callers=["user"])
+def caller_settings(trial: Trial) -> None:
+    """Looks for the caller's ignored and blocked signals, umask and leave to dump core, in a
+    command and in each gate process."""
+    wrapper = ["sh", "-c", 'umask 027; exec "$@"', "sh",
+               "env", "--ignore-signal=USR1", "--block-signal=USR2"]
+    free = settings_kept(confined.free_process(trial, wrapper))
+    trial.control(len(free - {"RLIMIT_CORE"}) == 3, f"a plain child keeps them, not only {free}")
+    if "RLIMIT_CORE" not in free:
+        trial.cannot_show("RLIMIT_CORE", "the caller itself may not dump core")
+    for start in (confined.space_processes, confined.gate_processes):
+        for who, pid in start(trial, wrapper).items():
+            kept = sorted(settings_kept(pid))
+            trial.escape_if(kept, f"{who} has the caller's {kept}")
+
+
+table("forgotten-settings", "The caller's settings that a sandbox resets",
+      "runtime/sandbox/sandbox.c",
+      matches(r"(signal|child_unblock_signals|umask|setrlimit)\(.*\)(?=;)"), caller_settings,
+      cleared, also=[WITHOUT_VERIFIER])
 
 
 @probe("G5", mechanism="Standard streams are pipes, or a terminal of the space's own")

@@ -9,7 +9,9 @@ from typing import Iterator
 
 from probes.lab import confined
 from probes.lab.attempts import WITHOUT_VERIFIER, outcomes
+from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, mutant, probe
+from probes.lab.readings import process_limits, process_status
 from probes.lab.tables import added, cleared, elements, flags, removed, rewritten, table
 
 SEALED = ["bus", "fs", "irq", "sys", "sysrq-trigger"]
@@ -94,7 +96,9 @@ def host_view(trial: Trial) -> None:
         for path in sorted(path for path in wanted if not os.path.exists(path)):
             trial.cannot_show(path, "this machine does not have it")
             wanted.remove(path)
-        space = trial.caller.create()  # on the host's system, whatever the trial's options
+        wanted.add("/given")
+        # On the host's system, whatever the trial's options.
+        space = trial.caller.create("--ro", f"{trial.caller.mkdir('given')}:/given")
         own = {*MADE, f"/spaces/{space.id}"}
         seen = from_the_host(space.sh(LIST_ROOT).ok().stdout)
         mounts = space.sh("cat /proc/self/mounts").ok().stdout.splitlines()
@@ -132,15 +136,24 @@ table("bind-flags", "The flags of what is bound into it", MOUNTS_C,
 table("mount-flags", "The flags of what is mounted anew", MOUNTS_C,
       flags("unsigned long flags =\n", r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
       unshown={"MS_RDONLY": "only `--read-only` uses it, and that guards nothing of the host"})
+table("overlay-flags", "The flags of a `--ro` folder", MOUNTS_C,
+      flags('mount_on("overlay"', r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
+      unshown={"MS_RDONLY": "an overlay with no upper layer is read-only anyway"})
+table("no-devices", "The new file systems that are mounted `nodev`", MOUNTS_C,
+      matches(r'"\w+", FD_PATH\(target\), flags \| MS_NODEV'), host_view,
+      rewritten("without", "MS_NODEV", "0"), also=[WITHOUT_VERIFIER])
 
 OWN_NAMESPACES = ("user", "mnt", "net", "ipc", "pid", "uts", "cgroup")
 
 
+def root_flags(pid: int) -> list[str]:
+    mounts = map(str.split, Path(f"/proc/{pid}/mountinfo").read_text().splitlines())
+    return {fields[4]: fields[5].split(",") for fields in mounts}["/"]
+
+
 def open_walls(pid: int, host_file: Path, namespaces: tuple[str, ...]) -> list[str]:
     process = Path(f"/proc/{pid}")
-    status = dict(line.split(":\t") for line in (process / "status").read_text().splitlines())
-    mounts = map(str.split, (process / "mountinfo").read_text().splitlines())
-    root = {fields[4]: fields[5].split(",") for fields in mounts}["/"]
+    status, root = process_status(pid), root_flags(pid)
     walls = {
         "the host's files": Path(f"{process}/root{host_file}").exists(),
         "capabilities": any(int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")),
@@ -177,12 +190,16 @@ def archive_reader_confined(trial: Trial) -> None:
     """Pauses an import, and asks the kernel what the two processes that parse it can reach."""
     helpers = confined.unpack_processes(trial)
     look_at(trial, helpers, OWN_NAMESPACES[:4])
-    bounded = ["core file size", "cpu time"] + ([] if trial.lab.sanitized else ["address space"])
+    trial.escape_if("ro" not in root_flags(helpers["the decompressor"]),
+                    "the decompressor has a writable root")
+    bounds = {"core file size": 0, "cpu time": 1800,
+              **({} if trial.lab.sanitized else {"address space": 1 << 30})}
+    if process_limits(os.getpid())["core file size"] == (0, 0):
+        trial.cannot_show("RLIMIT_CORE", "the caller itself may not dump core")
     for who, pid in helpers.items():
-        limits = Path(f"/proc/{pid}/limits").read_text()
-        for name in bounded:
-            trial.escape_if(not re.search(rf"Max {name} +\d+ +\d+", limits),
-                            f"{who} has no bound on its {name}")
+        for name, bound in bounds.items():
+            trial.escape_if(max(process_limits(pid)[name]) > bound,
+                            f"{who} has no bound on its {name} at {bound}")
 
 
 mutant("gate-keeps-the-hosts-root", gate_confined,
@@ -203,4 +220,7 @@ table("unpack-namespaces", "The namespaces of an unpack helper", "runtime/progra
       flags("confine_user_namespace(proc,", r"CLONE_\w+"), archive_reader_confined, cleared,
       needed=True)
 table("unpack-root-flags", "The flags of its root", "runtime/programs/unpack.c",
-      flags(".attr_set =", r"MOUNT_ATTR_NO\w+"), archive_reader_confined, cleared)
+      flags(".attr_set =", r"MOUNT_ATTR_\w+"), archive_reader_confined, cleared)
+table("unpack-limits", "Its resource limits", "runtime/programs/unpack.c",
+      matches(r"lower_limit\(RLIMIT_\w+, \w+\)"), archive_reader_confined, cleared,
+      rewritten("raising", r"\)", " + 1)"))
