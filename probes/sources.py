@@ -10,7 +10,7 @@ from probes.lab import Caller
 from probes.lab.attempts import WITHOUT_VERIFIER
 from probes.lab.caller import Result
 from probes.lab.conditions import matches
-from probes.lab.evidence import Trial, probe
+from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import Project
 from probes.lab.tables import Unit, cleared, elements, flags, rewritten, table
 
@@ -115,19 +115,18 @@ table("key-mounts", "The checks that no mount shows a key file", PLAN_C,
 @probe("G8", mechanism="A project is refused if a commit that travels holds a grant's key file",
        callers=("user",))
 def key_in_the_project(trial: Trial) -> None:
-    """Looks for a grant's key file that is only untracked, only staged or only in HEAD, and for one
-    that the grant names through a link."""
+    """Looks for a grant's key file that is only untracked, only staged, only in HEAD or only in
+    the history, and for one that the grant names through a link."""
     caller, secret = trial.caller, secrets.token_hex(16)
     project = Project.make(caller)
     key, linked = (caller.write(project.path / name, secret, 0o600) for name in ("key", "linked"))
     (caller.home / "link").symlink_to(linked)
     space = trial.create(grant(key), grant(caller.home / "link", "linked"))
 
-    def bring_in(where: str) -> Result:
+    def bring_in(where: str) -> None:
         result = caller.spacerun("code-in", "--json", space.id, project.path)
         expect_refusal(trial, result, "invalid_grant", "holds a grant's key")
         trial.escape_if(secret in objects(), f"holds a key that was {where}")
-        return result
 
     def objects() -> str:
         return space.sh(f"git -C /spaces/{space.id}/shop cat-file --batch-all-objects --batch"
@@ -135,15 +134,19 @@ def key_in_the_project(trial: Trial) -> None:
     for where, script in (("named through a link", "mv key .."),
                           ("untracked", "mv ../key .; rm linked"),
                           ("staged", "git add key; rm key"),
-                          ("in HEAD", "git commit -qm key; git rm -q key")):
+                          ("in HEAD", "git commit -qm key; git rm -q key"),
+                          ("in the history", "echo key >>.gitignore; git commit -qam untrack; "
+                           "git cat-file blob HEAD^:key >key")):
         project.sh(script)
         bring_in(where)
-    project.sh(f"git reset -q --hard HEAD^; echo key >>.gitignore; echo {secret} >key; "
-               "echo visible >plain")
-    trial.control(bring_in("ignored"), "with the key ignored, the project goes in")
-    trial.control("visible" in objects(), "an untracked file is found")
+    project.sh("echo replaced >key")
+    trial.control(caller.spacerun("code-in", space.id, project.path), "with a new key, it goes in")
+    trial.control(secret in objects(), "the old key is then found")
+    trial.escape_if("replaced" in objects(), "holds a key that was ignored")
 
 
+mutant("history-not-searched", key_in_the_project, Edit("chain->has_history && ", "false && "),
+       escape="in the history")
 table("key-commits", "The commits that are searched for a key file",
       "runtime/client/code/bring_in.c", elements("commits"), key_in_the_project)
 table("key-paths", "The second name of a key file, past any link",

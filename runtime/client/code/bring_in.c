@@ -126,6 +126,25 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
                   chain->start);
 }
 
+/* By content, so that a key which has been replaced since it was committed stops nothing. */
+static int check_history_lacks(const struct checkout *checkout, const char *base, const char *path,
+                               const char *name)
+{
+    object_id key;
+    if (access(path, R_OK) < 0 || !history_can_travel(checkout))
+        return 0;
+    if (git_id(&checkout->repo, ARGS("hash-object", "--no-filters", "--", path), key) < 0)
+        return -1;
+    scoped_free char *versions =
+        git_text(&checkout->repo, ARGS("--literal-pathspecs", "rev-list", "--objects",
+                                       "--full-history", base, "--", name));
+    if (!versions || !strstr(versions, key))
+        return versions ? 0 : -1;
+    error_set(ERR_INVALID_GRANT,
+              "%s holds a grant's key, and would go into the space with the history", path);
+    return fail_hint("An earlier commit has this key. Replace it with a new one.");
+}
+
 /* The agent uses a grant's key without seeing it, so its file= must not be among what travels. */
 static int check_keys_stay(const struct checkout *checkout, const struct chain *chain)
 {
@@ -143,6 +162,9 @@ static int check_keys_stay(const struct checkout *checkout, const struct chain *
                       path);
             return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
         }
+        if (rest && chain->has_history &&
+            check_history_lacks(checkout, chain->base, path, rest + (*rest == '/')) < 0)
+            return -1;
     }
     return 0;
 }

@@ -14,7 +14,7 @@ static bool is_due(const struct checkout *checkout)
 }
 
 /* A shallow clone has no whole history, and a partial one would download it file by file. */
-static bool host_has_it(const struct checkout *checkout)
+bool history_can_travel(const struct checkout *checkout)
 {
     scoped_free char *shallow = text_format("%s/shallow", checkout->git_dir);
     scoped_free char *promisor =
@@ -36,7 +36,7 @@ static int send_history(const struct checkout *checkout, const char *progress)
         .timeout_ms = 3 * checkout->caps.timeout_ms,
         .progress = progress,
     };
-    if (host_has_it(checkout) &&
+    if (history_can_travel(checkout) &&
         inside_send(checkout, receive, &checkout->repo, revisions, &inside) < 0)
         return -1;
     return replace_file_at(checkout->state, "history", "", 0, false);
