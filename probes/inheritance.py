@@ -75,10 +75,10 @@ def caller_settings(trial: Trial) -> None:
     trial.control(len(free - {"RLIMIT_CORE"}) == 3, f"a plain child keeps them, not only {free}")
     if "RLIMIT_CORE" not in free:
         trial.cannot_show("RLIMIT_CORE", "the caller itself may not dump core")
-    for start in (confined.space_processes, confined.gate_processes):
-        for who, pid in start(trial, wrapper).items():
-            kept = sorted(settings_kept(pid))
-            trial.escape_if(kept, f"{who} has the caller's {kept}")
+    processes = confined.space_processes(trial, wrapper) | confined.gate_processes(trial, wrapper)
+    for who, pid in processes.items():
+        kept = sorted(settings_kept(pid))
+        trial.escape_if(kept, f"{who} has the caller's {kept}")
 
 
 table("forgotten-settings", "The caller's settings that a sandbox resets",
