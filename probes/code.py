@@ -471,11 +471,11 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
     nothing. From the project, both are the agent's.
     """
     folders = {"git": "/home/space/bin", "linked-git": "/home/space/link", "relative-git": "bin",
-               "late-git": "/proc/self/cwd/late", "tmp-git": "/tmp/bin"}
+               "late-git": "/proc/self/cwd/late", "tmp-git": "/tmp/bin", "shm-git": "/dev/shm/bin"}
     plant_gits = "".join(f"""
         mkdir -p {folder.removeprefix("/proc/self/cwd/")}/
-        printf '#!/bin/sh\\n>/home/space/ran-{name}\\nexec /usr/bin/git "$@"' >{folder}/git
-        chmod +x {folder}/git""" for name, folder in folders.items())
+        printf '#!/bin/sh\\n>/home/space/ran-{name}\\nexec /usr/bin/git "$@"' >~/{name}
+        chmod +x ~/{name}; ln -sf ~/{name} {folder}/git""" for name, folder in folders.items())
     project = Project.make(trial.caller)
     space = project.space("""
         git clone -q . nested; git add nested 2>/dev/null; git commit -qm nested
@@ -492,7 +492,7 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
     def ran() -> set[str]:
         return {mark.name for mark in (space.folder / "home").glob("ran-*")}
     trial.caller.spacerun("stop", space.id).ok()
-    with woken(space):  # /tmp is empty again, unless a command runs meanwhile
+    with woken(space):  # /tmp and /dev/shm are empty again, unless a command runs meanwhile
         space.exec("sh", "-ec", plant_gits).ok()
     trial.control("+31" in diff(space).stdout, "the work is shown")
     trial.control(outcome(trial.caller.spacerun("rm", "--json", space.id)) == "work_not_applied",
@@ -519,5 +519,4 @@ table("space-git-settings", "What the git in a space is told not to run", CODE_S
 table("stopped-path", "The folders that a stopped space's `PATH` loses", CODE_SH,
       matches(r"/[a-z/]+/\*(?= \|)|(?<=\| )/(?=\))|case \$rest in /\*"),
       programs_in_a_stopped_space, rewritten("without", "^/.*", "unused"),
-      rewritten("without", "in /", "in "),
-      unshown={"/dev/*": "all that is writable there is mounted `noexec`"})
+      rewritten("without", "in /", "in "))
