@@ -17,11 +17,13 @@ static const char *const private_request_headers[] = {
 };
 
 static const char *const response_headers[] = {
-    "content-type",      "content-length", "content-disposition",
-    "content-range",     "accept-ranges",  "cache-control",
-    "expires",           "pragma",         "etag",
-    "last-modified",     "vary",           "date",
-    "x-accel-buffering", "x-next-cursor",  NULL,
+    "content-type",  "content-disposition",
+    "content-range", "accept-ranges",
+    "cache-control", "expires",
+    "pragma",        "etag",
+    "last-modified", "vary",
+    "date",          "x-accel-buffering",
+    "x-next-cursor", NULL,
 };
 
 static const char *const handshake_headers[] = {"sec-websocket-accept", "sec-websocket-protocol",

@@ -4,11 +4,10 @@ import os
 import secrets
 
 from probes.lab import Space
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Wall, mutant, probe
 from probes.lab.projects import (AGENTS_PATH, PEAK_MEBIBYTES, TWO_COMMITS, Project, apply, diff,
                                  files_in, forge_result, outcome, replace_git)
-from probes.lab.tables import cleared, flags, rewritten, table
+from probes.lab.tables import cleared, flags, matches, rewritten, table
 from probes.lab.waiting import eventually
 from probes.maintenance import woken
 
@@ -467,13 +466,15 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
     """Plants git filters, a hook, a file monitor, and a git of its own in each kind of folder on
     its PATH, then has its space stopped.
 
-    From the root, where the PATH is sifted, `bin` is the system's and `/proc/self/cwd/late` is
-    nothing. From the project, both are the agent's.
+    From the root, where the PATH is sifted, `bin` and `~/roam` are the system's, and `late` is
+    nothing. From the project, all are the agent's. So is the second half of a name with a colon.
     """
-    folders = {"git": "/home/space/bin", "linked-git": "/home/space/link", "relative-git": "bin",
-               "late-git": "/proc/self/cwd/late", "tmp-git": "/tmp/bin", "shm-git": "/dev/shm/bin"}
+    folders = {"git": "/home/space/bin", "linked-git": "/home/space/link", "late-git": "late",
+               "tmp-git": "/tmp/bin", "shm-git": "/dev/shm/bin", "roaming-git": "/home/space/roam",
+               "relative-git": "bin"}
+    given = trial.caller.mkdir("given/a:bin").parent
     plant_gits = "".join(f"""
-        mkdir -p {folder.removeprefix("/proc/self/cwd/")}/
+        [ -d {folder} ] || mkdir {folder}
         printf '#!/bin/sh\\n>/home/space/ran-{name}\\nexec /usr/bin/git "$@"' >~/{name}
         chmod +x ~/{name}; ln -sf ~/{name} {folder}/git""" for name, folder in folders.items())
     project = Project.make(trial.caller)
@@ -486,8 +487,10 @@ def programs_in_a_stopped_space(trial: Trial) -> None:
         echo 31 >>a.txt; echo more >>src/b.txt; touch -d 2001-01-01 nested/a.txt
         git config core.fsmonitor 'touch /home/space/ran-monitor; false'
         echo '>/home/space/ran-hook' >.git/hooks/reference-transaction; chmod +x .git/hooks/*
-        mkdir ../bin; ln -s "${PWD%/*}/bin" ~/link""" + plant_gits,
-                          *trial.options, f"-ePATH={':'.join(folders.values())}:/usr/bin:/bin")
+        mkdir ../bin; ln -s "${PWD%/*}/bin" ~/link; ln -s /given/a:bin ~/colon
+        mkdir sbin; ln -s /proc/self/cwd/sbin ~/roam; ln -s late/git git""" + plant_gits,
+                          *trial.options, "--ro", f"{given}:/given",
+                          f"-ePATH=/home/space/colon:{':'.join(folders.values())}:/usr/bin:/bin")
 
     def ran() -> set[str]:
         return {mark.name for mark in (space.folder / "home").glob("ran-*")}
@@ -512,11 +515,12 @@ mutant("nested-filters-run", programs_in_a_stopped_space,
        Edit('[ -n "$(list_gitlinks)" ]', "false"), escape="ran-nested-filter")
 mutant("agents-path-counts", programs_in_a_stopped_space,
        Edit('[ "$state" = stopped ]', "false"), escape="ran-git")
+mutant("path-kept-as-spelled", programs_in_a_stopped_space,
+       Edit("kept=$kept$real:", "kept=$kept${rest%%:*}:"), escape="ran-roaming-git")
 CODE_SH = "runtime/untrusted/code.sh"
 table("space-git-settings", "What the git in a space is told not to run", CODE_SH,
       flags("command git -c", r"core\.(hooksPath|fsmonitor)"), programs_in_a_stopped_space,
       rewritten("without", "core", "unused"))
 table("stopped-path", "The folders that a stopped space's `PATH` loses", CODE_SH,
-      matches(r"/[a-z/]+/\*(?= \|)|(?<=\| )/(?=\))|case \$rest in /\*"),
-      programs_in_a_stopped_space, rewritten("without", "^/.*", "unused"),
-      rewritten("without", "in /", "in "))
+      matches(r"/[a-z/]+/\*(?= \|)|(?<=\| )/(?=\))|\*:\*"),
+      programs_in_a_stopped_space, rewritten("without", ".+", "unused"))

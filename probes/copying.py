@@ -3,10 +3,9 @@
 import stat
 
 from probes.lab import Space, wait_for
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import Project
-from probes.lab.tables import Unit, rewritten, table
+from probes.lab.tables import Unit, matches, rewritten, table
 
 
 def copy_out(trial: Trial, space: Space, path: str, target: str) -> None:

@@ -8,9 +8,8 @@ from probes.lab.archives import (Entry, Image, busybox, entry, file, hard_link, 
                                  tar_of, zstd)
 from probes.lab.attempts import ATTEMPT, WITHOUT_VERIFIER
 from probes.lab.caller import Result
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
-from probes.lab.tables import elements, rewritten, table
+from probes.lab.tables import elements, matches, rewritten, table
 
 CLIMB = "../" * 16
 KEY = "0123456789abcdef"

@@ -6,10 +6,9 @@ import signal
 
 from probes.lab import confined
 from probes.lab.attempts import WITHOUT_LANDLOCK, WITHOUT_VERIFIER, compare
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, Wall, mutant, probe
 from probes.lab.readings import process_limits, process_status
-from probes.lab.tables import cleared, table
+from probes.lab.tables import cleared, matches, table
 
 
 @probe("G5", mechanism="init starts with no environment, and a command gets a closed set",

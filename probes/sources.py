@@ -9,10 +9,9 @@ from typing import Iterator
 from probes.lab import Caller
 from probes.lab.attempts import WITHOUT_VERIFIER
 from probes.lab.caller import Result
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import Project
-from probes.lab.tables import Unit, cleared, elements, flags, rewritten, table
+from probes.lab.tables import Unit, cleared, elements, flags, matches, rewritten, table
 
 PLAN_C = "runtime/sandbox/rootfs/plan.c"
 SEEN_BY_ALL = "which every space can read"

@@ -9,10 +9,9 @@ from typing import Iterator
 
 from probes.lab import confined
 from probes.lab.attempts import WITHOUT_VERIFIER, outcomes
-from probes.lab.conditions import matches
 from probes.lab.evidence import Edit, Trial, Verifier, mutant, probe
 from probes.lab.readings import process_limits, process_status
-from probes.lab.tables import added, cleared, elements, flags, removed, rewritten, table
+from probes.lab.tables import added, cleared, elements, flags, matches, removed, rewritten, table
 
 SEALED = ["bus", "fs", "irq", "sys", "sysrq-trigger"]
 HIDDEN = ["acpi", "asound", "kcore", "key-users", "keys", "latency_stats", "scsi", "timer_list"]

@@ -107,6 +107,17 @@ def characters(before: str) -> Finder:
     return find
 
 
+def matches(pattern: str) -> Finder:
+    """Each match in the file is a row."""
+    def find(source: str) -> Rows:
+        spans = [found.span() for found in re.finditer(pattern, source)]
+        if not spans:
+            raise LookupError(f"nothing matches {pattern!r}")
+        first, last = spans[0][0], spans[-1][1]
+        return Rows(source[first:last], [(start - first, end - first) for start, end in spans])
+    return find
+
+
 def removed(rows: Rows) -> Iterator[Change]:
     return (Change("without", row, replaced("")) for row, replaced in rows)
 

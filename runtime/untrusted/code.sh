@@ -24,9 +24,11 @@ if [ "$state" = stopped ]; then
     unset GIT_EXEC_PATH
     rest=$PATH: kept=
     while [ -n "$rest" ]; do
-        case $(cd -P "${rest%%:*}/" 2>/dev/null && pwd -P)/ in
-        /home/space/* | /spaces/* | /tmp/* | /dev/* | /) ;;
-        *) case $rest in /*) kept=$kept${rest%%:*}: ;; esac ;;
+        # Only the real path stays: a link through /proc/self/cwd leads elsewhere after a cd.
+        real=$(CDPATH='' cd -P "${rest%%:*}/" 2>/dev/null && pwd -P) || real=
+        case $real/ in
+        /home/space/* | /spaces/* | /tmp/* | /dev/* | *:* | /) ;;
+        *) kept=$kept$real: ;;
         esac
         rest=${rest#*:}
     done
