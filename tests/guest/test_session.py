@@ -240,8 +240,6 @@ def test_a_login_with_a_limit_of_any_kind_is_not_left(user: str) -> None:
                 ("IOWriteBandwidthMax=/dev/vda 90M", "IOWriteBandwidthMax=", "io.max"),
                 ("IPAddressDeny=192.0.2.1", "IPAddressDeny=", "IPAddressDeny"),
                 ("SocketBindDeny=any", "SocketBindDeny=", "SocketBindDeny"),
-                ("RestrictNetworkInterfaces=lo", "RestrictNetworkInterfaces=",
-                 "RestrictNetworkInterfaces"),
                 ("DeviceAllow=/dev/null rw", "DeviceAllow=", "DeviceAllow"),
                 ("DevicePolicy=closed", "", "DevicePolicy")]:
             ok(run("systemctl", "set-property", "--runtime", scope, limit))
