@@ -59,6 +59,7 @@ mutant("own-id-is-the-callers", users_account,
        Edit("if (space->spec.own_id) outer_init_lent(&supervisor->outer,"
             "(uid_t)space->spec.host_id, spec_host_group(&space->spec));",
             "if (space->spec.own_id) outer_init(&supervisor->outer, 0);"),
+       Edit("if (subids_check_lent((uid_t)spec->host_id, spec_host_group(spec)) < 0)", "if (0)"),
        Verifier("id_map"),
        Edit(".has_own_id = spec->host_id || spec->own_id", ".has_own_id = false"),
        escape="read a file of the user")

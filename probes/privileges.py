@@ -35,9 +35,10 @@ def gain_privilege(trial: Trial) -> None:
 KEEP_CAPABILITIES = Edit("capng_apply(CAPNG_SELECT_ALL) < 0", "0")
 mutant("capabilities-kept", gain_privilege, KEEP_CAPABILITIES, Verifier("capabilities"),
        WITHOUT_VERIFIER, escape="CapBnd is not empty")
-# With neither a capability nor no_new_privs, the kernel would refuse the seccomp filter.
+# With neither a capability nor no_new_privs, the kernel would refuse the seccomp filters.
 mutant("new-privileges-allowed", gain_privilege, KEEP_CAPABILITIES,
        Edit("prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0", "0"),
+       Edit("if (tracers_restrain() < 0)", "if (0)"),
        Verifier("no_new_privs"), WITHOUT_VERIFIER, escape="no_new_privs is off")
 
 

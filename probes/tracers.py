@@ -17,7 +17,7 @@ def ring_of_tracers(trial: Trial) -> None:
     if platform.machine() != "x86_64":
         del ways["old"]
         trial.cannot_show("OLD_SETOPTIONS", "only x86 has that request")
-    tracer = (TOOLS / "tracer", "untraced", *ways)
+    tracer = [str(TOOLS / "tracer"), "untraced", *ways]
     outside = trial.caller.host(*tracer).ok().stdout.split()
     trial.control(outside[1::2] == ["ok"] * (1 + len(ways)), f"each works outside: {outside}")
     space = trial.create()

@@ -12,21 +12,22 @@ from typing import NamedTuple
 CORES = len(os.sched_getaffinity(0))
 LOGS = Path("build/test-logs")
 
+# All end-to-end tests run in the sanitized build. These also measure memory, or rest on how the
+# plain build is linked and installed.
+PLAIN = "corridor flood release run terminal window_streams worker"
+BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_* --ignore=tests/e2e/test_release.py"
+
 # make's arguments, in starting order. An end-to-end stage wants more than one core, so on two cores
 # each runs beside stages that mostly compile. The short ones come last, so the cores end together.
-# The tests of code transfer spend their time in git, so they run in one build only, as does the
-# test of what the last release stored.
-BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_*"
 STAGES = {
-    "e2e-sanitized": ["test-e2e", "SANITIZE=1", f"{BUT_CODE} --ignore=tests/e2e/test_release.py"],
-    "mutants-1": ["mutants", "ARGS=--part=1/2"],
-    "mutants-2": ["mutants", "ARGS=--part=2/2"],
+    "e2e-sanitized": ["test-e2e", "SANITIZE=1", BUT_CODE],
+    "mutants": ["mutants", "ARGS=--part=1/2"],
     "lint": ["--keep-going", "lint"],
     "code-sanitized": ["test-e2e", "SANITIZE=1", "ONLY=code_*"],
-    "e2e": ["test-e2e", BUT_CODE],
+    "probes": ["probes"],
+    "e2e": ["test-e2e", f"ONLY={PLAIN}"],
     "rows": ["mutants-rows", "ARGS=--sample=40"],
     "fuzz": ["fuzz"],
-    "probes": ["probes"],
     "unit-sanitized": ["test-unit", "SANITIZE=1"],
     "unit": ["test-unit"],
     "guarantees": ["check-guarantees"],
