@@ -15,6 +15,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,9 +44,15 @@ static void transfer(int request, long set, void *data, size_t size)
 
 static void load_call(registers *state, const unsigned long long *call)
 {
-    state->orig_rax = call[0];
+    state->rax = call[0];
     state->rdi = call[1], state->rsi = call[2], state->rdx = call[3];
     state->r10 = call[4], state->r8 = call[5], state->r9 = MARK;
+}
+
+static void become_getpid(registers state)
+{
+    state.orig_rax = SYS_getpid;
+    transfer(PTRACE_SETREGSET, NT_PRSTATUS, &state, sizeof state);
 }
 
 static void rewind_call(registers *state)
@@ -60,7 +67,13 @@ static void load_call(registers *state, const unsigned long long *call)
 {
     memcpy(state->regs, call + 1, 5 * sizeof *call);
     state->regs[5] = MARK;
-    transfer(PTRACE_SETREGSET, NT_ARM_SYSTEM_CALL, &(int){(int)call[0]}, sizeof(int));
+    state->regs[8] = call[0];
+}
+
+static void become_getpid(registers state)
+{
+    (void)state;
+    transfer(PTRACE_SETREGSET, NT_ARM_SYSTEM_CALL, &(int){SYS_getpid}, sizeof(int));
 }
 
 static void rewind_call(registers *state)
@@ -90,35 +103,54 @@ static registers run_to_edge(void)
     return state;
 }
 
-/* In place of the process's own next call, which it then makes again. */
-static long make_call(const unsigned long long *call)
+/* Each call starts anew, because arm64 shows a filter the first argument as the call began. */
+static long make_call(registers state, const unsigned long long *call)
 {
-    registers own = run_to_edge(), ours = own;
-    load_call(&ours, call);
-    transfer(PTRACE_SETREGSET, NT_PRSTATUS, &ours, sizeof ours);
-    ours = run_to_edge();
-    rewind_call(&own);
-    transfer(PTRACE_SETREGSET, NT_PRSTATUS, &own, sizeof own);
-    return (long)RESULT(ours);
+    load_call(&state, call);
+    transfer(PTRACE_SETREGSET, NT_PRSTATUS, &state, sizeof state);
+    run_to_edge();
+    return (long)RESULT(run_to_edge());
 }
 
-static int ask(void)
+static uint64_t swap_signal_mask(uint64_t mask)
 {
-    if (ptrace(PTRACE_SEIZE, target, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0 ||
-        ptrace(PTRACE_INTERRUPT, target, NULL, NULL) < 0)
-        err(125, "cannot trace %d", target);
-    await_stop();
+    uint64_t old;
+    if (ptrace(PTRACE_GETSIGMASK, target, sizeof old, &old) < 0 ||
+        ptrace(PTRACE_SETSIGMASK, target, sizeof mask, &mask) < 0)
+        err(125, "the signal mask of %d", target);
+    return old;
+}
+
+static void print_verdicts(registers own)
+{
     /* With no witness the calls would be carried out, so a harmless one goes first. */
-    if (make_call((unsigned long long[6]){SYS_getpid}) >= 0)
+    if (make_call(own, (unsigned long long[6]){SYS_getpid}) >= 0)
         errx(125, "process %d runs under no witness", target);
     for (char line[256]; fgets(line, sizeof line, stdin);) {
         unsigned long long call[6];
         char *at = line;
         for (int i = 0; i < 6; i++)
             call[i] = strtoull(at, &at, 0);
-        long result = make_call(call);
+        long result = make_call(own, call);
         puts(result == -WITNESSED ? "passed" : strerrorname_np((int)-result) ?: "carried-out");
     }
+}
+
+/* Our calls go before the process's own next one, which it makes again afterwards. */
+static int ask(void)
+{
+    if (ptrace(PTRACE_SEIZE, target, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0 ||
+        ptrace(PTRACE_INTERRUPT, target, NULL, NULL) < 0)
+        err(125, "cannot trace %d", target);
+    await_stop();
+    registers own = run_to_edge();
+    become_getpid(own);
+    run_to_edge();
+    rewind_call(&own);
+    uint64_t mask = swap_signal_mask(UINT64_MAX);
+    print_verdicts(own);
+    swap_signal_mask(mask);
+    transfer(PTRACE_SETREGSET, NT_PRSTATUS, &own, sizeof own);
     return 0;
 }
 

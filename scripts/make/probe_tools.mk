@@ -13,4 +13,4 @@ lab-tools: build/tools/call-numbers
 build/tools/call-numbers:
 	@mkdir -p $(@D)
 	$(CALL_MACROS) -dM < /dev/null | sed -n 's/^#define SYS_\([a-z_0-9]*\) .*/\1 SYS_\1/p' | \
-		$(CALL_MACROS) -P > $@
+		$(CALL_MACROS) -P | grep . > $@
