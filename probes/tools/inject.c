@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -136,6 +137,16 @@ static void print_verdicts(registers own)
     }
 }
 
+/* The two take turns thousands of times, and waking another processor is slow in a guest. */
+static void share_processor(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    sched_setaffinity(target, sizeof one, &one);
+}
+
 /* Our calls go before the process's own next one, which it makes again afterwards. */
 static int ask(void)
 {
@@ -143,6 +154,7 @@ static int ask(void)
         ptrace(PTRACE_INTERRUPT, target, NULL, NULL) < 0)
         err(125, "cannot trace %d", target);
     await_stop();
+    share_processor();
     registers own = run_to_edge();
     become_getpid(own);
     run_to_edge();
