@@ -37,7 +37,7 @@ def attempt(trial: Trial, tricks: str, status: int, *options: str) -> None:
     for limit in ("500ms", "5s"):  # a loaded machine may need longer to get that far
         result = trial.caller.spacerun("exec", "--timeout", limit, *options, space.id, *OUTLAST,
                                        *tricks.split())
-        if "ready" in result.stdout or result.returncode != 124:
+        if result.returncode != 124 or status == 124 and "ready" in result.stdout:
             break
     survived = outlasts(space)
     trial.escape_if(survived, f"outlasted its time-out by: {tricks}")
