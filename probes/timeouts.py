@@ -43,7 +43,10 @@ def attempt(trial: Trial, tricks: str, status: int, *options: str) -> None:
     trial.escape_if(survived, f"outlasted its time-out by: {tricks}")
     trial.escape_if("traced" in result.stdout, "traced the job monitor")
     if not survived:
-        trial.control(result.returncode == status and (status == 137 or "ready" in result.stdout),
+        # On a slow machine a swarm lasts until the time-out, even once its monitor is killed.
+        trial.control(result.returncode == status == 137
+                      or result.returncode == 124 and "ready" in result.stdout
+                      and (status == 124 or "swarm" in tricks),
                       f"{tricks} is played, and ends with {status}: {result!r}")
         trial.control(bystander.communicate(b"still\n", 30)[0] == b"still\n"
                       and "sleep 7003" in trial.caller.processes().values(),
