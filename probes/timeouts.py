@@ -6,6 +6,7 @@ import time
 
 from probes.lab import TOOLS, Result, Space
 from probes.lab.evidence import Edit, Trial, Wall, mutant, probe
+from probes.lab.waiting import PATIENCE
 
 OUTLAST = (str(TOOLS / "outlast"), "50")
 FEW_PROCESSES = ("--pids-limit", "64")
@@ -34,7 +35,7 @@ def attempt(trial: Trial, tricks: str, status: int, *options: str) -> None:
     bystander.stdin.write(b"here\n")
     bystander.stdin.flush()
     bystander.stdout.readline()
-    for limit in ("500ms", "5s"):  # a loaded machine may need longer to get that far
+    for limit in ("500ms", f"{5 * PATIENCE:.0f}s"):  # a loaded machine may need longer
         result = trial.caller.spacerun("exec", "--timeout", limit, *options, space.id, *OUTLAST,
                                        *tricks.split())
         if result.returncode != 124 or status == 124 and "ready" in result.stdout:
@@ -43,10 +44,7 @@ def attempt(trial: Trial, tricks: str, status: int, *options: str) -> None:
     trial.escape_if(survived, f"outlasted its time-out by: {tricks}")
     trial.escape_if("traced" in result.stdout, "traced the job monitor")
     if not survived:
-        # On a slow machine a swarm lasts until the time-out, even once its monitor is killed.
-        trial.control(result.returncode == status == 137
-                      or result.returncode == 124 and "ready" in result.stdout
-                      and (status == 124 or "swarm" in tricks),
+        trial.control(result.returncode == status and (status == 137 or "ready" in result.stdout),
                       f"{tricks} is played, and ends with {status}: {result!r}")
         trial.control(bystander.communicate(b"still\n", 30)[0] == b"still\n"
                       and "sleep 7003" in trial.caller.processes().values(),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 CORES = len(os.sched_getaffinity(0))
 LOGS = Path("build/test-logs")
 
-# All end-to-end tests run in the sanitized build. These also measure memory, or rest on how the
-# plain build is linked and installed.
+# These measure memory, or rest on how the plain build is linked and installed. All end-to-end tests
+# but those of releases also run in the sanitized build.
 PLAIN = "corridor flood release run terminal window_streams worker"
 BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_* --ignore=tests/e2e/test_release.py"
 

@@ -15,6 +15,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -124,9 +125,6 @@ static uint64_t swap_signal_mask(uint64_t mask)
 
 static void print_verdicts(registers own)
 {
-    /* With no witness the calls would be carried out, so a harmless one goes first. */
-    if (make_call(own, (unsigned long long[6]){SYS_getpid}) >= 0)
-        errx(125, "process %d runs under no witness", target);
     for (char line[256]; fgets(line, sizeof line, stdin);) {
         unsigned long long call[6];
         char *at = line;
@@ -160,9 +158,14 @@ static int ask(void)
     run_to_edge();
     rewind_call(&own);
     uint64_t mask = swap_signal_mask(UINT64_MAX);
-    print_verdicts(own);
+    /* With no witness the calls would be carried out, so a harmless one goes first. */
+    bool witnessed = make_call(own, (unsigned long long[6]){SYS_getpid}) < 0;
+    if (witnessed)
+        print_verdicts(own);
     swap_signal_mask(mask);
     transfer(PTRACE_SETREGSET, NT_PRSTATUS, &own, sizeof own);
+    if (!witnessed)
+        errx(125, "process %d runs under no witness", target);
     return 0;
 }
 
