@@ -11,6 +11,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
+#include "runtime/base/text.h"
 
 #define FIELD(name) offsetof(struct network, name)
 
@@ -99,7 +100,12 @@ int netns_open_gate_sockets(bool proxy_only, int fds[NETNS_MAX_SOCKETS])
 
 int netns_open_space_sockets(int fds[NETNS_MAX_SOCKETS])
 {
-    if (keep_ipv6_off_new_links() < 0)
+    /* The space has no capability, and this network is its own. */
+    char groups[32];
+    text_put(groups, sizeof groups, "%u %u", getegid(), getegid());
+    if (keep_ipv6_off_new_links() < 0 ||
+        set_for_namespace("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 ||
+        set_for_namespace("/proc/sys/net/ipv4/ping_group_range", groups) < 0)
         return -1;
     fds[0] = open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
     return fds[0] < 0 ? -1 : 1;

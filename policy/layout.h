@@ -5,8 +5,10 @@
 
 #define SPACE_ID_LENGTH 12
 #define SPACE_UID 1000 /* and gid */
+#define SPACE_USER "space"
 #define SPACE_HOME "/home/space"
 #define SPACE_TOOLS "/opt/openchamber-tools"
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 #define CORRIDOR_PORT 3128
 #define TRANSPARENT_PORT 3129

@@ -7,7 +7,6 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define SHM_BYTES (64 << 20)
 #define GATEKEEPER_TMP_BYTES (16 << 20)
 #define GATEKEEPER_PROCESSES 512
 
@@ -179,7 +178,8 @@ void plan_basics(struct plan *plan, const char *id, const struct space_spec *spa
     plan_mount(plan,
                (struct planned_mount){
                    .kind = MOUNT_DEVPTS, .target = "/dev/pts", .writable = true, .no_exec = true});
-    plan_tmpfs(plan, "/dev/shm", SHM_BYTES, !space->read_only, true);
+    uint64_t shm_bytes = for_gatekeeper ? 0 : space->limits.shm_bytes;
+    plan_tmpfs(plan, "/dev/shm", shm_bytes ?: LEAST_SHM_BYTES, !space->read_only, true);
     if (for_gatekeeper)
         plan_tmpfs(plan, "/tmp", GATEKEEPER_TMP_BYTES, true, true);
     else

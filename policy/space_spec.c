@@ -1,5 +1,7 @@
 #include "policy/space_spec.h"
 
+#include <sys/param.h>
+
 #include "policy/labels.h"
 #include "policy/rules.h"
 #include "runtime/base/scope.h"
@@ -15,6 +17,25 @@ void spec_init(struct space_spec *spec)
     };
     for (enum rule_list list = 0; list < RULES_LIST_COUNT; list++)
         json_object_set_new(spec->network.rules, rule_list_keys[list], json_array());
+}
+
+static void raise_default(const struct space_limits *limits, enum asked_limit asked,
+                          uint64_t *value, uint64_t wanted)
+{
+    if (!(limits->asked & asked))
+        *value = MAX(*value, wanted);
+}
+
+void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t user_processes)
+{
+    raise_default(limits, ASKED_MEMORY, &limits->memory_bytes, machine_bytes / 2 / MIB * MIB);
+    /* The most is a quarter of the smallest pid_max that a kernel starts with. */
+    uint64_t processes = MIN(MAX(machine_bytes / (4 * MIB), 1024), 8192);
+    raise_default(limits, ASKED_PIDS, &limits->pids, MIN(processes, user_processes / 2));
+    /* These two count as memory, and no kill frees them, so they leave a quarter of it. */
+    uint64_t mebibytes = MIN(limits->memory_bytes, machine_bytes) / MIB;
+    raise_default(limits, ASKED_TMP, &limits->tmp_bytes, mebibytes / 2 * MIB);
+    raise_default(limits, ASKED_SHM, &limits->shm_bytes, MAX(mebibytes / 4 * MIB, LEAST_SHM_BYTES));
 }
 
 void spec_free(struct space_spec *spec)

@@ -13,6 +13,8 @@
 /* What a space may write past --disk, so that it is seen to have outgrown it. */
 #define DISK_MARGIN MIB
 
+#define LEAST_SHM_BYTES (64 * MIB)
+
 /* A limit that the user gave is enforced or refused. A default may go unenforced. */
 enum asked_limit {
     ASKED_MEMORY = 1 << 0,
@@ -20,11 +22,13 @@ enum asked_limit {
     ASKED_TMP = 1 << 2,
     ASKED_DISK = 1 << 3,
     ASKED_CPUS = 1 << 4,
+    ASKED_SHM = 1 << 5,
 };
 
 /* `pids` is also RLIMIT_NPROC and `cpu_seconds` is RLIMIT_CPU, so those two need no cgroup. */
 struct space_limits {
     uint64_t memory_bytes, pids, tmp_bytes;
+    uint64_t shm_bytes;               /* 0: LEAST_SHM_BYTES */
     uint64_t disk_bytes, cpu_seconds; /* 0: no limit */
     double cpus;                      /* 0: no limit */
     uint64_t asked;
@@ -80,7 +84,8 @@ struct space_spec {
     struct space_network network;
     struct ro_mount *ro;
     size_t ro_count;
-    const char *ro_path; /* the folders of the caller's PATH that `ro` shows; PATH gains them */
+    const char *path_first, *path_last; /* folders of the caller's PATH, around the root's own */
+    bool takes_session;                 /* see session_variables in policy/environment.h */
     struct published_port *ports;
     size_t port_count;
     struct space_image image;
@@ -105,6 +110,9 @@ struct space_spec {
 /* The defaults, with no labels and no working directory yet. */
 void spec_init(struct space_spec *spec);
 void spec_free(struct space_spec *spec);
+
+/* Raises each limit that was not asked for, to fit a machine and what one user may run on it. */
+void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t user_processes);
 
 /* Takes over the memory, and gives it back to be used for as long as the spec lives. */
 void *spec_hold(struct space_spec *spec, void *memory);

@@ -9,6 +9,7 @@ enum {
     STATE = 3,
     PARENT = 4,
     USER_TIME = 14,
+    CHILDREN_USER_TIME = 16,
     CHILDREN_SYSTEM_TIME = 17,
     THREADS = 20,
     START_TIME = 22,
@@ -30,6 +31,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
         return false;
     *stat = (struct proc_stat){
         .parent = fields[PARENT],
+        .reaped_ticks = fields[CHILDREN_USER_TIME] + fields[CHILDREN_SYSTEM_TIME],
         .threads = fields[THREADS],
         .resident_pages = fields[RESIDENT_PAGES],
         .environment_start = fields[ENVIRONMENT_START],

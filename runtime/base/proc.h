@@ -6,7 +6,8 @@
 
 struct proc_stat {
     uint64_t parent, threads, resident_pages;
-    uint64_t ticks; /* user and system time, with that of the children it has reaped */
+    uint64_t ticks;        /* user and system time, with that of the children it has reaped */
+    uint64_t reaped_ticks; /* the children's alone */
     uint64_t environment_start, environment_end;
     uint64_t started; /* in ticks since the boot */
     bool is_zombie;

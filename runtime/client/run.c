@@ -1,7 +1,5 @@
 #include "runtime/client/run.h"
 
-#include <signal.h>
-
 #include "policy/labels.h"
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
@@ -18,13 +16,6 @@ static void explain_stop(const struct space *space)
         notice("the space was stopped because its files outgrew --disk");
     else if (text_equal(reason, "idle"))
         notice("the space was stopped by --idle-stop");
-}
-
-static void explain_kill(const struct space *space)
-{
-    json_auto_t *usage = supervisor_ask(space, json_pack("{s:s}", "op", "stats"));
-    if (json_integer_value(json_object_get(usage, "oomKills")) > 0)
-        notice("the space ran out of memory; raise its limit with -m");
 }
 
 /* The commands that lead back into a kept space and, with `and_remove`, delete it; a line each. */
@@ -124,8 +115,6 @@ int space_run(struct new_space *planned, const struct run_options *options)
     struct error outcome = *last_error();
     bool keeps = options->keep || (by_name && !never_began(status));
     transfer_history_cancel(history);
-    if (status == 128 + SIGKILL)
-        explain_kill(&space);
     if (wind_up(&space, options, supervisor, keeps) < 0)
         return -1;
     *last_error() = outcome;

@@ -122,6 +122,9 @@ const DATA = '/home/space/.openchamber-space';
 const SERVER = ['openchamber', 'serve', '--foreground', '--api-only', '--host', '127.0.0.1',
   '--port', SERVER_PORT];
 
+/** The web server's own, whatever the size of the machine. */
+const FIXED_LIMITS = ['--pids-limit=512', '--tmp-size=256m', '--shm-size=64m'];
+
 /** Beside the proxy variables, HOME and PATH, which spacerun sets. */
 const ENVIRONMENT = {
   OPENCODE_DISABLE_MODELS_FETCH: '1',
@@ -687,7 +690,7 @@ class Spaces {
   /** @param {SpaceSpec} spec */
   async #limitFlags(spec) {
     const basic = this.#options.allowBasic && (await this.#cli.ask('check')).grade === 'basic';
-    return basic ? [] : [`--memory=${spec.memoryBytes}`];
+    return [...FIXED_LIMITS, ...basic ? [] : [`--memory=${spec.memoryBytes}`]];
   }
 
   /**
@@ -702,7 +705,7 @@ class Spaces {
     };
     return [
       `--id=${spec.id}`, `--name=${spec.name.trim()}`, `--created=${spec.created}`,
-      `--label=openchamber.space.project=${spec.project}`, '--proxy-only',
+      `--label=openchamber.space.project=${spec.project}`, '--proxy-only', '--plain-env',
       ...await this.#limitFlags(spec),
       ...this.#supplies.imageFlags(), ...this.#supplies.toolsFlags(),
       ...Object.entries(env).map(([name, value]) => `--env=${name}=${value}`),

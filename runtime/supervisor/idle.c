@@ -15,7 +15,7 @@ void supervisor_after(struct supervisor *supervisor, int64_t ms, event_callback_
     event_base_once(supervisor->base, -1, EV_TIMEOUT, look, supervisor, &wait);
 }
 
-/* The user and system time of the space's processes, and of those that they have reaped. */
+/* The time of the space's processes, and of those that they have reaped. init's own is no work. */
 static uint64_t cpu_ticks(const struct supervisor *supervisor)
 {
     int folder = sandbox_open(&supervisor->init, "root/proc");
@@ -25,7 +25,7 @@ static uint64_t cpu_ticks(const struct supervisor *supervisor)
         struct proc_stat stat;
         if (text_made_of(entry->d_name, DIGITS, 1, 10) &&
             proc_stat_read(folder, entry->d_name, &stat))
-            ticks += stat.ticks;
+            ticks += text_equal(entry->d_name, "1") ? stat.reaped_ticks : stat.ticks;
     }
     return ticks;
 }

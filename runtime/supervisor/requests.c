@@ -55,7 +55,7 @@ static json_t *op_status(const struct request *request)
         pid_or_null(corridor), "init", supervisor->init.pid, "window",
         pid_or_null(supervisor->window.sandbox.pid));
     json_object_set_new(status, "errand", json_boolean(supervisor->launch.maintenance));
-
+    json_object_set_new(status, "limitsReached", reached_since(supervisor, NULL));
     json_object_update_new(status, supervisor->launch.maintenance
                                        ? network_describe(&supervisor->space->spec.network)
                                        : egress_describe(supervisor->egress));
@@ -67,6 +67,12 @@ static json_t *op_stats(const struct request *request)
     json_t *usage = cgroups_usage(request->supervisor->cgroups, CGROUP_SPACE);
     json_object_set_new(usage, "init", json_integer(request->supervisor->init.pid));
     return usage;
+}
+
+static json_t *op_reached(const struct request *request)
+{
+    reached_answer_later(request->client);
+    return json_object();
 }
 
 static json_t *op_verify(const struct request *request)
@@ -151,6 +157,8 @@ static json_t *op_run(const struct request *request)
         init = &client->control_sandbox;
     } else if (!run.is_main) {
         client->is_busy = true;
+        json_decref(client->hits_before);
+        client->hits_before = reached_counts(request->supervisor);
         if (run.timeout_ms)
             run.serial = client->job_serial = backstop_set(request->supervisor, run.timeout_ms);
     } else if (claim_main(request, &run, &log_pipe) < 0) {
@@ -181,6 +189,7 @@ static const struct {
     {"signal", op_signal, 0, true},   {"socket", op_socket, 1, false},
     {"discard", op_discard, 1, true}, {"stop", op_stop, 0, true},
     {"run", op_run, 3, false},        {"watch-refusals", op_watch_refusals, 1, false},
+    {"reached", op_reached, 0, true},
 };
 
 static json_t *serve(const struct request *request)
@@ -214,6 +223,7 @@ static void client_drop(struct client *client)
     LIST_REMOVE(client, link);
     event_free(client->event);
     close(client->connection);
+    json_decref(client->hits_before);
     free(client);
 }
 
@@ -228,7 +238,7 @@ static void on_request(evutil_socket_t connection, short events, void *context)
         return;
     }
     json_t *result = serve(&(struct request){client->supervisor, client, body, &message});
-    if (client->awaits_stop)
+    if (client->awaits_stop || client->awaits_gauges)
         json_decref(result);
     else
         send_answer(connection, result);

@@ -131,6 +131,8 @@ static bool take_init_message(struct supervisor *supervisor)
         conclude(supervisor, "signal-exit");
     else if (message.type == INIT_JOB_OVER)
         backstop_lift(supervisor, (uint32_t)number);
+    else if (message.type == INIT_GAUGES)
+        reached_note_gauges(supervisor, (uint32_t)number);
     return !supervisor->stage;
 }
 
@@ -153,17 +155,18 @@ int init_watch(struct supervisor *supervisor)
     return 0;
 }
 
-static void record_exit(const struct supervisor *supervisor)
+static void record_exit(const struct supervisor *supervisor, json_t *reached)
 {
     const struct space *space = supervisor->space;
-
-    if (supervisor->launch.maintenance || (space->spec.throwaway && !supervisor->reason))
+    bool is_news = supervisor->reason || json_array_size(reached) > 0;
+    if (supervisor->launch.maintenance || (space->spec.throwaway && !is_news))
         return;
     int code = supervisor->exit_code >= 0 ? supervisor->exit_code : 128 + SIGKILL;
     json_auto_t *exit = json_pack("{s:o, s:b, s:s?, s:s}", "exitCode",
                                   supervisor->main_started ? json_integer(code) : json_null(),
                                   "stoppedIdle", text_equal(supervisor->reason, "idle"), "reason",
                                   supervisor->reason, "grade", supervisor_grade(supervisor));
+    json_object_set(exit, "limitsReached", reached);
     scoped_free char *text = json_dumps(exit, JSON_COMPACT);
     replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
 }
@@ -180,6 +183,7 @@ void stop_finish(struct supervisor *supervisor)
 {
     struct client *client;
     sandbox_kill(&supervisor->init);
+    json_auto_t *reached = supervisor->stage ? reached_since(supervisor, NULL) : NULL;
     gatekeeper_end(supervisor);
     LIST_FOREACH (client, &supervisor->clients, link)
         init_end(&client->control_sandbox);
@@ -190,7 +194,7 @@ void stop_finish(struct supervisor *supervisor)
     ports_close(supervisor);
     log_finish(supervisor->log);
     if (supervisor->stage)
-        record_exit(supervisor);
+        record_exit(supervisor, reached);
     cgroups_destroy(supervisor->cgroups);
 
     if (supervisor->abandoned)

@@ -11,6 +11,7 @@
 #include "policy/plan.h"
 #include "runtime/sandbox/sandbox.h"
 #include "runtime/supervisor/launch.h"
+#include "runtime/wire/init.h"
 
 /* A connection from the CLI. */
 struct client {
@@ -18,7 +19,8 @@ struct client {
     struct supervisor *supervisor;
     int connection;
     struct event *event;
-    bool is_lifeline, is_busy, awaits_stop, runs_main;
+    bool is_lifeline, is_busy, awaits_stop, awaits_gauges, runs_main;
+    json_t *hits_before;            /* as its command started */
     uint32_t job_serial;            /* of its command, if that has a backstop */
     struct sandbox control_sandbox; /* for `exec --target gatekeeper` */
 };
@@ -51,6 +53,9 @@ struct supervisor {
     bool main_started;
     int exit_code; /* the main command's, or -1 */
     int64_t last_busy;
+    struct {
+        json_int_t at, near;
+    } gauges[GAUGE_COUNT];     /* how often init has said so */
     int own_disk;              /* the mount of a space that has one, else -1 */
     struct sandbox disk_meter; /* a plain child, held in the same way */
 
@@ -89,6 +94,15 @@ void stop_finish(struct supervisor *supervisor);
 /* backstop.c: for a command's time-out. Gives the serial by which init reports its end. */
 uint32_t backstop_set(struct supervisor *supervisor, int64_t timeout_ms);
 void backstop_lift(struct supervisor *supervisor, uint32_t serial);
+
+/* reached.c: which limits the space has run into */
+void reached_note_gauges(struct supervisor *supervisor, uint32_t seen);
+json_t *reached_counts(const struct supervisor *supervisor);
+/* [{limit, flag, certain}] since `before`, which is from reached_counts(), or NULL for the start.
+ */
+json_t *reached_since(const struct supervisor *supervisor, const json_t *before);
+/* Sends that to the client once init has looked again. */
+void reached_answer_later(struct client *client);
 
 /* idle.c and disk.c. Neither sets a timer unless it was asked for. */
 void idle_watch(struct supervisor *supervisor);

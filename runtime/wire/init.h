@@ -36,7 +36,21 @@ enum init_message {
     JOB_SIGNAL, /* int32_t signal */
     /* init to supervisor; last, since a running space of a release knows the numbers above */
     INIT_JOB_OVER, /* uint32_t serial: it ended in time, or nothing of it is left */
+    INIT_GAUGES,   /* uint32_t: a GAUGE_AT() or GAUGE_NEAR() for each, and GAUGES_ASKED */
+    /* supervisor to init */
+    INIT_READ_GAUGES,
 };
+
+/* The limits of which the kernel counts no failure. */
+enum gauge {
+    GAUGE_PROCESSES,
+    GAUGE_TMP,
+    GAUGE_SHM,
+    GAUGE_COUNT,
+};
+#define GAUGE_AT(gauge) (1U << (gauge))
+#define GAUGE_NEAR(gauge) (0x100U << (gauge)) /* it may have been there between two readings */
+#define GAUGES_ASKED 0x10000U
 
 /* The text is a file of NUL-terminated strings: the directory, the arguments, the environment. */
 struct run_request {

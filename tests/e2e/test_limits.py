@@ -47,9 +47,9 @@ def test_the_defaults_are_in_force_at_grade_strong(strong: Caller) -> None:
     seen = space.inspect()
     init, gatekeeper = seen["pids"]["init"], seen["pids"]["gatekeeper"]
     assert seen["grade"] == "strong"
-    assert int(memory_file(init).read_text()) == 4096 * MIB
+    assert int(memory_file(init).read_text()) == seen["limits"]["memoryBytes"] >= 4096 * MIB
     assert int(memory_file(gatekeeper).read_text()) == 256 * MIB
-    assert int(limit_file(init, "pids.max").read_text()) == 512
+    assert int(limit_file(init, "pids.max").read_text()) == seen["limits"]["pids"] >= 1024
     assert "spacerun-" + space.id not in membership(seen["pids"]["supervisor"])
     strong.spacerun("rm", "-f", space.id).ok()
     strong.assert_nothing_left()

@@ -169,3 +169,31 @@ Test(options, a_bad_value_is_refused_before_the_store_is_made)
         cr_expect_eq(access("format", F_OK), -1);
     }
 }
+
+Test(spec, the_default_limits_follow_the_machine)
+{
+    const uint64_t plenty = 1 << 20;
+    const struct {
+        uint64_t machine, user_processes, asked_memory;
+        uint64_t memory, pids, tmp, shm;
+    } rows[] = {
+        {1024, plenty, 0, 4096, 1024, 512, 256},
+        {8192, plenty, 0, 4096, 2048, 2048, 1024},
+        {65536, plenty, 0, 32768, 8192, 16384, 8192},
+        {65536, 3000, 512, 512, 1500, 256, 128},
+        {8192, 100, 64, 64, 512, 256, 64},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        scoped(spec_free) struct space_spec spec;
+        spec_init(&spec);
+        if (rows[i].asked_memory) {
+            spec.limits.memory_bytes = rows[i].asked_memory * MIB;
+            spec.limits.asked = ASKED_MEMORY;
+        }
+        limits_fit(&spec.limits, rows[i].machine * MIB, rows[i].user_processes);
+        cr_expect_eq(spec.limits.memory_bytes, rows[i].memory * MIB, "row %zu", i);
+        cr_expect_eq(spec.limits.pids, rows[i].pids, "row %zu", i);
+        cr_expect_eq(spec.limits.tmp_bytes, rows[i].tmp * MIB, "row %zu", i);
+        cr_expect_eq(spec.limits.shm_bytes, rows[i].shm * MIB, "row %zu", i);
+    }
+}

@@ -7,6 +7,8 @@
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/options/network.h"
 #include "runtime/client/code/code.h"
+#include "runtime/client/space/limits.h"
+#include "runtime/client/space/login.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/host/store/own_disk.h"
 #include "runtime/host/store/subids.h"
@@ -35,13 +37,17 @@ const struct flag space_flags[] = {
     {"journal", 0, "FILE", false, "Also write the journal to this file, as JSON Lines"},
     {"env", 'e', "NAME[=VALUE]", true, "Hand over a variable, which the agent can read"},
     {"env-file", 0, "FILE", true, "Hand over the variables in a file"},
+    {"plain-env", 0, NULL, false, "Take no locale, time zone, shell or the like from your session"},
     {"ro", 0, "PATH", true, "Show a host folder or file, read-only: HOSTPATH[:PATH]"},
     {"image", 0, "REF", false, "The root filesystem (default: the host's system folders)"},
     {"tools", 0, "KEY", false, "Mount this tools volume, read-only"},
-    {"memory", 'm', "SIZE", false, "Memory, with no swap (default: 4g)"},
-    {"pids-limit", 0, "N", false, "Processes and threads (default: 512)"},
+    {"memory", 'm', "SIZE", false,
+     "Memory, with no swap (default: half the machine's, and at least 4g)"},
+    {"pids-limit", 0, "N", false,
+     "Processes and threads (default: 1024 to 8192, by the machine's size)"},
     {"cpus", 0, "N", false, "CPU cores, such as 1.5 (default: all)"},
-    {"tmp-size", 0, "SIZE", false, "The size of /tmp (default: 256m)"},
+    {"tmp-size", 0, "SIZE", false, "The size of /tmp (default: half the memory)"},
+    {"shm-size", 0, "SIZE", false, "The size of /dev/shm (default: a quarter of the memory)"},
     {"disk", 0, "SIZE", false, "Stop the space when its files outgrow this"},
     {"require-disk", 0, "KIND", false,
      "kernel: refuse to start where --disk would only be watched"},
@@ -134,6 +140,7 @@ static int read_limits(const struct args *args, struct space_limits *limits)
         {"memory", &limits->memory_bytes, ASKED_MEMORY, 8 * MIB, 0},
         {"pids-limit", &limits->pids, ASKED_PIDS, 4, 4194304},
         {"tmp-size", &limits->tmp_bytes, ASKED_TMP, 4096, 0},
+        {"shm-size", &limits->shm_bytes, ASKED_SHM, 4096, 0},
         {"disk", &limits->disk_bytes, ASKED_DISK, MIB / 16, 0},
     };
     for (size_t i = 0; i < COUNT(options); i++) {
@@ -149,6 +156,7 @@ static int read_limits(const struct args *args, struct space_limits *limits)
                         "--%s must be at least %s", flag, format_size(min, (char[SIZE_TEXT]){0}));
         limits->asked |= options[i].asked;
     }
+    limits_fit_this_machine(limits);
     return args_has(args, "cpus") ? read_cpus(args_value(args, "cpus"), limits) : 0;
 }
 
@@ -242,5 +250,9 @@ int new_space_from_options(struct args *args, char *const *command, struct new_s
         read_own_id(args, spec) < 0 || network_from_options(args, &spec->network) < 0 ||
         read_mounts(args, planned) < 0 || read_project(args, planned) < 0)
         return -1;
-    return new_space_ready(planned, args_value(args, "image"), args_value(args, "tools"));
+    if (new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
+        return -1;
+    spec->takes_session = !args_has(args, "plain-env");
+    login_take_path(spec);
+    return 0;
 }

@@ -1,4 +1,5 @@
 /* Turns the parsed command line back into words that mean the same on the other machine. */
+#include "policy/environment.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/text_file.h"
@@ -6,14 +7,18 @@
 #include "runtime/cli/remote/ssh_client.h"
 #include "runtime/cli/remote/wire.h"
 #include "runtime/client/code/code.h"
+#include "runtime/client/space/terminfo.h"
 
 json_t *request_new(const struct machine *machine)
 {
-    static const char *const display[] = {"TERM", "COLORTERM", "NO_COLOR"};
     json_t *request = json_pack("{s[]s[]s[] s{sosb}}", "words", "env", "files", "caller", "host",
                                 json_text(machine->url), "atTerminal", caller_at_terminal());
-    for (size_t i = 0; i < COUNT(display); i++)
-        request_add_variable(request, display[i], getenv(display[i]));
+    /* Paths are the other machine's own. */
+    for (const struct session_variable *each = session_variables; each->name; each++)
+        if (each->value == VALUE_WORD || each->value == VALUE_LOCALE)
+            request_add_variable(request, each->name, getenv(each->name));
+    scoped_free char *description = terminfo_as_text(getenv("TERM"));
+    request_add_variable(request, "TERMINFO", description);
     request_add_variable(request, "SPACERUN_OWNER", machine->store.owner);
     return request;
 }

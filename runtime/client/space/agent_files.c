@@ -1,96 +1,35 @@
-/*
- * G13: the home is the agent's, and it may be changing it right now. So nothing in it is opened but
- * folders, by way of no link. A file is made whole outside the home, and only then gets its name
- * there, which neither follows a link nor waits on a FIFO.
- */
 #include "runtime/client/space/agent_files.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
-
 #include "policy/agents.h"
-#include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-
-struct home {
-    const struct space *space;
-    int files; /* the folder that holds it */
-    bool on_terminal;
-};
-
-/* Opens the folder that holds this path of the home, and makes what is missing of it. */
-static int open_folder_of(const struct home *home, const char *path)
-{
-    scoped_fd folder = open_dir_at(home->files, "home");
-    for (const char *slash; folder >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
-        scoped_free char *name = text_format("%.*s", (int)(slash - path), path);
-        scoped_fd above = fd_take(&folder);
-        bool made = mkdirat(above, name, 0700) == 0;
-        if (!made && errno != EEXIST)
-            return -1;
-        folder = open_beneath(above, name, O_RDONLY | O_DIRECTORY, 0);
-        if (folder >= 0 && made && space_give(home->space, folder) < 0)
-            return -1;
-    }
-    return fd_take(&folder);
-}
-
-static int write_draft(const struct home *home, const char *draft, const char *text)
-{
-    unlinkat(home->files, draft, 0); /* one that a kill left may have a name in the home too */
-    scoped_fd file = openat(home->files, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file < 0 || write_all(file, text, strlen(text)) < 0 ? -1 : space_give(home->space, file);
-}
+#include "runtime/client/space/home.h"
 
 static int put_file(const struct home *home, const struct agent *agent,
                     const struct agent_file *file)
 {
-    bool replaces = file == &agent->settings;
-    const char *name = basename(file->path);
-    scoped_fd folder = open_folder_of(home, file->path);
-    /* A link or a file in a folder's place is something of the agent's that is there already. */
-    if (!replaces &&
-        (folder < 0 ? errno == ELOOP || errno == ENOTDIR
-                    : fstatat(folder, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0))
-        return 0;
-
     scoped_free char *text = agent_file_text(agent, file, &home->space->spec);
-    scoped_free char *draft = text_format("agent-file.%d.new", (int)gettid());
-    bool done = folder >= 0 && write_draft(home, draft, text) == 0 &&
-                (replaces ? renameat(home->files, draft, folder, name) == 0
-                          : linkat(home->files, draft, folder, name, 0) == 0 || errno == EEXIST);
-    if (!done)
-        error_set_errno(ERR_STORE_WRITE_FAILED, "cannot write ~/%s in the space, for %s",
-                        file->path, agent->name);
-    unlinkat(home->files, draft, 0);
-    return done ? 0 : -1;
-}
-
-/* Those of a grant that was revoked would still send the agent to the window. */
-static void remove_settings(const struct home *home, const struct agent *agent)
-{
-    const char *path = agent->settings.path, *name = basename(path);
-    scoped_free char *above = text_format("home/%.*s", (int)(name - path), path);
-    scoped_fd folder = open_beneath(home->files, above, O_PATH | O_DIRECTORY, 0);
-    if (folder >= 0)
-        unlinkat(folder, name, 0);
+    if (home_put(home, file->path, text, strlen(text), file == &agent->settings) < 0)
+        return fail_context("%s", agent->name);
+    return 0;
 }
 
 static int write_files(void *context)
 {
     const struct home *home = context;
+    const bool *on_terminal = home->context;
     int status = 0;
     for (const struct agent *agent = agents; agent->name; agent++) {
         if (!agent_grant(agent, &home->space->spec)) {
+            /* Those of a grant that was revoked would still send the agent to the window. */
             if (agent->settings.path)
-                remove_settings(home, agent);
+                home_remove(home, agent->settings.path);
             continue;
         }
         if (agent->settings.path)
             status |= put_file(home, agent, &agent->settings);
         for (size_t i = 0; i < COUNT(agent->first_run) && agent->first_run[i].path; i++)
-            if (home->on_terminal || !agent->first_run[i].only_on_terminal)
+            if (*on_terminal || !agent->first_run[i].only_on_terminal)
                 status |= put_file(home, agent, &agent->first_run[i]);
     }
     return status;
@@ -98,8 +37,5 @@ static int write_files(void *context)
 
 int agent_files_write(const struct space *space, bool on_terminal)
 {
-    scoped_fd files = space_open_files(space);
-    return files < 0
-               ? -1
-               : space_reach(space, write_files, &(struct home){space, files, on_terminal}, 0);
+    return home_visit(space, write_files, &on_terminal);
 }

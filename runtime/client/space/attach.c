@@ -17,6 +17,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/scope.h"
+#include "runtime/client/space/limits.h"
 #include "runtime/client/space/pump.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/client/space/session.h"
@@ -168,6 +169,8 @@ int session_run_attached(const struct space *space, const struct command *comman
         return -1;
     }
     int status = session_attach(&session);
+    if (!session.timed_out && status >= 0 && !command->in_gatekeeper)
+        limits_explain(space, &session, status);
     if (!session.timed_out)
         return status;
     if (session.overdue && !command->is_main) {

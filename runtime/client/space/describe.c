@@ -68,6 +68,9 @@ json_t *space_details(const struct space *space)
     copy_or_null(details, "grade", status ? status : exit, "grade");
     copy_or_null(details, "exitCode", exit, "exitCode");
     copy_or_null(details, "stopReason", exit, "reason");
+    json_object_set_new(details, "limitsReached",
+                        json_incref(json_object_get(status ?: exit, "limitsReached"))
+                            ?: json_array());
     copy_or_null(details, "network", network, "network");
     copy_or_null(details, "grants", network, "grants");
 

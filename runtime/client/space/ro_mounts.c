@@ -52,32 +52,6 @@ static int add_mount(const struct store *store, const json_t *secret_paths, cons
     return 0;
 }
 
-static bool shows_folder(const struct space_spec *spec, const char *folder)
-{
-    for (size_t i = 0; i < spec->ro_count; i++) {
-        scoped_free char *above = folder_of(spec->ro[i].target);
-        if (lies_within(folder, spec->ro[i].target) || text_equal(folder, above))
-            return true;
-    }
-    return false;
-}
-
-/* A tool that the caller finds by name should be found by name inside too. */
-static void add_path(struct space_spec *spec)
-{
-    scoped_free char *path = text_copy(getenv("PATH") ? getenv("PATH") : "");
-    scoped_free char *shown = NULL;
-    for (char *rest = path, *entry; (entry = strsep(&rest, ":"));) {
-        scoped_free char *folder = path_clean(entry);
-        if (*entry != '/' || system_holds(folder) || !shows_folder(spec, folder) ||
-            !utf8_valid(folder, strlen(folder)))
-            continue;
-        scoped_free char *before = shown;
-        shown = text_format("%s%s%s", before ?: "", before ? ":" : "", folder);
-    }
-    spec->ro_path = spec_text(spec, shown);
-}
-
 int ro_mounts_set(const struct store *store, const char *const *texts, size_t count,
                   struct space_spec *spec)
 {
@@ -90,11 +64,10 @@ int ro_mounts_set(const struct store *store, const char *const *texts, size_t co
     for (size_t i = 0; i < count; i++)
         if (add_mount(store, secret_paths, texts[i], spec) < 0)
             return -1;
-    add_path(spec);
     return 0;
 }
 
-static char *find_on_host(const char *command)
+char *find_on_host(const char *command)
 {
     if (strchr(command, '/'))
         return *command == '/' && access(command, X_OK) == 0 ? path_clean(command) : NULL;

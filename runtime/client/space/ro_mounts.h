@@ -9,3 +9,6 @@ int ro_mounts_set(const struct store *store, const char *const *texts, size_t co
 
 /* After "command_not_found": if the host has that command, hints at the --ro that would show it. */
 void ro_mounts_suggest(const char *command);
+
+/* Where our own PATH finds a command, or NULL. */
+char *find_on_host(const char *command);

@@ -15,6 +15,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/client/space/agent_files.h"
+#include "runtime/client/space/login.h"
+#include "runtime/client/space/terminfo.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/wire/init.h"
 
@@ -25,14 +27,11 @@
 
 static json_t *environment_for(const struct space *space, const struct command *command)
 {
+    json_auto_t *login = login_variables(space, command->terminal);
     json_t *env =
-        command->in_gatekeeper ? gatekeeper_environment() : space_environment(&space->spec);
-    if (command->terminal) {
-        const char *term = getenv("TERM"), *colour = getenv("COLORTERM");
-        json_auto_t *terminal =
-            json_pack("{s:s, s:s*}", "TERM", term && *term ? term : "xterm", "COLORTERM", colour);
-        json_object_update_missing(env, terminal);
-    }
+        command->in_gatekeeper ? gatekeeper_environment() : space_environment(&space->spec, login);
+    if (command->in_gatekeeper && command->terminal)
+        json_object_set(env, "TERM", json_object_get(login, "TERM"));
     json_object_update(env, (json_t *)command->env);
     if (!command->in_gatekeeper)
         agents_add_environment(&space->spec, env);
@@ -107,9 +106,8 @@ static void describe_terminal(struct run_request *request)
 }
 
 static int send_request(const struct space *space, const struct command *command,
-                        const char *directory, struct session *session)
+                        const char *directory, json_t *env, struct session *session)
 {
-
     struct run_request request = {
         .is_main = command->is_main,
         .terminal = command->terminal,
@@ -122,7 +120,6 @@ static int send_request(const struct space *space, const struct command *command
     /* The descriptors of INIT_RUN, then a file that holds the request, then the log's pipe. */
     scoped(message_close) struct message out = {.fds = {-1, -1, -1, -1, -1, -1, -1},
                                                 .fd_count = command->terminal ? 3 : 6};
-    json_auto_t *env = environment_for(space, command);
     if ((out.fds[1] = write_text(directory, command->argv, env, &request)) < 0)
         return -1;
     int ends[2] = {-1, -1}, *file = &out.fds[out.fd_count - 1];
@@ -190,6 +187,12 @@ static bool has_ended_unannounced(const struct session *session)
            (first.type == JOB_EXITED || first.type == JOB_TIMED_OUT);
 }
 
+static int furnish_home(const struct space *space, const struct command *command, const json_t *env)
+{
+    int status = terminfo_give(space, json_string_value(json_object_get(env, "TERM")));
+    return agent_files_write(space, command->terminal) < 0 ? -1 : status;
+}
+
 int session_start(const struct space *space, const struct command *command, struct session *session)
 {
     *session = (struct session)SESSION_INIT;
@@ -200,13 +203,13 @@ int session_start(const struct space *space, const struct command *command, stru
     scoped_free char *directory = directory_for(space, command);
     if ((session->connection = supervisor_connect(space)) < 0)
         return -1;
+    json_auto_t *env = environment_for(space, command);
     /* With no terminal, stderr is the command's own, and a program may be reading it. */
-    if (!command->in_gatekeeper && agent_files_write(space, command->terminal) < 0 &&
-        command->terminal)
+    if (!command->in_gatekeeper && furnish_home(space, command, env) < 0 && command->terminal)
         notice("%s", last_error()->message);
     if (command->timeout_ms)
         session->deadline = monotonic_ms() + command->timeout_ms;
-    if (send_request(space, command, directory, session) < 0)
+    if (send_request(space, command, directory, env, session) < 0)
         return -1;
 
     struct message answer;

@@ -16,6 +16,7 @@ static int shape_space(const struct worker_spec *spec, struct space_spec *space)
     if (worker_spec_check_space(spec, space) < 0)
         return -1;
     space->throwaway = true;
+    space->takes_session = false;
     if (spec->inspection) {
         space->read_only = true;
         space->workdir = "/tmp";

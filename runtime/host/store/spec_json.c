@@ -47,8 +47,8 @@ struct field {
     AT(member), .size = sizeof(type), .count_at = offsetof(struct space_spec, count)
 
 /* In the order of enum asked_limit. */
-static const char *const asked_names[] = {"memoryBytes", "pids", "tmpBytes",
-                                          "diskBytes",   "cpus", NULL};
+static const char *const asked_names[] = {"memoryBytes", "pids",     "tmpBytes", "diskBytes",
+                                          "cpus",        "shmBytes", NULL};
 
 static const struct field limit_fields[] = {
     {"cpus", NUMBER, OR_NULL, AT(limits.cpus)},
@@ -57,6 +57,7 @@ static const struct field limit_fields[] = {
     {"memoryBytes", WHOLE, AT(limits.memory_bytes)},
     {"pids", WHOLE, REQUIRED, AT(limits.pids)},
     {"tmpBytes", WHOLE, REQUIRED, AT(limits.tmp_bytes)},
+    {"shmBytes", WHOLE, AT(limits.shm_bytes)},
     {"diskBytes", WHOLE, OR_NULL, AT(limits.disk_bytes)},
     {0},
 };
@@ -136,7 +137,9 @@ static const struct field record_fields[] = {
     {"workdir", TEXT, REQUIRED | SHOWN, AT(workdir)},
     {"command", TEXTS, ALWAYS | SHOWN, AT(command)},
     {"ro", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct ro_mount, ro, ro_count), .fields = mount_fields},
-    {"roPath", TEXT, AT(ro_path)},
+    {"pathFirst", TEXT, AT(path_first)},
+    {"roPath", TEXT, AT(path_last)},
+    {"takesSession", SWITCH, AT(takes_session)},
     {"publish", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct published_port, ports, port_count),
      .fields = port_fields},
     {"image", OBJECT, SHOWN, AT(image.present), .fields = image_fields},

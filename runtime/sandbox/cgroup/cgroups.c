@@ -214,38 +214,47 @@ int cgroups_enter(const struct cgroups *cgroups, enum cgroup_part part)
     return 0;
 }
 
+static const struct counter {
+    const char *name;
+    enum controller controller;
+    struct source {
+        const char *file, *key;
+        long long per_unit;
+    } v1, v2;
+} counters[] = {
+    {"oomKills",
+     MEMORY,
+     {"memory.oom_control", "\noom_kill ", 1},
+     {"memory.events", "\noom_kill ", 1}},
+    {"memoryBytes", MEMORY, {"memory.usage_in_bytes", "", 1}, {"memory.current", "", 1}},
+    {"pids", PIDS, {"pids.current", "", 1}, {"pids.current", "", 1}},
+    {"cpuMs", CPU_TIME, {"cpuacct.usage", "", 1000000}, {"cpu.stat", "usage_usec ", 1000}},
+};
+
+static json_t *read_counter(const struct cgroups *cgroups, enum cgroup_part part,
+                            const struct counter *counter)
+{
+    const struct source *source = cgroups->unified ? &counter->v2 : &counter->v1;
+    const char *group = cgroups->paths[part][counter->controller];
+    scoped_free char *path = group ? text_format("%s/%s", group, source->file) : NULL;
+    scoped_free char *text = path ? read_file_at(AT_FDCWD, path, 65536, NULL) : NULL;
+    const char *found = text ? strstr(text, source->key) : NULL;
+    return found ? json_integer(strtoll(found + strlen(source->key), NULL, 10) / source->per_unit)
+                 : json_null();
+}
+
 json_t *cgroups_usage(const struct cgroups *cgroups, enum cgroup_part part)
 {
-    static const struct counter {
-        const char *name;
-        enum controller controller;
-        struct source {
-            const char *file, *key;
-            long long per_unit;
-        } v1, v2;
-    } counters[] = {
-        {"memoryBytes", MEMORY, {"memory.usage_in_bytes", "", 1}, {"memory.current", "", 1}},
-        {"pids", PIDS, {"pids.current", "", 1}, {"pids.current", "", 1}},
-        {"cpuMs", CPU_TIME, {"cpuacct.usage", "", 1000000}, {"cpu.stat", "usage_usec ", 1000}},
-        {"oomKills",
-         MEMORY,
-         {"memory.oom_control", "\noom_kill ", 1},
-         {"memory.events", "\noom_kill ", 1}},
-    };
     json_t *usage = json_object();
-    for (const struct counter *counter = counters; counter < counters + COUNT(counters);
-         counter++) {
-        const struct source *source = cgroups->unified ? &counter->v2 : &counter->v1;
-        const char *group = cgroups->paths[part][counter->controller];
-        scoped_free char *path = group ? text_format("%s/%s", group, source->file) : NULL;
-        scoped_free char *text = path ? read_file_at(AT_FDCWD, path, 65536, NULL) : NULL;
-        const char *found = text ? strstr(text, source->key) : NULL;
-        json_object_set_new(
-            usage, counter->name,
-            found ? json_integer(strtoll(found + strlen(source->key), NULL, 10) / source->per_unit)
-                  : json_null());
-    }
+    for (size_t i = 0; i < COUNT(counters); i++)
+        json_object_set_new(usage, counters[i].name, read_counter(cgroups, part, &counters[i]));
     return usage;
+}
+
+json_int_t cgroups_oom_kills(const struct cgroups *cgroups)
+{
+    json_auto_t *kills = read_counter(cgroups, CGROUP_SPACE, &counters[0]);
+    return json_integer_value(kills);
 }
 
 void cgroups_destroy(struct cgroups *cgroups)

@@ -31,6 +31,7 @@ int cgroups_enter(const struct cgroups *cgroups, enum cgroup_part part);
 
 /* {memoryBytes, pids, cpuMs, oomKills}, each null where no cgroup counts it. */
 json_t *cgroups_usage(const struct cgroups *cgroups, enum cgroup_part part);
+json_int_t cgroups_oom_kills(const struct cgroups *cgroups); /* in the space; 0 with no cgroup */
 
 /* Removes the groups, once their processes are gone, and frees. Takes NULL. */
 void cgroups_destroy(struct cgroups *cgroups);

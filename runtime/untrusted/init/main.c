@@ -12,6 +12,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/untrusted/init/gauges.h"
 #include "runtime/untrusted/init/job.h"
 #include "runtime/untrusted/init/timeouts.h"
 #include "runtime/untrusted/init/tracers.h"
@@ -37,6 +38,7 @@ static void forget(size_t index)
 
 static void report_main(int32_t status)
 {
+    gauges_read(false);
     main_pid = 0;
     message_send(INIT_CHANNEL, INIT_MAIN_EXITED, &status, sizeof status, NULL, 0);
 }
@@ -73,6 +75,7 @@ static bool monitor_start(struct job *job, const struct run_request *request,
 static void run(const struct run_request *request, struct message *message)
 {
     struct job job = JOB_INIT;
+    gauges_hurry();
     if (tracers_restrain() < 0)
         report_failure(message->fds[0], STEP_PREPARE, errno);
     else if (request->terminal || request->timeout_ms
@@ -112,6 +115,8 @@ static void serve_supervisor(void)
         kill(-1, body.number);
     } else if (message.type == INIT_WATCH_EMPTY) {
         watch_empty = true;
+    } else if (message.type == INIT_READ_GAUGES) {
+        gauges_read(true);
     }
 }
 
@@ -166,7 +171,9 @@ static void serve_job(size_t index)
 
 static void serve_once(int children)
 {
-    int wait_ms = timeouts_enforce();
+    int wait_ms = timeouts_enforce(), gauges_ms = job_count ? gauges_tend() : -1;
+    if (wait_ms < 0 || (gauges_ms >= 0 && gauges_ms < wait_ms))
+        wait_ms = gauges_ms;
     size_t count = job_count;
     scoped_free struct pollfd *watch = allocate(count + 3, sizeof *watch);
     for (size_t i = 0; i < count; i++)

@@ -1,0 +1,18 @@
+/* Puts files into a space's home, from the host. */
+#pragma once
+
+#include "runtime/host/store/store.h"
+
+struct home {
+    const struct space *space;
+    int files; /* the folder that holds it */
+    const void *context;
+};
+
+/* Calls `work` with a struct home, under the id that may write there. */
+int home_visit(const struct space *space, int (*work)(void *home), const void *context);
+
+/* Without `replaces`, whatever is in the way stays, and that is no failure. */
+int home_put(const struct home *home, const char *path, const void *data, size_t length,
+             bool replaces);
+void home_remove(const struct home *home, const char *path);
