@@ -32,10 +32,10 @@ def test_many_short_processes_are_not_taken_for_the_limit(user):
 @pytest.mark.parametrize("limit, command, words", [
     ("--pids-limit=30", (*PYTHON, THREADS, "60"), "30 processes and threads"),
     ("--pids-limit=30", ("sh", "-c", "for i in $(seq 60); do sleep 2 & done"), "30 processes"),
-    ("--tmp-size=1m", ("sh", "-c", "head -c 2m /dev/zero >/tmp/a; true"), "1 MiB of /tmp"),
+    ("--tmp-size=1m", ("sh", "-c", "head -c 2m /dev/zero >/tmp/a; true"), "1.0 MiB of /tmp"),
     ("--tmp-size=1m", ("sh", "-c", "cat /dev/zero >/tmp/a; sleep .3; rm /tmp/a"), "of /tmp"),
     ("--tmp-size=4k", ("sh", "-c", "cd /tmp; touch $(seq 2000)"), "of /tmp"),
-    ("--shm-size=2m", ("sh", "-c", "cat /dev/zero >/dev/shm/a"), "2 MiB of /dev/shm")])
+    ("--shm-size=2m", ("sh", "-c", "cat /dev/zero >/dev/shm/a"), "2.0 MiB of /dev/shm")])
 def test_run_exec_and_inspect_name_the_limit(caller, limit, command, words):
     flag = limit.partition("=")[0]
     space = caller.create(limit)
@@ -53,7 +53,7 @@ def test_run_exec_and_inspect_name_the_limit(caller, limit, command, words):
 def test_a_command_hears_only_of_what_happened_while_it_ran(delegated):
     space = delegated.create("-m", "16m")
     hidden = space.sh("/usr/bin/python3 -c \"b'x' * (64 << 20)\" 2>/dev/null; true")
-    assert "ran out of memory, at 16 MiB" in hidden.ok().stderr and "--memory" in hidden.stderr
+    assert "ran out of memory, at 16.0 MiB" in hidden.ok().stderr and "--memory" in hidden.stderr
     assert space.exec("false").stderr == ""
     assert reached(space) == ["--memory"]
 

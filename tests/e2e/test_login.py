@@ -6,7 +6,6 @@ import shutil
 import pytest
 from test_remote import remote  # noqa: F401
 
-from probes.lab import TOOLS
 from probes.lab.archives import Image, busybox, tar, tar_of
 
 ODD_TERMINAL = r"odd-term|a terminal of the lab, clear=WIPED, cols#80," + "\n"
@@ -72,7 +71,7 @@ def test_a_terminal_of_the_callers_own_is_known(caller, folder, variable):
     describe_terminal(caller, folder)
     if variable:
         caller.env[variable] = str(caller.home / folder)
-    caller.pty("run", "clear").expect("WIPED")
+    caller.pty("run", "clear", env={"TERM": "odd-term"}).expect("WIPED")
 
 
 def test_an_image_gets_the_description_that_it_lacks(user):
@@ -117,10 +116,14 @@ def test_a_server_listens_on_a_low_port(caller):
 
 def test_ping_reaches_the_space_itself(caller):
     assert shutil.which("ping")
-    caller.sh("ping -4c1 localhost && ping -6c1 localhost && ping -c1 $(hostname)").ok()
+    caller.sh("ping -4c1 localhost && ping -c1 ::1 && ping -c1 $(hostname)").ok()
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the i386 calls exist only there")
 def test_a_32_bit_program_is_told_why_it_died(user):
-    result = user.run("--ro", TOOLS, TOOLS / "attempt", "foreign_abi")
+    source = user.write("exit.s", ".globl _start; _start: mov $1, %eax; mov $7, %ebx; int $0x80\n")
+    program = user.home / "exit"
+    user.host("cc", "-m32", "-nostdlib", "-static", source, "-o", program).ok()
+    assert user.host(program).returncode == 7
+    result = user.run("--ro", program, program)
     assert result.returncode == 159 and "32-bit" in result.stderr
