@@ -98,14 +98,19 @@ int netns_open_gate_sockets(bool proxy_only, int fds[NETNS_MAX_SOCKETS])
     return (int)count;
 }
 
-int netns_open_space_sockets(int fds[NETNS_MAX_SOCKETS])
+/* The space has no capability, and this network is its own. */
+static int allow_low_ports_and_ping(void)
 {
-    /* The space has no capability, and this network is its own. */
     char groups[32];
     text_put(groups, sizeof groups, "%u %u", getegid(), getegid());
-    if (keep_ipv6_off_new_links() < 0 ||
-        set_for_namespace("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 ||
-        set_for_namespace("/proc/sys/net/ipv4/ping_group_range", groups) < 0)
+    if (set_for_namespace("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0)
+        return -1;
+    return set_for_namespace("/proc/sys/net/ipv4/ping_group_range", groups);
+}
+
+int netns_open_space_sockets(int fds[NETNS_MAX_SOCKETS])
+{
+    if (keep_ipv6_off_new_links() < 0 || allow_low_ports_and_ping() < 0)
         return -1;
     fds[0] = open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
     return fds[0] < 0 ? -1 : 1;
