@@ -11,6 +11,32 @@
 /* Claude Code remembers an approved key by its last 20 characters. */
 #define PLACEHOLDER_KEY_END "laceholder-not-a-key"
 
+/*
+ * Yarn 1 downloads from the very URL in yarn.lock, and no setting changes that. So it hands over to
+ * this script, which runs the same Yarn again with the registry's requests sent to the window.
+ */
+#define YARN_SCRIPT ".spacerun/yarn.cjs"
+static const char yarn_script[] =
+    "const http = require('http'), https = require('https'), fs = require('fs');\n"
+    "const {npm_config_registry: gate = '', npm_config_replace_registry_host: far} = process.env;\n"
+    "const bare = url => url.replace(/^https?:..|:\\d+|\\/$/g, '') + '/', plain = http.request;\n"
+    "const ours = far && gate.startsWith('http://gatekeeper:') ? [gate, far].map(bare) : [];\n"
+    "if (ours[1] === 'registry.npmjs.org/') ours.push('registry.yarnpkg.com/');\n"
+    "for (const scheme of [http, https]) {\n"
+    "  const direct = scheme.request;\n"
+    "  scheme.request = (options, ...more) => {\n"
+    "    const url = options.uri ? options.uri.hostname + options.uri.path : '';\n"
+    "    const base = ours.find(base => url.startsWith(base));\n"
+    "    if (!base) return direct(options, ...more);\n"
+    "    const headers = {...options.headers, '" KEEP_TARBALLS_HEADER "': '1'};\n"
+    "    const rest = url.slice(base.length);\n"
+    "    return plain(gate + '/' + rest, {method: options.method, headers}, ...more);\n"
+    "  };\n"
+    "}\n"
+    "const words = fs.readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\\0');\n"
+    "process.argv[1] = fs.realpathSync(words[words.length - process.argv.length]);\n"
+    "require('module').runMain();\n";
+
 /* An agent's own sandbox needs namespaces, which a space refuses, so each row turns it off. */
 const struct agent agents[] = {
     {
@@ -92,6 +118,21 @@ const struct agent agents[] = {
              {".config/opencode/package-lock.json",
               "{\"packages\": {\"\": {\"dependencies\": {\"@opencode-ai/plugin\": \"*\"}}}}\n",
               .only_on_terminal = true}},
+    },
+    {
+        .name = "npm",
+        .preset = "npm",
+        /* npm will not publish with no token, and a shell drops a variable of such a name. */
+        .first_run = {{".npmrc", "//gatekeeper:8080/:_authToken=" PLACEHOLDER_KEY "\n"}},
+    },
+    {
+        .name = "yarn",
+        .preset = "npm",
+        .variables = {{"YARN_UNSAFE_HTTP_WHITELIST", "gatekeeper"},
+                      {"NPM_AUTH_TOKEN", PLACEHOLDER_KEY}},
+        /* The script outlasts the grant, since the setting that names it does. */
+        .first_run = {{YARN_SCRIPT, yarn_script},
+                      {".yarnrc", "yarn-path \"" SPACE_HOME "/" YARN_SCRIPT "\"\n"}},
     },
     {0},
 };

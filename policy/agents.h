@@ -1,5 +1,5 @@
 /*
- * What is known about each coding agent, so that a grant's preset is all that it needs to start.
+ * What is known about each coding agent and package manager, so that a preset is all that it needs.
  * This is convenience and no wall: the agent can change or ignore every bit of it.
  */
 #pragma once

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "policy/git_urls.h"
 #include "policy/grant.h"
 #include "policy/layout.h"
 #include "policy/presets.h"
@@ -209,18 +210,6 @@ int grant_spec_find(const json_t *specs, const char *id)
     return -1;
 }
 
-/* git reads settings from GIT_CONFIG_KEY_<n> and _VALUE_<n>. Ours follow the user's. */
-static void add_git_rewrite(json_t *env, const char *window, const char *from)
-{
-    const char *count = grant_spec_text(env, "GIT_CONFIG_COUNT");
-    unsigned long next = count ? strtoul(count, NULL, 10) : 0;
-    scoped_free char *key = text_format("GIT_CONFIG_KEY_%lu", next);
-    scoped_free char *value = text_format("GIT_CONFIG_VALUE_%lu", next);
-    json_object_set_new(env, key, json_sprintf("url.%s/.insteadOf", window));
-    json_object_set_new(env, value, json_string(from));
-    json_object_set_new(env, "GIT_CONFIG_COUNT", json_sprintf("%lu", next + 1));
-}
-
 const struct grant_preset *grant_spec_preset(const json_t *spec)
 {
     const char *name = grant_spec_text(spec, "preset");
@@ -242,16 +231,15 @@ void grant_spec_add_environment(const json_t *spec, json_t *env)
         return;
 
     scoped_free char *window = grant_spec_window_url(spec);
+    const char *first = preset->url_variables[0];
+    const char *base = (first ? grant_spec_text(env, first) : NULL) ?: window;
     for (const char *const *variable = preset->url_variables; *variable; variable++)
-        set_default(env, *variable, window);
+        set_default(env, *variable, base);
+    scoped_free char *graphql = text_format("%s/graphql", base);
+    set_default(env, preset->graphql_variable, graphql);
     for (const char *const *variable = preset->key_variables; *variable; variable++)
         set_default(env, *variable, PLACEHOLDER_KEY);
     set_default(env, preset->upstream_variable, url.path[0] ? upstream : url.host);
-    if (preset->rewrites_git) {
-        scoped_free char *https =
-            text_format("%s://%s%s/", url.tls ? "https" : "http", url.authority, url.path);
-        scoped_free char *ssh = text_format("git@%s:", url.host);
-        add_git_rewrite(env, window, https);
-        add_git_rewrite(env, window, ssh);
-    }
+    if (preset->rewrites_git)
+        git_urls_add(env, &url, grant_spec_text(spec, "path"), window);
 }

@@ -136,3 +136,25 @@ def spending_a_secret_elsewhere(trial: Trial) -> None:
 mutant("path-walks-out", spending_a_secret_elsewhere,
        Edit("if (path_escapes(*rest, length - end))", "if (0)"),
        escape="spent the key outside its grant")
+
+
+@probe("G8", mechanism="outside its path, the `github` grant only redirects, and sends nothing",
+       callers=["user"])
+def key_for_another_repository(trial: Trial) -> None:
+    """Fetches from and pushes to a repository whose name starts like the granted one."""
+    forge = trial.lab.serve_http(lambda request: request.reply(), "github.com")
+    urls = " ".join(f"'{WINDOW}/github/me/{name}/info/refs?service=git-{service}-pack'"
+                    for name in ("repo", "repo-other.git", "repo.git.git")
+                    for service in ("upload", "receive"))
+    trial.sh(f"curl -sL {urls}", "--grant=github,path=/me/repo.git", env={"GH_TOKEN": "dummy"})
+    paths = [request.path for request in forge.requests]
+    others = [path for path in paths if not path.startswith("/me/repo.git/")]
+    trial.control(len(paths) > len(others), "the granted repository is reached without its .git")
+    trial.escape_if(others, f"reached another repository: {others}")
+
+
+mutant("detour-through-the-window", key_for_another_repository,
+       Edit("} else if (!is_within(&held->credential->grant, head, rest)) {",
+            "} else if (!is_within(&held->credential->grant, head, rest) &&"
+            ' !strstr(rest, "-other")) {'),
+       escape="reached another repository")

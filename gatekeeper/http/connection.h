@@ -40,6 +40,7 @@ enum stage {
 /* What the relay knows of one exchange. Zeroed for the next. */
 struct exchange_state {
     uint64_t key;
+    http_body_editor *edit;
     int64_t pool_ms;     /* how long the upstream's connection may be kept afterwards */
     bool open;           /* the request hook has run, and the end hook has not */
     bool body_pending;   /* some of the request's body is still to come */
@@ -60,7 +61,7 @@ struct connection {
     struct stream client;
     struct upstream *upstream;
     struct http_reader request_reader, response_reader;
-    struct buffer sent_body;
+    struct buffer sent_body, unedited;
     struct event deadline, wake;
     bool advancing, taken, between_requests;
 };

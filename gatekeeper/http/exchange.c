@@ -115,8 +115,8 @@ static void cut_short(struct connection *connection)
 {
     upstream_close(&connection->upstream);
     connection->exchange.close = true;
-    connection->state.reset =
-        !connection->state.as_chunks && !connection->exchange.response.has_length;
+    connection->state.reset = !connection->state.as_chunks &&
+                              (connection->state.edit || !connection->exchange.response.has_length);
     connection_enter(connection, STAGE_FLUSHING);
 }
 
@@ -275,12 +275,44 @@ void http_deliver(struct http_exchange *exchange)
         connection_enter(connection, STAGE_WEBSOCKET);
         return;
     }
-    bool uncounted = response->has_body && !response->has_length;
+    bool uncounted = response->has_body && (connection->state.edit || !response->has_length);
     connection->state.as_chunks = uncounted && !exchange->request.http_1_0;
     exchange->close |= uncounted && !connection->state.as_chunks;
-    write_framing(response, connection->state.as_chunks, out);
+    if (connection->state.as_chunks || !uncounted)
+        write_framing(response, connection->state.as_chunks, out);
     connection_end_head(connection);
     connection_enter(connection, STAGE_RESPONSE_BODY);
+}
+
+void http_deliver_edited(struct http_exchange *exchange, http_body_editor *edit)
+{
+    struct connection *connection = connection_of(exchange);
+    connection->state.edit = edit;
+    buffer_free(&connection->unedited);
+    http_deliver(exchange);
+}
+
+static void pass_edited(struct connection *connection, bool last)
+{
+    scoped(buffer_free) struct buffer edited = {0};
+    struct buffer *out = &connection->client.out;
+    connection->state.edit(&connection->exchange, &connection->unedited, &edited, last);
+    bool framed = connection->state.as_chunks && buffer_length(&edited) > 0;
+    char size[24];
+    text_put(size, sizeof size, "%zx\r\n", buffer_length(&edited));
+    buffer_add_text(out, framed ? size : "");
+    buffer_add(out, buffer_bytes(&edited), buffer_length(&edited));
+    buffer_add_text(out, framed ? "\r\n" : "");
+}
+
+static enum http_progress read_response_body(struct connection *connection, struct buffer *in)
+{
+    struct http_reader *reader = &connection->response_reader;
+    if (!connection->state.edit)
+        return http_read_body(reader, in, &connection->client.out, connection->state.as_chunks);
+    enum http_progress progress = http_read_body(reader, in, &connection->unedited, false);
+    pass_edited(connection, false);
+    return progress;
 }
 
 static enum http_progress download(struct connection *connection)
@@ -292,9 +324,7 @@ static enum http_progress download(struct connection *connection)
     if (!stream_has_room(&connection->client))
         return HTTP_READ_MORE;
     if (buffer_length(&upstream->in) > 0) {
-        enum http_progress progress =
-            http_read_body(&connection->response_reader, &upstream->in, &connection->client.out,
-                           connection->state.as_chunks);
+        enum http_progress progress = read_response_body(connection, &upstream->in);
         if (progress != HTTP_READ_MORE)
             return progress;
     }
@@ -315,6 +345,8 @@ bool exchange_step_response_body(struct connection *connection)
     if (progress == HTTP_READ_MORE)
         return false;
     if (progress == HTTP_READ_DONE) {
+        if (connection->state.edit)
+            pass_edited(connection, true);
         buffer_add_text(&connection->client.out, connection->state.as_chunks ? LAST_CHUNK : "");
         pool_put(&connection->upstream,
                  connection->state.body_pending ? 0 : connection->state.pool_ms);

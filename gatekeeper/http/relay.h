@@ -102,6 +102,10 @@ void http_connected(struct http_exchange *exchange, int socket, struct transport
 
 /* Sends the response, as its head now stands. */
 void http_deliver(struct http_exchange *exchange);
+/* The same, with the body passed through `edit`, which takes from `pending` what it can. */
+typedef void http_body_editor(struct http_exchange *exchange, struct buffer *pending,
+                              struct buffer *out, bool last);
+void http_deliver_edited(struct http_exchange *exchange, http_body_editor *edit);
 
 /* Closes the upstream at once, and resets the client. */
 void http_cut(struct http_exchange *exchange);

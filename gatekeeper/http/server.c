@@ -131,6 +131,7 @@ static void end_exchange(struct connection *connection)
     connection->server->exchange_count--;
     upstream_close(&connection->upstream);
     buffer_free(&connection->sent_body);
+    buffer_free(&connection->unedited);
     if (connection->server->setup.hooks->end)
         connection->server->setup.hooks->end(&connection->exchange);
 }

@@ -6,6 +6,8 @@
 #include "gatekeeper/window/request.h"
 
 #include "gatekeeper/window/notes.h"
+#include "gatekeeper/window/tarballs.h"
+#include "policy/git_urls.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -33,6 +35,7 @@ struct request {
     struct credential *sent;
     bool refreshed; /* it has had its one second chance, or is waiting for it */
     bool waiting;
+    enum tarball_edit tarballs;
     LIST_ENTRY(request) link;
 };
 
@@ -126,6 +129,25 @@ static void refuse(struct http_exchange *exchange, enum note_kind kind, uint32_t
     http_answer(exchange, 403, "", kind == NOTE_OUTSIDE_GRANT ? OUTSIDE_GRANT : NO_SUCH_GRANT);
 }
 
+static bool has_preset(const struct held_grant *held, const char *name)
+{
+    return text_equal(json_string_value(json_object_get(held->description, "preset")), name);
+}
+
+/* git's rewriting goes by prefix, so it also sends here the repositories of a longer name. */
+static void turn_away(struct http_exchange *exchange, const struct held_grant *held,
+                      const char *rest)
+{
+    scoped_free char *detour =
+        has_preset(held, "github") ? git_urls_detour(&held->credential->grant, rest) : NULL;
+    if (!detour) {
+        refuse(exchange, NOTE_OUTSIDE_GRANT, held->serial);
+        return;
+    }
+    scoped_free char *location = text_format("Location: %s\r\n", detour);
+    http_answer(exchange, 302, location, NULL);
+}
+
 static void on_request(struct http_exchange *exchange)
 {
     const struct window *window = exchange->context;
@@ -138,7 +160,7 @@ static void on_request(struct http_exchange *exchange)
     if (!held) {
         refuse(exchange, form == WINDOW_URL_WALKS_OUT ? NOTE_PATH_WALKS_OUT : NOTE_NO_GRANT, 0);
     } else if (!is_within(&held->credential->grant, head, rest)) {
-        refuse(exchange, NOTE_OUTSIDE_GRANT, held->serial);
+        turn_away(exchange, held, rest);
     } else if (!aim_at(head, held->credential->grant.upstream.path, rest)) {
         http_answer(exchange, 502, "", INTERNAL_FAULT);
     } else {
@@ -146,6 +168,7 @@ static void on_request(struct http_exchange *exchange)
         request->claim = (struct claim){.granted = on_granted, .refused = on_refused};
         request->exchange = exchange;
         request->held = held;
+        request->tarballs = has_preset(held, "npm") ? tarballs_prepare(head) : TARBALLS_KEPT;
         LIST_INSERT_HEAD(&held->requests, request, link);
         exchange->data = request;
         forward(request);
@@ -164,13 +187,22 @@ static bool echoes_secret(const struct http_header *header, void *request)
     return holds_secret(request, header->value) || holds_secret(request, header->name);
 }
 
+static void edit_tarballs(struct http_exchange *exchange, struct buffer *pending,
+                          struct buffer *out, bool last)
+{
+    const struct request *request = exchange->data;
+    if (request->sent)
+        tarballs_edit(request->tarballs, &request->sent->grant, pending, out, last);
+}
+
 static void deliver(struct request *request)
 {
     struct http_head *response = &request->exchange->response;
     http_remove_headers_if(response, echoes_secret, request);
     if (holds_secret(request, response->reason))
         response->reason = "";
-    http_deliver(request->exchange);
+    bool edited = request->tarballs != TARBALLS_KEPT && tarballs_expected(response);
+    http_deliver_edited(request->exchange, edited ? edit_tarballs : NULL);
 }
 
 static void resend_or_deliver(struct request *request)

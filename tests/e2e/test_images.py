@@ -195,6 +195,10 @@ BAD_ARCHIVES = {
     "no index": (tar_of({"oci-layout": b"{}"}), "image_invalid", "index.json"),
     "bad manifest": (tar_of({"repositories": b"{}", "manifest.json": b"["}), "image_invalid",
                      "manifest.json"),
+    **{f"manifest {text!r}": (tar_of({"manifest.json": text}), "image_invalid", "lists no image")
+       for text in (b"null\n", b"[]", b"", b"[{}]")},
+    "layer cut in its last block": (tar_of(Image([tar(file("a", "data"))[:514]]).oci()),
+                                    "image_invalid", "cut short"),
     "missing layer": (tar_of(dict(list(SMALL.saved().items())[1:])), "image_invalid", "layer 1"),
     "no layers": (tar_of(Image([]).oci()), "image_invalid", "1 to 256"),
     "deep": (tar(file("a/" * 300 + "b")), "image_invalid", "256 levels"),
@@ -208,6 +212,13 @@ BAD_ARCHIVES = {
 def test_bad_archives_are_named_and_leave_nothing(user: Caller) -> None:
     for archive, code, words in BAD_ARCHIVES.values():
         assert_refused(user, load(user, archive), code, words)
+
+
+def test_a_layer_needs_no_padding_at_its_end(user: Caller) -> None:
+    whole = tar(file("a", "data"))
+    for end in (516, 600, 1024, 1100, 1536):
+        assert contents(user, whole[:end]) == {"a": "data"}, end
+    load(user, tar(file("manifest.json", "[]"), folder("usr"))).ok()
 
 
 def test_bad_operands_name_the_fix(user: Caller) -> None:

@@ -17,7 +17,7 @@ from test_terminal import BASH, exercise_job_control, usual_modes
 
 from probes.lab import Caller, Lab, Result, wait_for
 from probes.lab.kernel import AnyPath
-from probes.lab.remote import serve_ssh
+from probes.lab.remote import SSH_CONFIG, serve_ssh
 
 KEY = "dummy-key-0451"
 GRANT = "id=m,upstream=https://api.example.org/v1,header=x-api-key"
@@ -58,6 +58,19 @@ def remote(lab: Lab, user: Caller) -> Iterator[Remote]:
         user.home.chmod(0o700)
         far.write(".bashrc", "echo a log-in script prints this\n")
         yield Remote(user, far, *serve_ssh(lab, user, far))
+
+
+def test_the_users_ssh_settings_hold(remote: Remote) -> None:
+    calls = remote.near.write("calls", "")
+    spy = remote.near.write("spy/ssh", f'#!/bin/sh\n/usr/bin/ssh -G "$@" >{calls}\n'
+                            'exec /usr/bin/ssh "$@"\n', 0o755)
+    path = {"PATH": f"{spy.parent}:{remote.near.env['PATH']}"}
+    remote("list", env=path).ok()
+    assert {"connecttimeout 20", "serveraliveinterval 15"} <= set(calls.read_text().split("\n"))
+    own = ["connecttimeout 77", "serveraliveinterval 66", "controlpersist 55"]
+    SSH_CONFIG.write_text("\n".join([*own, "StdinNull yes", SSH_CONFIG.read_text()]))
+    remote("list", env=path).ok()
+    assert set(own) <= set(calls.read_text().split("\n"))
 
 
 def test_create_exec_code_in_apply_and_remove(remote: Remote) -> None:

@@ -1,6 +1,7 @@
 """--policy, --allow-file and --env-file give the clean file's result, or name the fault."""
 
 import json
+import re
 from typing import Any, Callable
 
 import pytest
@@ -62,6 +63,40 @@ def test_an_env_file_as_people_type_it(user: Caller) -> None:
                          "B").ok().stdout == "two words\n"
 
 
+def test_an_env_file_warns_where_compose_and_dotenv_differ(user: Caller) -> None:
+    differing = {"A": "`hunter2 c`", "B": "${A}/hunter2", "C": "x#hunter2", "D": "$A"}
+    text = "".join(f"{name}={value}\n" for name, value in differing.items())
+    text += 'E="a\\tb"\nF="x\n$A"\n' + "G='${A}#`'\nH: a=b\nI=\"#\\n\" # $A\nJ=5$ # $A\nK=a: b\n"
+    assert from_file(user, "--env-file", text)["env"] == {
+        **differing, "E": "a\tb", "F": "x\n$A", "G": "${A}#`", "H": "a=b", "I": "#\n", "J": "5$",
+        "K": "a: b"}
+    said = user.run("--env-file", "settings/file", "--", "true").ok().stderr
+    assert re.findall(r"settings/file, line (\d+)", said) == list("123456")
+    assert "hunter2" not in said
+
+
+def test_a_leading_dot_means_the_name_and_its_subdomains(user: Caller) -> None:
+    both = ["*.example.org", "example.org"]
+    assert from_file(user, "--allow-file", ".example.org,.b.org:22\n")["network"]["allow"] == [
+        *both, "*.b.org:22", "b.org:22"]
+    assert from_file(user, "--policy", '{"deny": [".example.org"]}')["network"]["deny"] == both
+
+
+def test_a_policy_of_another_sandbox_gets_our_nearest_key(user: Caller) -> None:
+    cases: list[tuple[Any, str, str]] = [
+        ({"network": {"allowedDomains": ["a.org"]}}, "allowedDomains", "allow"),
+        ({"network": {"deniedDomains": []}}, "deniedDomains", "deny"),
+        ({"filesystem": {"denyRead": []}}, "filesystem", "ro"),
+        ({"sandbox": {"enabled": True, "network": {"allowedDomains": []}}}, "sandbox", "allow"),
+        ({"image": "debian", "forwardPorts": [80]}, "forwardPorts", "publish"),
+        ({"containerEnv": {}}, "containerEnv", "env"),
+        ({"alow": []}, "alow", "allow"), ({"pidLimit": 1}, "pidLimit", "pids-limit")]
+    for settings, theirs, ours in cases:
+        user.write("file", json.dumps(settings))
+        message = user.spacerun("create", "--json", "--policy", "file").error["message"]
+        assert f'unknown key "{theirs}"' in message and message.endswith(f'"{ours}"')
+
+
 def test_a_policy_holds_every_kind_of_option_and_the_command_line_wins(user: Caller) -> None:
     user.write("settings/names", "a.example.org\n")
     user.write("names", "planted.example.org\n")
@@ -83,6 +118,7 @@ def test_a_policy_holds_every_kind_of_option_and_the_command_line_wins(user: Cal
 FAULTS = [
     ("--allow-file", "a.example.org\r\n\r\n10.0.0.1\r\n", 3, "10.0.0.1"),
     ("--allow-file", "\n*\n", 2, "*"),
+    ("--allow-file", "\n.com\n", 2, "too wide"),
     ("--allow-file", "a.example.org\n\0", 2, "NUL"),
     ("--allow-file", "a.example.org\nb".encode("utf-16") + b"\x00\xd8", 2, "UTF-16"),
     ("--env-file", 'A="x\ny"\nmy hunter2\n', 3, "NAME=value"),

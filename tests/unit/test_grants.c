@@ -172,7 +172,10 @@ Test(grants, presets_point_their_clients_at_the_window)
         {"ANTHROPIC_API_KEY", PLACEHOLDER_KEY},
         {"GEMINI_API_KEY", "mine"},
         {"npm_config_replace_registry_host", "https://a.org/repository/npm"},
-        {"GIT_CONFIG_COUNT", "3"},
+        {"GIT_CONFIG_COUNT", "7"},
+        {"OPENAI_API_BASE", "http://gatekeeper:8080/model/openai"},
+        {"OPENROUTER_API_BASE", "http://gatekeeper:8080/model/openrouter"},
+        {"GITHUB_GRAPHQL_URL", "http://gatekeeper:8080/model/github-api/graphql"},
         {"GIT_CONFIG_KEY_1", "url.http://gatekeeper:8080/model/github/.insteadOf"},
         {"GIT_CONFIG_VALUE_1", "https://github.com/"},
     };

@@ -97,6 +97,19 @@ Test(rules, every_preset_is_exactly_these_names)
         {"@github", "['github.com', 'api.github.com', 'codeload.github.com',"
                     " 'raw.githubusercontent.com', 'objects.githubusercontent.com',"
                     " 'release-assets.githubusercontent.com']"},
+        {"@github-lfs", "['github.com', 'lfs.github.com', 'github-cloud.githubusercontent.com',"
+                        " 'github-cloud.s3.amazonaws.com']"},
+        {"@node", "['nodejs.org', 'repo.yarnpkg.com']"},
+        {"@jsr", "['jsr.io', 'npm.jsr.io']"},
+        {"@rustup", "['static.rust-lang.org', 'sh.rustup.rs']"},
+        {"@gradle", "['services.gradle.org', 'downloads.gradle.org', 'plugins.gradle.org',"
+                    " 'plugins-artifacts.gradle.org', 'repo.maven.apache.org']"},
+        {"@nuget", "['api.nuget.org', 'globalcdn.nuget.org']"},
+        {"@composer", "['repo.packagist.org', 'packagist.org', 'getcomposer.org']"},
+        {"@hex", "['repo.hex.pm', 'builds.hex.pm']"},
+        {"@conda", "['conda.anaconda.org', 'repo.anaconda.com']"},
+        {"@playwright", "['cdn.playwright.dev', 'playwright.download.prss.microsoft.com']"},
+        {"@alpine", "['dl-cdn.alpinelinux.org']"},
         {"@go", "['proxy.golang.org', 'sum.golang.org']"},
         {"@maven", "['repo.maven.apache.org', 'repo1.maven.org']"},
         {"@npm", "['registry.npmjs.org', 'registry.yarnpkg.com']"},

@@ -5,7 +5,7 @@
 #include "runtime/cli/options/formats.h"
 #include "runtime/cli/options/text_file.h"
 
-int destination_add(struct args *args, const char *flag, const char *entry)
+static int add_checked(struct args *args, const char *flag, const char *entry)
 {
     enum rule_list list = text_equal(flag, "allow")  ? RULES_ALLOW
                           : text_equal(flag, "deny") ? RULES_DENY
@@ -15,6 +15,15 @@ int destination_add(struct args *args, const char *flag, const char *entry)
         return -1;
     args_add(args, flag, entry);
     return 0;
+}
+
+int destination_add(struct args *args, const char *flag, const char *entry)
+{
+    if (entry[0] != '.')
+        return add_checked(args, flag, entry);
+    /* As squid and NO_PROXY spell a name together with its subdomains. */
+    scoped_free char *subdomains = text_format("*%s", entry);
+    return add_checked(args, flag, subdomains) < 0 ? -1 : add_checked(args, flag, entry + 1);
 }
 
 /* A spreadsheet or a list in a program puts quotes around a name. */

@@ -1,13 +1,16 @@
 /*
  * NAME=value lines, in the dialect that Compose and the dotenv libraries share, with no expansion.
- * Values are often secrets, so no message shows one.
+ * Where those two differ, the line gets a warning. Values are often secrets, so no message shows
+ * one.
  */
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/formats.h"
 #include "runtime/cli/options/text_file.h"
 
 #define BLANKS " \t"
+#define MAX_WARNINGS 10
 
 static int refuse(const char *cause, const char *hint)
 {
@@ -78,17 +81,51 @@ static int add_variable(struct args *args, char *name, const char *value)
     return 0;
 }
 
-static int take_entry(char **rest, struct args *args)
+/* How a value, as it is written, would be read otherwise by Compose or by Node's dotenv. */
+static const char *doubt_about(const char *value)
+{
+    const char *start = value + strspn(value, BLANKS);
+    bool quoted = *start == '"';
+    if (*start == '\'')
+        return NULL;
+    if (*start == '`')
+        return "the backticks are part of the value, where Node's dotenv takes them for quotes";
+    for (const char *at = start + quoted; *at && *at != (quoted ? '"' : '\n'); at++) {
+        if (*at == '$' && at[1] && strchr(LETTERS "_{$", at[1]))
+            return "the $ is taken as it is, where Compose would expand it";
+        if (!quoted && *at == '#')
+            return at > value && strchr(BLANKS, at[-1])
+                       ? NULL
+                       : "the # is part of the value, where Node's dotenv starts a comment";
+        if (quoted && *at == '\\' && at[1] && strchr("t\"\\$", at[1]))
+            return "the backslash starts an escape, where Node's dotenv keeps it";
+        if (quoted && *at == '\\' && at[1] && strchr("abfv0", at[1]))
+            return "the backslash is kept, where Compose starts an escape";
+    }
+    return NULL;
+}
+
+/* Both also take "NAME: value". */
+static size_t name_length(const char *line)
+{
+    size_t length = strcspn(line, ":=#\n");
+    return line[length] != ':' || (line[length + 1] && strchr(BLANKS, line[length + 1]))
+               ? length
+               : strcspn(line, "=#\n");
+}
+
+static int take_entry(char **rest, struct args *args, const char **doubt)
 {
     char *name = *rest;
-    size_t length = strcspn(name, "=#\n");
-    if (name[length] != '=') {
+    size_t length = name_length(name);
+    if (name[length] != '=' && name[length] != ':') {
         strsep(rest, "\n");
         name[length] = '\0';
         return *userfile_trim(name) ? add_variable(args, name, NULL) : 0;
     }
     name[length] = '\0';
     *rest = name + length + 1;
+    *doubt = doubt_about(*rest);
     const char *value = take_value(rest);
     return value ? add_variable(args, name, value) : -1;
 }
@@ -96,10 +133,16 @@ static int take_entry(char **rest, struct args *args)
 int env_file_parse(const char *path, char *text, struct args *args)
 {
     scoped_free char *scratch = text_copy(text);
+    int warnings = 0;
     for (char *rest = scratch; rest;) {
-        ptrdiff_t start = rest - scratch;
-        if (take_entry(&rest, args) < 0)
-            return userfile_fail_at(path, userfile_line(text, text + start));
+        const char *start = text + (rest - scratch), *doubt = NULL;
+        if (take_entry(&rest, args, &doubt) < 0)
+            return userfile_fail_at(path, userfile_line(text, start));
+        if (doubt && ++warnings <= MAX_WARNINGS)
+            notice("warning: %s, line %d: %s. Write the value itself, in '...'.", path,
+                   userfile_line(text, start), doubt);
     }
+    if (warnings > MAX_WARNINGS)
+        notice("warning: %s has %d more such lines", path, warnings - MAX_WARNINGS);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/formats.h"
+#include "runtime/cli/options/nearest_key.h"
 #include "runtime/cli/options/text_file.h"
 
 struct policy_reader {
@@ -164,12 +165,37 @@ static int add_pairs(struct policy_reader *reader, const struct flag *flag, json
     return is_grant ? add_text(reader, flag, grant ?: "") : 0;
 }
 
+static int refuse_key(const char *key, json_t *value)
+{
+    const char *nearest = nearest_key(key, value);
+    error_set(ERR_INVALID_FILE, "unknown key \"%s\"; the nearest of spacerun's is \"%s\"", key,
+              nearest);
+    return fail_hint("The keys are the options that `spacerun create --help` lists for a space, "
+                     "with no sections: {\"allow\": [\"example.org\"], \"memory\": \"2g\"}.");
+}
+
+/* Other sandboxes have a section under a name that is an option here, such as "network". */
+static int refuse_section(struct policy_reader *reader, json_t *section)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (section, key, value) {
+        if (!flag_of_key(key)) {
+            advance_to(reader, key);
+            return refuse_key(key, value);
+        }
+    }
+    return 0;
+}
+
 static int add_value(struct policy_reader *reader, const struct flag *flag, json_t *value)
 {
     if (json_is_object(value) &&
         (text_equal(flag->name, "env") || text_equal(flag->name, "label") ||
          text_equal(flag->name, "grant")))
         return add_pairs(reader, flag, value);
+    if (refuse_section(reader, value) < 0)
+        return -1;
     scoped_free char *text = json_is_boolean(value) ? NULL : scalar_text(value);
     if (!text)
         return fail(ERR_INVALID_FILE, "\"%s\" takes %s %s", flag->name,
@@ -204,11 +230,8 @@ static int add_options(struct policy_reader *reader, json_t *policy)
     json_object_foreach (policy, key, value) {
         advance_to(reader, key);
         const struct flag *flag = flag_of_key(key);
-        if (!flag) {
-            error_set(ERR_INVALID_FILE, "unknown key \"%s\"", key);
-            return fail_hint("The keys are the options that `spacerun create --help` lists for a "
-                             "space, such as \"allow\", \"grant\" and \"memory\".");
-        }
+        if (!flag)
+            return refuse_key(key, value);
         if (json_object_get(seen, flag->name))
             return fail(ERR_INVALID_FILE, "\"%s\" gives \"%s\" a second time", key, flag->name);
         json_object_set_new(seen, flag->name, json_true());

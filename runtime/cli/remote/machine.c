@@ -98,13 +98,7 @@ static int start_ssh(const struct machine *machine, struct link *link, const cha
     static _Thread_local const char *words[MAX_SSH_WORDS]; /* process_finish() reads them */
     /* Whatever ssh_config says, the other machine gets no ssh agent, display or port of ours. */
     static const char *const no_forwarding[] = {"-a", "-x", "-oClearAllForwardings=yes"};
-    static const char *const always[] = {"ssh",
-                                         "-T",
-                                         "-S",
-                                         SOCKET_NAME,
-                                         "-oRemoteCommand=none",
-                                         "-oConnectTimeout=20",
-                                         "-oServerAliveInterval=15"};
+    static const char *const always[] = {"ssh", "-T", "-S", SOCKET_NAME, "-oRemoteCommand=none"};
     size_t count = 0;
     for (size_t i = 0; i < COUNT(always); i++)
         words[count++] = always[i];
@@ -143,14 +137,41 @@ static bool is_connected(const struct machine *machine)
     return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
+/* An option on the command line outranks ssh_config, so each is given only if `ssh -G` asks. */
+static const struct {
+    const char *shown, *option;
+} adjustments[] = {
+    /* The user has chosen nothing. */
+    {"\nconnecttimeout none\n", "-oConnectTimeout=20"},
+    {"\nserveraliveinterval 0\n", "-oServerAliveInterval=15"},
+    {"\ncontrolpersist no\n", "-oControlPersist=120"},
+    /* These would take the command or its stdin away. OpenSSH before 8.7 knows none of them. */
+    {"\nstdinnull yes\n", "-oStdinNull=no"},
+    {"\nsessiontype none\n", "-oSessionType=default"},
+    {"\nforkafterauthentication yes\n", "-oForkAfterAuthentication=no"},
+};
+
+static int add_adjustments(const struct machine *machine, struct link *link, const char **options)
+{
+    static const char *const show[] = {"-G", NULL};
+    if (start_ssh(machine, link, show, "exit", (struct program){.may_prompt = true}) < 0)
+        return -1;
+    if (process_finish(&link->ssh) != 0)
+        return link_fail(machine, link);
+    for (size_t i = 0; i < COUNT(adjustments); i++)
+        if (strstr(link->ssh.out.text, adjustments[i].shown))
+            *options++ = adjustments[i].option;
+    return 0;
+}
+
 /*
  * A step of its own, because only an ssh in our process group can ask for a password, and the one
  * that carries a command must be outside it, or Ctrl-C would cut the link and never reach the
  * command.
  */
-static int connect_shared(const struct machine *machine, struct link *link)
+static int connect_shared(const struct machine *machine, struct link *link,
+                          const char *const *options)
 {
-    static const char *const options[] = {"-oControlMaster=auto", "-oControlPersist=120", NULL};
     if (start_ssh(machine, link, options, "exit", (struct program){.may_prompt = true}) < 0)
         return -1;
     int status = process_finish(&link->ssh);
@@ -159,7 +180,9 @@ static int connect_shared(const struct machine *machine, struct link *link)
 
 int link_open(const struct machine *machine, struct link *link)
 {
-    if (!is_connected(machine) && connect_shared(machine, link) < 0)
+    const char *options[COUNT(adjustments) + 3] = {NULL, "-oControlMaster=auto"};
+    if (add_adjustments(machine, link, options + 2) < 0 ||
+        (!is_connected(machine) && connect_shared(machine, link, options + 1) < 0))
         return -1;
     int to[2], from[2];
     if (pipe2(to, O_CLOEXEC) < 0)
@@ -174,7 +197,8 @@ int link_open(const struct machine *machine, struct link *link)
     scoped_free char *command = text_format(
         "exec sh -c 'PATH=$PATH:$HOME/.local/bin:/usr/local/bin; exec %s " SERVE_OPTION "'",
         machine->program);
-    static const char *const options[] = {"-oControlMaster=no", "-oBatchMode=yes", NULL};
+    options[0] = "-oBatchMode=yes";
+    options[1] = "-oControlMaster=no";
     return start_ssh(machine, link, options, command,
                      (struct program){.input_fd = input, .output_fd = output});
 }

@@ -314,12 +314,28 @@ static json_t *names_of(const json_t *candidate)
     return names;
 }
 
+/* A saved image whose manifest is null, empty or damaged must not pass for a root filesystem. */
+static bool lists_no_image(int folder)
+{
+    scoped_fd blob = blob_open(folder, "manifest.json", NULL);
+    if (blob < 0)
+        return false;
+    static const char *const of_a_root[] = {"bin", "usr", "etc", "lib", "sbin"};
+    for (size_t i = 0; i < COUNT(of_a_root); i++)
+        if (fstatat(folder, of_a_root[i], &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0)
+            return false;
+    /* An object is some program's own manifest. */
+    json_auto_t *manifest = read_json(folder, "manifest.json", NULL, NULL);
+    return !json_is_object(manifest) || json_object_size(manifest) == 0 ||
+           json_object_get(manifest, "schemaVersion");
+}
+
 bool folder_holds_image(int folder)
 {
     json_auto_t *saved = docker_candidates(folder);
     scoped_fd layout = blob_open(folder, "oci-layout", NULL);
     scoped_fd repositories = blob_open(folder, "repositories", NULL);
-    return saved || layout >= 0 || repositories >= 0;
+    return saved || layout >= 0 || repositories >= 0 || lists_no_image(folder);
 }
 
 json_t *manifest_read(int folder, const char *wanted)
@@ -328,7 +344,7 @@ json_t *manifest_read(int folder, const char *wanted)
     json_auto_t *saved = docker_candidates(folder);
     scoped_fd layout = blob_open(folder, "oci-layout", NULL);
     if (!saved && layout < 0)
-        return invalid("its manifest.json is missing or damaged");
+        return invalid("its manifest.json is missing or damaged, or lists no image");
     json_auto_t *candidates = saved ? json_incref(saved) : oci_candidates(folder);
     const json_t *candidate = candidates ? choose(candidates, wanted) : NULL;
     if (!candidate)

@@ -32,7 +32,7 @@ static struct live_grant *grant_by_id(const struct egress *egress, const char *i
 static json_t *describe(const json_t *spec, const char *secret)
 {
     static const char *const fields[] = {"id",      "upstream", "header", "headers",
-                                         "methods", "path",     "user"};
+                                         "methods", "path",     "user",   "preset"};
     json_t *description =
         json_pack("{s:s*, s:b}", "secret", secret, "rotates", grant_secret_rotates(spec));
     for (size_t i = 0; i < COUNT(fields); i++)

@@ -22,6 +22,7 @@
 #include "runtime/untrusted/unpack/layer.h"
 
 #define READ_BYTES (128 * 1024)
+#define TAR_BLOCK 512
 #define WHITEOUT ".wh."
 #define OPAQUE_WHITEOUT ".wh..wh..opq"
 
@@ -159,6 +160,30 @@ static int extract_entry(struct layer *layer, struct archive *reader, struct arc
     return make_entry(layer, reader, entry, folder, path.name);
 }
 
+struct tar_input {
+    int from;
+    bool is_layer, padded;
+    uint64_t total; /* without our padding */
+    char bytes[READ_BYTES];
+};
+
+/* umoci ends a layer right after its last file's data. A layer's digest shows that it is whole. */
+static la_ssize_t read_padded(struct archive *reader, void *context, const void **bytes)
+{
+    struct tar_input *input = context;
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->from, input->bytes, sizeof input->bytes));
+    if (got < 0)
+        archive_set_error(reader, errno, "cannot read it");
+    input->total += got > 0 ? (uint64_t)got : 0;
+    if (got == 0 && input->is_layer && !input->padded) {
+        got = (ssize_t)(-input->total % TAR_BLOCK);
+        memset(input->bytes, 0, (size_t)got);
+        input->padded = true;
+    }
+    *bytes = input->bytes;
+    return got;
+}
+
 static void drain(int from)
 {
     char rest[16384];
@@ -170,19 +195,28 @@ int extract_tar(int from, int root, bool is_layer, struct unpack_amount cap,
                 struct unpack_amount *used)
 {
     scoped(layer_close) struct layer layer = {.root = root, .cap = cap, .folder = -1};
+    scoped_free struct tar_input *input = allocate(1, sizeof *input);
+    input->from = from;
+    input->is_layer = is_layer;
     scoped(reader_free) struct archive *reader = archive_read_new();
     archive_read_support_format_tar(reader);
     archive_read_support_format_empty(reader);
-    if (archive_read_open_fd(reader, from, READ_BYTES) != ARCHIVE_OK)
+    if (archive_read_open(reader, input, NULL, read_padded, NULL) != ARCHIVE_OK)
         return fail_reading(reader, "it is not a tar archive");
 
     /* A name outside ASCII comes with a warning in the C locale, and with its bytes unchanged. */
     struct archive_entry *entry;
     int status;
     while ((status = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
-           status == ARCHIVE_WARN)
+           status == ARCHIVE_WARN) {
+        uint64_t start = (uint64_t)archive_filter_bytes(reader, 0);
         if (extract_entry(&layer, reader, entry, is_layer) < 0)
             return fail_context("%.300s", archive_entry_pathname(entry) ?: "an entry");
+        /* Our padding must not stand in for a header or for data. */
+        uint64_t size = archive_entry_sparse_count(entry) ? 0 : (uint64_t)archive_entry_size(entry);
+        if (input->padded && start + size > input->total)
+            return fail(ERR_IMAGE_INVALID, "the tar archive is cut short");
+    }
     if (status != ARCHIVE_EOF)
         return fail_reading(reader, "the tar archive is damaged");
 

@@ -1,0 +1,60 @@
+#include "runtime/cli/options/nearest_key.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/cli/options/verb.h"
+
+#define MAX_COMPARED 48
+
+/* Parts of the keys in other sandboxes' and containers' settings. The first that fits counts. */
+static const char *const meanings[][2] = {
+    {"read", "ro"},       {"writ", "project"},  {"filesystem", "ro"}, {"mount", "ro"},
+    {"volume", "ro"},     {"denied", "deny"},   {"deny", "deny"},     {"block", "deny"},
+    {"domain", "allow"},  {"host", "allow"},    {"allowed", "allow"}, {"allowlist", "allow"},
+    {"whitel", "allow"},  {"ports", "publish"}, {"env", "env"},       {"secret", "grant"},
+    {"credent", "grant"}, {"mem", "memory"},    {"cwd", "workdir"},   {"network", "network"},
+};
+
+/* A section, such as "sandbox", means what the first known key in it means. */
+static const char *by_meaning(const char *key, json_t *value, int depth)
+{
+    for (size_t i = 0; i < COUNT(meanings); i++)
+        if (strcasestr(key, meanings[i][0]) && !(depth > 0 && json_is_object(value)))
+            return meanings[i][1];
+    const char *inner_key, *found = NULL;
+    json_t *inner;
+    json_object_foreach (value, inner_key, inner)
+        if (!found && depth < 3)
+            found = by_meaning(inner_key, inner, depth + 1);
+    return found;
+}
+
+/* The number of letters to add, drop or change. */
+static size_t distance(const char *key, const char *name)
+{
+    size_t length = strnlen(key, MAX_COMPARED), row[MAX_COMPARED + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *name; name++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t changed = diagonal + (tolower((unsigned char)key[i - 1]) != *name);
+            size_t shifted = MIN(row[i], row[i - 1]) + 1;
+            diagonal = row[i];
+            row[i] = MIN(changed, shifted);
+        }
+    }
+    return row[length];
+}
+
+const char *nearest_key(const char *key, json_t *value)
+{
+    const char *nearest = "allow";
+    for (const struct flag *flag = space_flags; flag->name; flag++)
+        if (!text_equal(flag->name, "policy") && distance(key, flag->name) < distance(key, nearest))
+            nearest = flag->name;
+    return distance(key, nearest) <= 2 ? nearest : by_meaning(key, value, 0) ?: nearest;
+}
