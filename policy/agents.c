@@ -30,7 +30,8 @@ static const char yarn_script[] =
     "    if (!base) return direct(options, ...more);\n"
     "    const headers = {...options.headers, '" KEEP_TARBALLS_HEADER "': '1'};\n"
     "    const rest = url.slice(base.length);\n"
-    "    return plain(gate + '/' + rest, {method: options.method, headers}, ...more);\n"
+    "    return plain(gate + '/' + rest, {method: options.method, headers}, ...more)\n"
+    "      .on('socket', socket => socket.authorized = true); // the window checks certificates\n"
     "  };\n"
     "}\n"
     "const words = fs.readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\\0');\n"
@@ -123,7 +124,8 @@ const struct agent agents[] = {
         .name = "npm",
         .preset = "npm",
         /* npm will not publish with no token, and a shell drops a variable of such a name. */
-        .first_run = {{".npmrc", "//gatekeeper:8080/:_authToken=" PLACEHOLDER_KEY "\n"}},
+        .first_run = {{".npmrc", "{registry}/:_authToken=" PLACEHOLDER_KEY "\n"
+                                 "//gatekeeper:8080/model/:_authToken=" PLACEHOLDER_KEY "\n"}},
     },
     {
         .name = "yarn",
@@ -162,7 +164,8 @@ char *agent_file_text(const struct agent *agent, const struct agent_file *file,
     const char *workdir = space->workdir;
     scoped_free char *project = text_format("%.*s", project_length(workdir), workdir);
     scoped_free char *url = grant_spec_window_url(agent_grant(agent, space));
-    const char *const blanks[][2] = {{"{url}", url}, {"{project}", project}};
+    const char *const blanks[][2] = {
+        {"{url}", url}, {"{registry}", strchr(url, '/')}, {"{project}", project}};
 
     char *text = text_copy(file->text);
     for (size_t i = 0; i < COUNT(blanks); i++) {

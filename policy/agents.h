@@ -9,7 +9,10 @@
 
 #include "policy/space_spec.h"
 
-/* In a text, {url} is the grant's window URL and {project} the project's folder in the space. */
+/*
+ * In a text, {url} is the grant's window URL, {registry} that from its "//" on, and {project} the
+ * project's folder in the space.
+ */
 struct agent_file {
     const char *path; /* beneath the space's home */
     const char *text;

@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 import pytest
 
-from probes.lab import Caller
+from probes.lab import Caller, Lab
 
 ALLOW = "git.example.org\n*.files.example.org\napi.example.org:8443\n"
 ENV = "A=é 😀\nB=two\n"
@@ -42,6 +42,15 @@ def test_however_it_was_saved(user: Caller, flag: str, text: str, options: list[
     expected = recorded(user, *options)
     for name, save in SAVINGS.items():
         assert from_file(user, flag, save(text)) == expected, name
+
+
+def test_a_key_file_however_it_was_saved(lab: Lab, user: Caller) -> None:
+    server = lab.serve_http(lambda request: request.reply(), "mock.example.org")
+    savings = [save for name, save in SAVINGS.items() if "comment" not in name]
+    grants = [f"--grant=id={n},upstream=https://mock.example.org,header=k,file="
+              + str(user.write(f"key{n}", save("dummy\n"))) for n, save in enumerate(savings)]
+    user.run(*grants, "--", "curl", f"http://gatekeeper:8080/model/[0-{len(grants) - 1}]").ok()
+    assert [request.headers["k"] for request in server.requests] == ["dummy"] * len(grants)
 
 
 def test_an_allow_file_as_people_type_it(user: Caller) -> None:

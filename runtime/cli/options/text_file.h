@@ -4,13 +4,11 @@
 #include <jansson.h>
 #include <stddef.h>
 
+#include "runtime/base/saved_text.h"
+
 #define USERFILE_LIMIT ((size_t)1024 * 1024)
 
-/*
- * A file or pipe of up to `limit` bytes as one string: UTF-16 becomes UTF-8, a byte order mark
- * goes, and every line ends in LF alone. A NUL is a fault. Other bytes that are not UTF-8 stay, so
- * that a comment in an old code page does no harm.
- */
+/* A file or pipe of up to `limit` bytes, through userfile_decode(). */
 char *userfile_read(const char *path, size_t limit);
 
 /*
@@ -21,12 +19,3 @@ json_t *userfile_parse_json(const char *path, char *text);
 
 /* userfile_read(), then userfile_parse_json(). */
 json_t *userfile_read_json(const char *path, size_t limit);
-
-/* The number of the line that holds `at`, from 1. */
-int userfile_line(const char *text, const char *at);
-
-/* Puts "<path>, line <n>: " before the recorded error. Gives -1. */
-int userfile_fail_at(const char *path, int line);
-
-/* Cuts white space from both ends, with the invisible kinds that come along from a web page. */
-char *userfile_trim(char *text);

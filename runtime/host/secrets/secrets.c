@@ -11,6 +11,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/json.h"
 #include "runtime/base/notice.h"
+#include "runtime/base/saved_text.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/host/secrets/lent.h"
@@ -102,8 +103,15 @@ static char *from_file(const char *path)
         error_set_hint("file= names a file that holds the key. For a program, use command=.");
         return NULL;
     }
-    char *secret = tidy(text, length, path);
+    scoped_free char *decoded = userfile_decode(path, text, length);
     explicit_bzero(text, length);
+    if (!decoded) {
+        fail_as(ERR_SECRET_UNAVAILABLE);
+        return NULL;
+    }
+    const char *line = userfile_trim(decoded);
+    char *secret = tidy(line, strlen(line), path);
+    explicit_bzero(decoded, 2 * (length + 1));
     return secret;
 }
 
