@@ -107,6 +107,12 @@ def test_the_filler_cannot_aim_the_marker_at_a_host_file(user: Caller) -> None:
     assert user.sh(f"cat {VOLUME}/.filled", "--tools", KEY).ok().stdout == KEY
 
 
+def test_the_input_may_be_laid_out_as_in_a_here_document(user: Caller) -> None:
+    header = json.dumps({"key": KEY, "files": [{"name": "a", "bytes": 3}]}, indent=2)
+    fill(user, KEY, "true", input=header + "\n\nbc\n").ok()
+    assert user.sh(f"cat {VOLUME}/a", "--tools", KEY).ok().stdout == "\nbc"
+
+
 def test_bad_input_is_refused(user: Caller) -> None:
     good = fill_input({"a": "abc"})
     inputs = ["not json\n", good[:-1], good + "x", fill_input({"a": "abc"}, NEXT_KEY),

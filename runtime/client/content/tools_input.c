@@ -80,16 +80,44 @@ static int unpack_file(FILE *input, const json_t *entry, int root, uid_t owner)
     return 0;
 }
 
+struct header_source {
+    FILE *input;
+    size_t taken;
+};
+
+/* One byte at a time, since the contents follow. */
+static size_t next_byte(void *byte, size_t room, void *context)
+{
+    (void)room;
+    struct header_source *source = context;
+    size_t got = source->taken < MAX_HEADER_BYTES ? fread(byte, 1, 1, source->input) : 0;
+    source->taken += got;
+    return got;
+}
+
+/* Gives the first byte that is not one of these, or EOF. */
+static int skip(FILE *input, const char *set)
+{
+    int byte = getc(input);
+    for (int count = 0; byte > 0 && strchr(set, byte) && count < MAX_HEADER_BYTES; count++)
+        byte = getc(input);
+    return byte;
+}
+
 static int unpack(FILE *input, const char *key, int root, uid_t owner)
 {
-    scoped_free char *line = allocate(1, MAX_HEADER_BYTES);
-    if (!fgets(line, MAX_HEADER_BYTES, input))
-        return ferror(input) ? fail_errno(ERR_INVALID_TOOLS_INPUT, "cannot read it") : 0;
+    struct header_source source = {input, 0};
     json_error_t problem;
-    json_auto_t *header = json_loads(line, JSON_REJECT_DUPLICATES, &problem);
+    json_auto_t *header = json_load_callback(
+        next_byte, &source, JSON_REJECT_DUPLICATES | JSON_DISABLE_EOF_CHECK, &problem);
+    if (source.taken == 0)
+        return ferror(input) ? fail_errno(ERR_INVALID_TOOLS_INPUT, "cannot read it") : 0;
     if (!header)
-        return fail(ERR_INVALID_TOOLS_INPUT, "its first line is not JSON of up to 1 MiB: %s",
+        return fail(ERR_INVALID_TOOLS_INPUT, "it does not start with JSON of up to 1 MiB: %s",
                     problem.text);
+    int after = skip(input, " \t\r");
+    if (after != '\n' && after != EOF)
+        return fail(ERR_INVALID_TOOLS_INPUT, "no line end follows its JSON");
     if (!text_equal(json_string_value(json_object_get(header, "key")), key))
         return fail(ERR_INVALID_TOOLS_INPUT, "its \"key\" is not %s", key);
     const json_t *files = json_object_get(header, "files");
@@ -98,7 +126,8 @@ static int unpack(FILE *input, const char *key, int root, uid_t owner)
     for (size_t i = 0; i < json_array_size(files); i++)
         if (unpack_file(input, json_array_get(files, i), root, owner) < 0)
             return -1;
-    return getc(input) == EOF ? 0 : fail(ERR_INVALID_TOOLS_INPUT, "bytes follow the last file");
+    return skip(input, "\r\n") == EOF ? 0
+                                      : fail(ERR_INVALID_TOOLS_INPUT, "bytes follow the last file");
 }
 
 int tools_input_unpack(FILE *input, const char *key, int root, uid_t owner)
