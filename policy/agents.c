@@ -13,11 +13,11 @@
 
 /*
  * Yarn 1 downloads from the very URL in yarn.lock, and no setting changes that. So it hands over to
- * this script, which runs the same Yarn again with the registry's requests sent to the window.
+ * this script, which runs Yarn again with the registry's requests sent to the window.
  */
 #define YARN_SCRIPT ".spacerun/yarn.cjs"
 static const char yarn_script[] =
-    "const http = require('http'), https = require('https'), fs = require('fs');\n"
+    "const [http, https, fs, path] = ['http', 'https', 'fs', 'path'].map(name => require(name));\n"
     "const {npm_config_registry: gate = '', npm_config_replace_registry_host: far} = process.env;\n"
     "const bare = url => url.replace(/^https?:..|:\\d+|\\/$/g, '') + '/', plain = http.request;\n"
     "const ours = far && gate.startsWith('http://gatekeeper:') ? [gate, far].map(bare) : [];\n"
@@ -34,8 +34,19 @@ static const char yarn_script[] =
     "      .on('socket', socket => socket.authorized = true); // the window checks certificates\n"
     "  };\n"
     "}\n"
+    "// The home's yarn-path, which led here, outranks the project's.\n"
+    "function pinned(folder) {\n"
+    "  for (const file of ['.yarnrc.yml', '.yarnrc'].map(name => path.join(folder, name))) {\n"
+    "    const text = fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '';\n"
+    "    const found = /^\"?yarn-?path\"?:?\\s+[\"']?([^\"'#\\r\\n]+)/im.exec(text);\n"
+    "    const program = found && path.resolve(folder, found[1].trim());\n"
+    "    if (program && program !== __filename) return program;\n"
+    "  }\n"
+    "  return folder === '/' ? null : pinned(path.dirname(folder));\n"
+    "}\n"
     "const words = fs.readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\\0');\n"
-    "process.argv[1] = fs.realpathSync(words[words.length - process.argv.length]);\n"
+    "const caller = words[words.length - process.argv.length];\n"
+    "process.argv[1] = fs.realpathSync(pinned(process.cwd()) || caller);\n"
     "require('module').runMain();\n";
 
 /* An agent's own sandbox needs namespaces, which a space refuses, so each row turns it off. */

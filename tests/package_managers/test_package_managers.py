@@ -59,3 +59,13 @@ def test_it_installs_locks_and_publishes(lab: Lab, user: Caller, name: str, host
     assert {"left-1.0.0.tgz", "right-1.0.0.tgz"} <= {
         request.path.split("/")[-1] for request in registry.server.requests}
     assert registry.published == ["@lab/mine"]
+
+
+def test_yarn_1_hands_over_to_the_release_that_a_project_pins(lab: Lab, user: Caller) -> None:
+    NpmRegistry(lab)
+    classic, berry = MANAGERS["yarn-classic"].program, MANAGERS["yarn-berry"].program
+    script = (f"{PROJECT} && echo 'yarnPath: {berry}' >.yarnrc.yml && {classic} install >&2 && "
+              f"mkdir sub && cd sub && {classic} --version")
+    result = user.sh(script, "--ro", f"{INSTALLED}:{INSIDE}", "--grant", "npm",
+                     env={"NPM_TOKEN": TOKEN}, timeout=120)
+    assert not result.ok().stdout.startswith("1.")
