@@ -267,9 +267,10 @@ def lying_receiver(trial: Trial) -> None:
 mutant("wants-are-served", lying_receiver,
        Edit(" >/dev/null\n}\n\n# arrive", "\n}\n\n# arrive"),
        Edit("    return inside_send(checkout, arrive,",
-            r"""if (inside_send(checkout, arrive, &from, revisions, &inside) == 0) {
+            r"""if (inside_send(checkout, arrive, &from, pack->objects, &inside) == 0) {
                 const char *want = text_after(inside.out.text, "0032want ");
-                scoped_free char *wanted = text_format("%.40s\n", want ? want : "HEAD");
+                scoped_free char *id = text_format("%.40s", want ? want : "HEAD");
+                scoped_free char *wanted = objects_list(checkout, &from, false, ARGS(id));
                 scoped_process again = {0};
                 struct program more = {.argv = ARGS("submodule", ".git/more", "HEAD", "0")};
                 return inside_send(checkout, more, &checkout->repo, wanted, &again);

@@ -7,7 +7,7 @@
 # shell and git. The exit statuses 17 to 19 are named in inside.h.
 set -eu
 project=$1
-export GIT_DEFAULT_HASH="$2" GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
+export GIT_DEFAULT_HASH="$2" GIT_NO_REPLACE_OBJECTS=1 GIT_LFS_SKIP_SMUDGE=1 LC_ALL=C
 state=$3 raw_rules=$4
 shift 4
 unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE
@@ -17,6 +17,10 @@ export GIT_DIR="$project/.git" GIT_WORK_TREE="$project" GIT_ALLOW_PROTOCOL=none
 spare=${project%/*}/.spacerun-spare.git
 # The project, until it is whole. leftovers.c knows this name too.
 arriving=${project%/*}/.spacerun-arriving
+# The content of the Git LFS files that came in, each named by its SHA-256.
+lfs_store=$project/.git/lfs/sent
+# There while old files are on their way. It goes when the space stops, as their sender does.
+pending=/dev/shm/.spacerun-history
 system_path=/usr/local/bin:/usr/bin:/bin
 
 # G15: nothing that the agent could have written runs in a space that the user has stopped.
@@ -68,7 +72,7 @@ enter() {
 
 ignore_global_config() {
     export HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_GLOBAL=/dev/null
-    unset GIT_CONFIG_SYSTEM
+    export GIT_CONFIG_NOSYSTEM=1
 }
 
 # From here on, nothing that the agent can write decides which git runs or how it is set up.
@@ -82,16 +86,49 @@ init() {
     git init --quiet --template=
     mkdir "$GIT_DIR/info"
     [ -z "$raw_rules" ] || printf %s "$raw_rules" >"$GIT_DIR/info/attributes"
+    [ ! -d "$lfs_store" ] || set_lfs_filter "$lfs_store"
 }
 
-# receive BASE-IF-SHALLOW: a new repository with the pack on stdin.
+# set_lfs_filter STORE: stands in for git-lfs. Content that came in becomes its pointer again. Any
+# other stays as it is, so that it comes out, and the user's own git-lfs stores it.
+set_lfs_filter() {
+    # shellcheck disable=SC2016
+    take='t=$(mktemp "$s/tmp-XXXXXX") && trap "rm $t" EXIT && cat >"$t" || exit 1'
+    # shellcheck disable=SC2016
+    git config filter.lfs.clean "s='$1'; $take"'
+        id=$(sha256sum <"$t") && id=${id%% *}
+        if [ -f "$s/$id" ]; then
+            echo version https://git-lfs.github.com/spec/v1
+            echo "oid sha256:$id" && echo size $(($(wc -c <"$t")))
+        else cat "$t"; fi'
+    # shellcheck disable=SC2016
+    git config filter.lfs.smudge "s='$1'; $take"'
+        id=$(sed -n "1{/^version https:..git-lfs/!q;};2{s/^oid sha256://p;q;}" "$t")
+        if [ -f "$s/$id" ]; then cat "$s/$id"; else cat "$t"; fi'
+}
+
+# list_files present|absent: the paths in the index, by whether the repository has their content.
+list_files() {
+    git ls-files --stage | sed -n '/^160000/!s/^[0-7]* \([0-9a-f]*\) .*/\1/p' |
+        git cat-file --batch-check | sed -n 's/ missing$//p' >"$temporary/absent"
+    if [ "$1" = present ]; then set -- -v; else set --; fi
+    git ls-files --stage | { grep "$@" -Ff "$temporary/absent" || true; } | cut -f 2-
+}
+
+# What a partial clone lacks has been left out, not deleted.
+skip_absent() {
+    list_files absent >"$temporary/skip"
+    git update-index --skip-worktree --stdin <"$temporary/skip"
+}
+
+# receive EDGES: a new repository with the pack on stdin.
 receive() {
     init
     [ -z "$1" ] || echo "$1" >"$GIT_DIR/shallow"
     git index-pack --stdin >/dev/null
 }
 
-# arrive BASE-IF-SHALLOW BASE STAGED START BRANCH SUBFOLDER NAME EMAIL
+# arrive EDGES BASE STAGED START BRANCH SUBFOLDER NAME EMAIL PARTIAL
 arrive() {
     [ ! -e "$project" ] || rmdir "$project" || exit 17
     rm -rf "$arriving"
@@ -108,7 +145,14 @@ arrive() {
         [ -n "$5" ] || echo "option no-deref"
         [ -z "$2" ] || echo "update HEAD $2"
     } | git update-ref --stdin
-    git read-tree --reset -u "$4"
+    if [ -z "$9" ]; then
+        git read-tree --reset -u "$4"
+    else
+        temporary=$GIT_DIR
+        git read-tree "$4"
+        list_files present | git checkout-index -u --stdin
+        rm "$temporary/absent"
+    fi
     [ "$3" = "$4" ] || git read-tree --reset "$3"
     [ -z "$7" ] || git config user.name "$7"
     [ -z "$8" ] || git config user.email "$8"
@@ -127,17 +171,79 @@ submodule() {
     git read-tree --reset -u "$2"
 }
 
+# lfs TREE STAGED START: the tree has the content by its SHA-256, and the list `paths`.
+lfs() {
+    ignore_global_config
+    make_temporary
+    store=$arriving${lfs_store#"$project"}
+    mkdir -p "$store"
+    cd "$store"
+    GIT_DIR=$temporary/git GIT_WORK_TREE=$store
+    receive ''
+    git read-tree --reset -u "$1"
+    mv paths "$temporary"
+    # A git-lfs that the space may have finds them too.
+    for id in *; do
+        first=${id%"${id#??}"} rest=${id#??}
+        place=../objects/$first/${rest%"${rest#??}"}
+        mkdir -p "$place" && ln "$id" "$place/"
+    done
+    cd "$arriving"
+    GIT_DIR=$arriving/.git GIT_WORK_TREE=$arriving
+    set_lfs_filter "$store"
+    git read-tree --reset "$3"
+    xargs -0 rm -f -- <"$temporary/paths"
+    git checkout-index -u -z --stdin <"$temporary/paths"
+    git read-tree --reset "$2"
+    set_lfs_filter "$lfs_store"
+}
+
+# Makes this a partial clone of itself. A git that lacks an object then asks this "remote", which
+# answers once the history has arrived, or after 30 minutes.
+promise_objects() {
+    for pack in "$GIT_DIR"/objects/pack/*.pack; do : >"${pack%.pack}.promisor"; done
+    git config remote.spacerun.url "$project"
+    git config remote.spacerun.promisor true
+    git config remote.spacerun.partialCloneFilter blob:none
+    git config remote.spacerun.skipFetchAll true
+    git config remote.spacerun.uploadPack "n=0
+        while [ -e $pending ] && [ \$((n += 1)) -le 18000 ]; do sleep 0.1; done
+        ${1:+echo 'spacerun: the project is a partial clone, and may lack this on the host too' >&2}
+        git -c uploadpack.allowFilter -c uploadpack.allowAnySHA1InWant upload-pack"
+}
+
+# settle HISTORY-FOLLOWS PARTIAL
 settle() {
     [ ! -e "$project" ] || exit 17
+    GIT_DIR=$arriving/.git GIT_WORK_TREE=$arriving
+    cd "$arriving"
+    [ -z "$2" ] || { make_temporary && skip_absent; }
+    [ -z "$1$2" ] || promise_objects "$2"
+    [ -z "$1" ] || : >"$pending"
     mv "$arriving" "$project"
 }
 
-# history BASE: what lies behind the base, which then stops being the edge.
+# end_waiting PARTIAL
+end_waiting() {
+    rm -f "$pending"
+    [ -z "$1" ] || return 0
+    git config --remove-section remote.spacerun 2>/dev/null || true
+    rm -f "$GIT_DIR"/objects/pack/*.promisor
+}
+
+# history BASE PARTIAL: what lies behind the base, which then is no edge.
 history() {
-    git index-pack --stdin >/dev/null
+    git index-pack --stdin ${2:+--promisor} >/dev/null
+    end_waiting "$2"
     [ -e "$GIT_DIR/shallow" ] || return 0
     rest=$(grep -v "$1" "$GIT_DIR/shallow" || true)
     if [ -n "$rest" ]; then echo "$rest" >"$GIT_DIR/shallow"; else rm "$GIT_DIR/shallow"; fi
+}
+
+# history_lost BASE PARTIAL: commits without their files would make the repository look damaged.
+history_lost() {
+    end_waiting "$2"
+    grep -qs "$1" "$GIT_DIR/shallow" || echo "$1" >>"$GIT_DIR/shallow"
 }
 
 # make_spare BASE-IF-SHALLOW BASE
@@ -202,7 +308,7 @@ write_files() {
     leave_config_behind
     export GIT_INDEX_FILE="$temporary/start"
     git read-tree "$1"
-    [ -e "$temporary/index" ] || cp "$temporary/start" "$temporary/index"
+    [ -e "$temporary/index" ] || { skip_absent && cp "$temporary/start" "$temporary/index"; }
     # A file that the host has, and that is ignored now, would otherwise look deleted.
     git update-index -z --index-info
     git ls-files -z --stage --cached --ignored --exclude-standard >"$temporary/ignored"
@@ -223,7 +329,12 @@ write_files() {
     errors=$(git add --all --ignore-errors 2>&1 >/dev/null) || status=$?
     [ "$status" -le 1 ] || { printf '%s\n' "$errors" >&2 && exit 1; }
     [ "$status" = 0 ] || list_differences >"$temporary/left-out" || true
-    git write-tree
+    # A git-lfs in the space stages pointers, and keeps the content where it would not come out.
+    git diff-index --cached -z --name-only --diff-filter=AM "$1" -- ':(attr:filter=lfs)' \
+        >"$temporary/lfs" || true
+    [ ! -s "$temporary/lfs" ] || git --literal-pathspecs add --renormalize --pathspec-file-nul \
+        --pathspec-from-file="$temporary/lfs" 2>/dev/null || true
+    git write-tree --missing-ok
     [ ! -e "$temporary/objects/info/alternates" ] || keep_objects
 }
 

@@ -69,8 +69,7 @@ static int make_branch(struct apply *apply)
     if (branch_check(&apply->checkout, apply->asked.branch) < 0 || list_changes(apply) < 0 ||
         check_consent(apply) < 0)
         return -1;
-    return apply->asked.dry_run ? 0
-                                : branch_make(&apply->checkout, &apply->work, apply->asked.branch);
+    return branch_make(&apply->checkout, &apply->work, apply->asked.branch, apply->asked.dry_run);
 }
 
 /* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */

@@ -1,5 +1,6 @@
 #include "runtime/client/code/branch.h"
 
+#include "runtime/client/code/clean.h"
 #include "runtime/client/code/objects.h"
 
 int branch_check(const struct checkout *checkout, const char *name)
@@ -33,20 +34,33 @@ static bool is_taken(const struct repo *repo, const char *ref)
     return taken;
 }
 
-int branch_make(struct checkout *checkout, struct work *work, const char *name)
+int branch_make(struct checkout *checkout, struct work *work, const char *name, bool dry_run)
 {
     const char *result = work->refs.id[REF_RESULT];
+    struct cleaned cleaned;
+    if (clean_commits(checkout, work, dry_run, &cleaned) < 0)
+        return -1;
+    if (dry_run)
+        return 0;
+    bool rewritten = !text_equal(cleaned.tip, result);
     if (!text_equal(checkout->refs_dir, checkout->git_dir) &&
         objects_copy(checkout, &(struct repo){.git_dir = checkout->refs_dir}, result,
                      ARGS(arrival_id(checkout, "staged")), checkout->git_dir) < 0)
         return -1;
+    if (rewritten && objects_copy(checkout, &work->objects, cleaned.tip,
+                                  ARGS(work->refs.id[REF_START]), checkout->git_dir) < 0)
+        return -1;
     scoped_free char *ref = text_format("refs/heads/%s", name);
-    struct program create = {.argv = ARGS("update-ref", "-m", "spacerun apply", ref, result, ""),
+    struct program create = {.argv =
+                                 ARGS("update-ref", "-m", "spacerun apply", ref, cleaned.tip, ""),
                              .outlives_us = true};
     if (git_do(&checkout->repo, create) < 0)
         return is_taken(&checkout->repo, ref) ? fail_as(ERR_BRANCH_EXISTS) : -1;
+    struct refs next = work->refs;
+    object_id_copy(next.id[REF_BRANCHED], result);
+    object_id_copy(next.id[REF_CLEANED], rewritten ? cleaned.tip : "");
     if (!checkout->plain)
-        return refs_set(checkout, &work->refs, REF_BRANCHED, result);
+        return cleaned.lossy ? 0 : refs_write(checkout, &work->refs, &next);
     /* A plain folder's branch goes when the space does, so it saves no work. */
     scoped_free char *repository = text_shell_word(checkout->git_dir);
     scoped_free char *branch = text_shell_word(name);

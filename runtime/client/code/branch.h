@@ -5,4 +5,4 @@
 
 /* "invalid_branch_name", "branch_exists". */
 int branch_check(const struct checkout *checkout, const char *name);
-int branch_make(struct checkout *checkout, struct work *work, const char *name);
+int branch_make(struct checkout *checkout, struct work *work, const char *name, bool dry_run);

@@ -1,19 +1,19 @@
 /*
  * The way in. The user's state becomes a chain of up to three commits: the base (HEAD), what is
- * staged, and the start (every file that is not ignored). One pack carries them, cut off behind the
- * base. Inside, the start becomes the work tree, the staged tree the index, and the base HEAD.
+ * staged, and the start (every file that is not ignored). One pack carries them, with the history.
+ * Inside, the start becomes the work tree, the staged tree the index, and the base HEAD.
  */
-#include "runtime/client/code/bring_in.h"
-
 #include <sys/stat.h>
 
 #include "policy/plan.h"
 #include "policy/risk.h"
 #include "runtime/base/io.h"
 #include "runtime/base/tree.h"
+#include "runtime/client/code/history.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/leftovers.h"
+#include "runtime/client/code/lfs.h"
 #include "runtime/client/code/moved.h"
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/refs.h"
@@ -28,27 +28,13 @@ struct chain {
     struct repo repo; /* the user's, with new objects going to the scratch folder */
     object_id base, staged, start;
     object_id tree; /* of the newest of them so far */
-    bool has_history;
+    bool has_history, partial, read_only;
     char *raw_rules;
 };
 
 static void chain_free(struct chain *chain)
 {
     free(chain->raw_rules);
-}
-
-const char *shallow_edge(const struct checkout *checkout)
-{
-    return json_is_true(json_object_get(checkout->arrival, "shallow"))
-               ? arrival_id(checkout, "base")
-               : "";
-}
-
-char *start_revisions(const struct checkout *checkout)
-{
-    const char *edge = shallow_edge(checkout);
-    return text_format("%s%s%s%s\n", *edge ? "--shallow " : "", edge, *edge ? "\n" : "",
-                       arrival_id(checkout, "start"));
 }
 
 static int read_base(const struct checkout *checkout, struct chain *chain)
@@ -98,6 +84,8 @@ static void warn_of_untracked(struct checkout *checkout, const struct snapshot *
         checkout_warn_of(checkout, &snapshot->untracked, "untracked files went into the space");
     checkout_warn_of(checkout, &secrets,
                      "these went in because no .gitignore names them, and may be secret");
+    checkout_warn_of(checkout, &snapshot->unmerged,
+                     "unresolved conflicts went in as unstaged changes, with their markers");
     checkout_warn_of(checkout, &snapshot->nested, "nested repositories stayed behind");
 }
 
@@ -127,17 +115,19 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
 }
 
 /* By content, so that a key which has been replaced since it was committed stops nothing. */
-static int check_history_lacks(const struct checkout *checkout, const char *base, const char *path,
-                               const char *name)
+static int check_history_lacks(const struct checkout *checkout, const struct chain *chain,
+                               const char *path, const char *name)
 {
     object_id key;
-    if (access(path, R_OK) < 0 || !history_can_travel(checkout))
+    if (access(path, R_OK) < 0)
         return 0;
     if (git_id(&checkout->repo, ARGS("hash-object", "--no-filters", "--", path), key) < 0)
         return -1;
+    /* A search by name would need the trees that a partial clone lacks. */
+    scoped_free char *pattern = text_format(":(literal)%s", name);
     scoped_free char *versions =
-        git_text(&checkout->repo, ARGS("--literal-pathspecs", "rev-list", "--objects",
-                                       "--full-history", base, "--", name));
+        objects_list(checkout, &checkout->repo, chain->partial,
+                     ARGS("--full-history", chain->base, "--", chain->partial ? "" : pattern));
     if (!versions || !strstr(versions, key))
         return versions ? 0 : -1;
     error_set(ERR_INVALID_GRANT,
@@ -163,7 +153,7 @@ static int check_keys_stay(const struct checkout *checkout, const struct chain *
             return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
         }
         if (rest && chain->has_history &&
-            check_history_lacks(checkout, chain->base, path, rest + (*rest == '/')) < 0)
+            check_history_lacks(checkout, chain, path, rest + (*rest == '/')) < 0)
             return -1;
     }
     return 0;
@@ -177,15 +167,6 @@ static char *identity(const struct checkout *checkout, const char *key)
     return text_copy(usable ? value : "");
 }
 
-static void warn_of_lfs(struct checkout *checkout)
-{
-    scoped_free char *path = text_format("%s/.gitattributes", checkout->top);
-    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-    scoped_free char *attributes = file < 0 ? NULL : read_all(file, MEBIBYTES(1), NULL);
-    if (attributes && strstr(attributes, "filter=lfs"))
-        checkout_warn(checkout, "Git LFS files arrive as pointers");
-}
-
 static int fail_arrival(const struct checkout *checkout, const struct process *inside)
 {
     if (inside->status != INSIDE_PATH_IN_USE)
@@ -194,7 +175,7 @@ static int fail_arrival(const struct checkout *checkout, const struct process *i
     return fail_hint("Move it aside there, or use a new space.");
 }
 
-static int send_files(struct checkout *checkout, const char *subfolder)
+static int send_files(struct checkout *checkout, const char *subfolder, struct first_pack *pack)
 {
     scoped_free char *branch = path_from_json(json_object_get(checkout->arrival, "branch"));
     scoped_free char *name = identity(checkout, "user.name");
@@ -202,34 +183,41 @@ static int send_files(struct checkout *checkout, const char *subfolder)
     if (!*name || !*email)
         checkout_warn(checkout,
                       "git has no user.name or user.email here, so commits in the space need one");
-    warn_of_lfs(checkout);
 
-    scoped_free char *revisions = start_revisions(checkout);
-    scoped_process inside = {0};
-    struct program arrive = {
-        .argv = ARGS("arrive", shallow_edge(checkout), arrival_id(checkout, "base"),
-                     arrival_id(checkout, "staged"), arrival_id(checkout, "start"), branch,
-                     subfolder, name, email),
-        .progress = "copying the project into the space",
-    };
     struct repo from = checkout->repo;
     from.objects = checkout->refs_dir;
-    return inside_send(checkout, arrive, &from, revisions, &inside) == 0
+    if (history_plan(checkout, &from, pack) < 0)
+        return fail_at_step(ERR_CODE_TRANSFER_FAILED, "files");
+    scoped_process inside = {0};
+    struct program arrive = {
+        .argv = ARGS("arrive", pack->edges, arrival_id(checkout, "base"),
+                     arrival_id(checkout, "staged"), arrival_id(checkout, "start"), branch,
+                     subfolder, name, email, arrival_is(checkout, "partial") ? "partial" : ""),
+        .progress = "copying the project into the space",
+    };
+    return inside_send(checkout, arrive, &from, pack->objects, &inside) == 0
                ? 0
                : fail_arrival(checkout, &inside);
 }
 
 static int finish_arrival(struct checkout *checkout, const char *subfolder, bool clean)
 {
-    if (send_files(checkout, subfolder) < 0)
+    scoped(first_pack_free) struct first_pack pack = {0};
+    if (send_files(checkout, subfolder, &pack) < 0)
         return -1;
+    if (lfs_send(checkout) < 0)
+        return fail_at_step(ERR_CODE_TRANSFER_FAILED, "lfs");
     json_t *submodules = submodules_send(checkout, arrival_id(checkout, "start"), clean);
     if (!submodules)
         return fail_at_step(ERR_CODE_UNFOLD_FAILED, "submodules");
     json_object_set_new(checkout->arrival, "submodules", submodules);
     scoped_process inside = {0};
-    if (inside_run(checkout, (struct program){.argv = ARGS("settle")}, &inside) < 0)
+    struct program settle = {.argv = ARGS("settle", pack.rest_follows ? "follows" : "",
+                                          arrival_is(checkout, "partial") ? "partial" : "")};
+    if (inside_run(checkout, settle, &inside) < 0)
         return fail_arrival(checkout, &inside);
+    if (!pack.rest_follows && replace_file_at(checkout->state, "history", "", 0, false) < 0)
+        return -1;
     scoped_free char *text = json_dumps(checkout->arrival, 0);
     return replace_file_at(checkout->state, "arrival.json", text, strlen(text), true);
 }
@@ -259,19 +247,25 @@ static int prepare_repository(const struct checkout *checkout)
 /*
  * Nothing can safely be taken out of the user's repository again, since their own commits may come
  * to share it. So large uncommitted files never go there: the space's state holds them, and with
- * them its refs.
+ * them its refs. So it does for a repository that the user can only read.
  */
 static int keep_chain(struct checkout *checkout, const struct chain *chain)
 {
     const struct repo *from = &(struct repo){.git_dir = chain->repo.objects};
+    scoped_free char *large = text_format("%s/" LARGE, checkout->state_path);
     uint64_t bytes = 0;
+    if (chain->read_only) {
+        if (objects_borrow(checkout, large, checkout->git_dir) < 0)
+            return -1;
+        checkout_locate(checkout);
+        return objects_copy(checkout, from, chain->start, ARGS(chain->base), checkout->refs_dir);
+    }
     if (checkout->plain || text_equal(chain->start, chain->base))
         return 0;
     if (tree_size(checkout->state, "scratch/new.git", &bytes) < 0)
         return -1;
     if (bytes < LARGE_BYTES)
         return objects_copy(checkout, from, chain->start, ARGS(chain->base), checkout->git_dir);
-    scoped_free char *large = text_format("%s/" LARGE, checkout->state_path);
     if (objects_copy(checkout, from, chain->staged, ARGS(chain->base), checkout->git_dir) < 0 ||
         refs_set_anchor(checkout, chain->staged) < 0 ||
         objects_borrow(checkout, large, checkout->git_dir) < 0)
@@ -292,10 +286,13 @@ static int bring_in(struct checkout *checkout)
     if (prepare_repository(checkout) < 0 ||
         (!checkout->plain && objects_borrow(checkout, new_objects, checkout->git_dir) < 0))
         return -1;
+    chain.partial = !checkout->plain && objects_are_partial(&checkout->repo);
+    chain.read_only = access(checkout->git_dir, W_OK) < 0;
+    if (chain.partial)
+        checkout_warn(checkout,
+                      "this is a partial clone, and what git has not downloaded stays out");
     if (build_chain(checkout, clean, &chain) < 0)
-        return error_is(ERR_REPOSITORY_HAS_UNMERGED_CHANGES)
-                   ? -1
-                   : fail_at_step(ERR_CODE_IN_FAILED, "snapshot");
+        return fail_at_step(ERR_CODE_IN_FAILED, "snapshot");
     if (check_keys_stay(checkout, &chain) < 0)
         return -1;
     if (*subfolder)
@@ -309,10 +306,10 @@ static int bring_in(struct checkout *checkout)
     tree_remove(checkout->state, "scratch/new.git");
     scoped_free char *branch = git_current_branch(&checkout->repo);
     json_decref(checkout->arrival);
-    checkout->arrival =
-        json_pack("{ss ss ss sb so so*}", "base", chain.base, "staged", chain.staged, "start",
-                  chain.start, "shallow", chain.has_history, "branch", path_to_json(branch),
-                  "identity", moved_identity(checkout->top));
+    checkout->arrival = json_pack("{ss ss ss sb sb sb so so*}", "base", chain.base, "staged",
+                                  chain.staged, "start", chain.start, "shallow", chain.has_history,
+                                  "partial", chain.partial, "readOnly", chain.read_only, "branch",
+                                  path_to_json(branch), "identity", moved_identity(checkout->top));
     json_object_set_new(checkout->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
     return finish_arrival(checkout, subfolder, clean);
 }

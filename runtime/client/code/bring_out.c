@@ -5,7 +5,7 @@
 #include "runtime/client/code/bring_out.h"
 
 #include "policy/units.h"
-#include "runtime/client/code/bring_in.h"
+#include "runtime/client/code/history.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/moved.h"
@@ -62,11 +62,11 @@ static int snapshot_in_spare(struct checkout *checkout, const struct work *work,
                              struct process *inside)
 {
     scoped_free char *complaint = complaint_of(inside);
-    scoped_free char *revisions = start_revisions(checkout);
+    scoped_free char *objects = history_last_objects(checkout, &work->project);
     struct program make = {
         .argv = ARGS("make_spare", shallow_edge(checkout), arrival_id(checkout, "base"))};
     process_clear(inside);
-    if (inside_send(checkout, make, &work->project, revisions, inside) < 0)
+    if (!objects || inside_send(checkout, make, &work->project, objects, inside) < 0)
         return -1;
     process_clear(inside);
     checkout_warn(checkout,

@@ -84,19 +84,26 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
 int changes_committed(const struct checkout *checkout, const char *then, struct changes *changes)
 {
     scoped_process commits = {0};
-    scoped_process git = {0};
     struct program list = {.argv = ARGS("rev-list", "--ignore-missing", "HEAD", "--not",
                                         *then ? then : "--", *then ? "--" : NULL)};
     if (git_run(&checkout->repo, list, &commits) < 0)
         return -1;
+    return changes_in_commits(&checkout->repo, commits.out.text, 0, changes);
+}
+
+int changes_in_commits(const struct repo *repo, const char *commits, uint64_t memory_limit,
+                       struct changes *changes)
+{
+    scoped_process git = {0};
     struct program compare = {
         .argv = ARGS("diff-tree", "--stdin", "-r", "-z", "-m", "--root", "--no-renames",
                      "--no-commit-id"),
-        .input = commits.out.text,
-        .input_length = commits.out.length,
+        .input = commits,
+        .input_length = strlen(commits),
         .output_limit = MEBIBYTES(1024),
+        .memory_limit = memory_limit,
     };
-    return git_run(&checkout->repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
+    return git_run(repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
 }
 
 int changes_measure(const struct checkout *checkout, const struct repo *repo,

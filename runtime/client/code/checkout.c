@@ -40,8 +40,9 @@ void checkout_locate(struct checkout *checkout)
     checkout->refs_dir = faccessat(checkout->state, LARGE, F_OK, 0) == 0
                              ? text_format("%s/" LARGE, checkout->state_path)
                              : text_copy(checkout->git_dir);
-    checkout->repo = (struct repo){.work_tree = checkout->top,
-                                   .git_dir = checkout->plain ? checkout->git_dir : NULL};
+    checkout->repo = checkout->plain
+                         ? (struct repo){.work_tree = checkout->top, .git_dir = checkout->git_dir}
+                         : git_repo_at(checkout->top, checkout->git_dir);
 }
 
 int checkout_open(struct space *space, const struct caps *caps, struct checkout *checkout)
@@ -165,6 +166,11 @@ const char *arrival_id(const struct checkout *checkout, const char *name)
 {
     const char *id = json_string_value(json_object_get(checkout->arrival, name));
     return object_id_valid(id) ? id : "";
+}
+
+bool arrival_is(const struct checkout *checkout, const char *name)
+{
+    return json_is_true(json_object_get(checkout->arrival, name));
 }
 
 void checkout_warn(struct checkout *checkout, const char *format, ...)

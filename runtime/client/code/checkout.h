@@ -2,13 +2,14 @@
  * A checkout is a space and its project, opened for one transfer. The host's side of the story is
  * in the space's folder, out of the agent's reach:
  *
- *   transfer/arrival.json   {base, staged, start, shallow, branch, identity, rawRules,
- *                            submodules: [{path, tree}]}
+ *   transfer/arrival.json   {base, staged, start, shallow, partial, readOnly, branch, identity,
+ *                            rawRules, submodules: [{path, tree}]}
  *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived
  *   transfer/project.git    the git data of a project that is a plain folder
- *   transfer/large.git      the refs and objects of a space that took large uncommitted files in
+ *   transfer/large.git      the refs and objects of a space that took large uncommitted files in,
+ *                           or whose repository cannot be written
  *   transfer/review.json    see consent.h
  *   transfer/writing, written   see writes.h
  *   transfer/lock           held during a transfer, and by any git that outlives one
@@ -75,6 +76,7 @@ int scratch_file(const struct checkout *checkout, const char *name);
 
 /* A member of arrival.json, or "". */
 const char *arrival_id(const struct checkout *checkout, const char *name);
+bool arrival_is(const struct checkout *checkout, const char *name);
 
 void checkout_warn(struct checkout *checkout, const char *format, ...) PRINTF(2);
 /* "<text>: a, b and 3 more", unless there are none. */

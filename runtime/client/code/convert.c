@@ -1,6 +1,7 @@
 #include "runtime/client/code/convert.h"
 
 #include "runtime/base/io.h"
+#include "runtime/client/code/filters.h"
 
 /*
  * G13. Where the disk has no .gitattributes, git reads the index's, and the agent's could then
@@ -12,14 +13,60 @@ static char *name_in_index(const struct work *work, const char *path)
     return text_format("%s%s", path, is_rules ? work->refs.id[REF_RESULT] : "");
 }
 
+/*
+ * The set of paths under a filter that the agent has made and filled itself. No clean filter has
+ * seen such a file, so a smudge filter would garble it, and the next commit would be in clear text.
+ */
+static json_t *find_unfiltered(const struct checkout *checkout, const struct work *work,
+                               const struct writes *writes, const struct side *sides)
+{
+    scoped_paths made = {0};
+    for_each_write (write, writes) {
+        const struct change *change = changes_find(&work->all, write->path);
+        if (S_ISREG(sides[write->number].mode) && (!change || !change->old.mode))
+            paths_add(&made, write->path);
+    }
+    json_auto_t *filters = filters_of(&checkout->repo, false, &made);
+    if (json_object_size(filters) == 0)
+        return json_incref(filters);
+    json_auto_t *sent = filters_at_start(checkout);
+    json_auto_t *stored = sent ? filters_stored_blobs(checkout) : NULL;
+    json_t *found = stored ? json_object() : NULL;
+    for_each_write (write, writes) {
+        const char *filter = filter_named(filters, write->path);
+        /* Git LFS tells a pointer from content by itself. */
+        if (found && filter && !text_equal(filter, "lfs") && !json_object_get(sent, write->path) &&
+            !json_object_get(stored, sides[write->number].id))
+            json_object_set_new_nocheck(found, write->path, json_true());
+    }
+    return found;
+}
+
+static int store_unfiltered(const struct work *work, int folder, const char *name, const char *blob)
+{
+    scoped_fd file = openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write beside %s", work->objects_path);
+    return git_do(&work->objects,
+                  (struct program){.argv = ARGS("cat-file", "blob", blob), .output_fd = file});
+}
+
 int convert_out(const struct checkout *checkout, const struct work *work,
                 const struct writes *writes, const struct side *sides, const char *name)
 {
     scoped_paths entries = {0};
+    json_auto_t *unfiltered = find_unfiltered(checkout, work, writes, sides);
+    if (!unfiltered)
+        return fail_as(ERR_PATCH_NOT_POSSIBLE);
     for_each_write (write, writes) {
+        const struct side *side = &sides[write->number];
         scoped_free char *path = name_in_index(work, write->path);
-        if (is_blob(&sides[write->number]))
-            side_entry(&entries, path, &sides[write->number]);
+        if (json_object_get(unfiltered, write->path)) {
+            if (store_unfiltered(work, writes->folder, STORED(write, name), side->id) < 0)
+                return -1;
+        } else if (is_blob(side)) {
+            side_entry(&entries, path, side);
+        }
     }
     if (entries.count == 0)
         return 0;
@@ -39,7 +86,7 @@ int convert_out(const struct checkout *checkout, const struct work *work,
 
     scoped_fd top = open_dir_at(AT_FDCWD, folder);
     for_each_write (write, writes) {
-        if (!is_blob(&sides[write->number]))
+        if (!is_blob(&sides[write->number]) || json_object_get(unfiltered, write->path))
             continue;
         scoped_free char *path = name_in_index(work, write->path);
         scoped_fd parent = disk_open_folder(top, path, folder_length(path));

@@ -1,6 +1,7 @@
 #include "runtime/client/code/git.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define OLDEST_MAJOR 2
 #define OLDEST_MINOR 29
@@ -13,19 +14,19 @@ static const char *const every_call[] = {
 
 /*
  * Called from a hook or an alias, we inherit variables that aim git at another repository or
- * index. Of those that start with GIT_, only these stay: where git and the user's config are, and
- * how a filter or a partial clone reaches its server.
+ * index. Of those that start with GIT_, only these stay: where git is, the user's config, and how a
+ * filter reaches its server. The settings above come last, and so outrank that config.
  */
 static const char *const inherited[] = {
-    "GIT_CONFIG_GLOBAL=", "GIT_CONFIG_SYSTEM=", "GIT_CONFIG_NOSYSTEM=", "GIT_ATTR_NOSYSTEM=",
-    "GIT_EXEC_PATH=",     "GIT_CEILING_",       "GIT_DISCOVERY_",       "GIT_SSH",
-    "GIT_SSL_",           "GIT_ASKPASS=",       "GIT_PROXY_",           "GIT_LFS_",
+    "GIT_CONFIG_", "GIT_ATTR_NOSYSTEM=", "GIT_EXEC_PATH=", "GIT_CEILING_", "GIT_DISCOVERY_",
+    "GIT_SSH",     "GIT_SSL_",           "GIT_ASKPASS=",   "GIT_PROXY_",   "GIT_LFS_",
 };
 
 static const char *const fixed[] = {
     "GIT_OPTIONAL_LOCKS=0",
     "GIT_TERMINAL_PROMPT=0",
     "GIT_NO_REPLACE_OBJECTS=1",
+    "GIT_GRAFT_FILE=",
     "GIT_AUTHOR_NAME=spacerun",
     "GIT_AUTHOR_EMAIL=spacerun@localhost",
     "GIT_COMMITTER_NAME=spacerun",
@@ -186,6 +187,13 @@ bool git_resolve(const struct repo *repo, const char *name, object_id id)
 {
     id[0] = '\0';
     return git_id(repo, ARGS("rev-parse", "--quiet", "--verify", name), id) == 0;
+}
+
+struct repo git_repo_at(const char *work_tree, const char *common_dir)
+{
+    scoped_free char *marker = text_format("%s/.git", work_tree);
+    return (struct repo){.work_tree = work_tree,
+                         .git_dir = access(marker, F_OK) < 0 ? common_dir : NULL};
 }
 
 char *git_current_branch(const struct repo *repo)

@@ -46,6 +46,8 @@ int git_id_of(const struct repo *repo, struct program call, object_id id);
 /* False for a name that gives no object. */
 bool git_resolve(const struct repo *repo, const char *name, object_id id);
 
+/* A work tree that only core.worktree names has no .git, so git must be told its git folder. */
+struct repo git_repo_at(const char *work_tree, const char *common_dir);
 /* Its full ref name; "" for a detached HEAD. */
 char *git_current_branch(const struct repo *repo);
 /* The git folder that all work trees of this one's repository share. */

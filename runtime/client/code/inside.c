@@ -86,16 +86,16 @@ int inside_run(const struct checkout *checkout, struct program call, struct proc
 
 static int file_with(const char *text)
 {
-    scoped_fd file = memfd_create("revisions", MFD_CLOEXEC);
+    scoped_fd file = memfd_create("objects", MFD_CLOEXEC);
     if (file < 0 || write_all(file, text, strlen(text)) < 0 || lseek(file, 0, SEEK_SET) < 0)
         return -1;
     return fd_take(&file);
 }
 
 int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
-                const char *revisions, struct process *inside)
+                const char *objects, struct process *inside)
 {
-    scoped_fd list = file_with(revisions);
+    scoped_fd list = file_with(objects);
     int ends[2];
     if (list < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(ERR_GIT_COMMAND_FAILED, "cannot make a pipe");
@@ -106,8 +106,8 @@ int inside_send(const struct checkout *checkout, struct program call, const stru
     /* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
     scoped_process git = {0};
     struct program pack = {
-        .argv = ARGS(FLAT_MEMORY, "pack-objects", "--revs", "--stdout", "--quiet",
-                     "--delta-base-offset", "--window=0", "--compression=1"),
+        .argv = ARGS(FLAT_MEMORY, "pack-objects", "--stdout", "--quiet", "--delta-base-offset",
+                     "--window=0", "--compression=1"),
         .input_fd = list,
         .output_fd = writer,
         .timeout_ms = checkout->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,

@@ -17,6 +17,6 @@ enum {
  */
 int inside_run(const struct checkout *checkout, struct program call, struct process *inside);
 
-/* The same, with a pack of these revisions of `repo` on its stdin. */
+/* The same, with a pack on its stdin. `objects` names those of `repo`, one a line. */
 int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
-                const char *revisions, struct process *inside);
+                const char *objects, struct process *inside);

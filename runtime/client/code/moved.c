@@ -81,7 +81,8 @@ bool moved_find_project(struct checkout *checkout)
 {
     if (checkout->plain)
         return find_plain_folder(checkout);
-    if (access(checkout->top, F_OK) == 0 && has_our_start(checkout, checkout->git_dir))
+    if (access(checkout->top, F_OK) == 0 &&
+        (arrival_is(checkout, "readOnly") || has_our_start(checkout, checkout->git_dir)))
         return true;
     return checkout->arrival && find_work_tree(checkout);
 }

@@ -18,6 +18,65 @@ int objects_borrow(const struct checkout *checkout, const char *path, const char
     return edges ? replace_file_at(borrower, "shallow", edges, strlen(edges), false) : 0;
 }
 
+static char *walk(const struct checkout *checkout, const struct repo *repo, const char *if_missing,
+                  const char *const *revisions)
+{
+    const char *argv[16] = {"rev-list", "--objects", "--no-object-names", if_missing};
+    for (size_t used = 4; *revisions && used + 1 < COUNT(argv); revisions++)
+        if (**revisions)
+            argv[used++] = *revisions;
+    scoped_process git = {0};
+    struct program list = {
+        .argv = argv, .timeout_ms = checkout->caps.timeout_ms, .output_limit = MEBIBYTES(2048)};
+    return git_run(repo, list, &git) < 0 ? NULL : pointer_take(&git.out.text);
+}
+
+char *objects_list(const struct checkout *checkout, const struct repo *repo, bool partial,
+                   const char *const *revisions)
+{
+    return walk(checkout, repo, partial ? "--missing=allow-any" : "--missing=error", revisions);
+}
+
+bool objects_are_partial(const struct repo *repo)
+{
+    scoped_free char *promisor =
+        git_text(repo, ARGS("config", "--get-regexp",
+                            "^(remote\\..*\\.promisor|extensions\\.partialclone)$"));
+    return promisor != NULL;
+}
+
+int objects_list_files(const struct checkout *checkout, const struct repo *repo, bool partial,
+                       const char *tree, struct paths *entries)
+{
+    scoped_free char *objects =
+        partial ? walk(checkout, repo, "--missing=print", ARGS("--no-walk", tree, "--"))
+                : text_copy("");
+    scoped_process git = {0};
+    struct program list = {.argv = ARGS("ls-tree", "-r", "-z", tree),
+                           .output_limit = MEBIBYTES(1024)};
+    if (!objects || git_run(repo, list, &git) < 0)
+        return -1;
+    json_auto_t *missing = json_object();
+    for (char *rest = objects, *line; (line = strsep(&rest, "\n"));)
+        if (*line == '?')
+            json_object_set_new(missing, line + 1, json_true());
+    for_each_path (entry, &LISTING(&git)) {
+        object_id id;
+        objects_entry_path(entry, id);
+        if (!json_object_get(missing, id))
+            paths_add(entries, entry);
+    }
+    return 0;
+}
+
+const char *objects_entry_path(const char *entry, object_id id)
+{
+    const char *tab = strchrnul(entry, '\t'), *blank = memrchr(entry, ' ', (size_t)(tab - entry));
+    const char *from = blank ? blank + 1 : entry;
+    text_put(id, sizeof(object_id), "%.*s", (int)(tab - from), from);
+    return tab + (*tab != '\0');
+}
+
 static char *revisions_of(const char *tip, const char *const *known)
 {
     char *revisions = text_format("%s\n", tip);

@@ -7,6 +7,22 @@
 int objects_borrow(const struct checkout *checkout, const char *path, const char *lender);
 
 /*
+ * One id a line for all that these revisions reach; `revisions` may hold options of rev-list too.
+ * What a partial clone lacks is left out, and never downloaded.
+ */
+char *objects_list(const struct checkout *checkout, const struct repo *repo, bool partial,
+                   const char *const *revisions);
+
+/* Whether the repository may lack objects by design. */
+bool objects_are_partial(const struct repo *repo);
+
+/* What `git ls-tree -r -z` gives, less the files whose content a partial clone lacks. */
+int objects_list_files(const struct checkout *checkout, const struct repo *repo, bool partial,
+                       const char *tree, struct paths *entries);
+/* Takes one of those entries apart. */
+const char *objects_entry_path(const char *entry, object_id id);
+
+/*
  * Copies what `tip` reaches, and the `known` commits do not, into the user's repository or into
  * checkout->refs_dir. An entry of `known` may be empty.
  */

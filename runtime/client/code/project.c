@@ -89,18 +89,19 @@ static int find_repository(struct project *project)
     project->top = git_text(&here, ARGS("rev-parse", "--show-toplevel"));
     if (!project->top && !has_repository_above(project->given))
         return 0;
-    if (!project->top || !(project->subfolder = beneath(project->top, project->given))) {
-        if (project->top)
-            error_set(ERR_NOT_A_GIT_WORK_TREE, "its work tree is %s", project->top);
+    if (!project->top) {
         fail_as(ERR_NOT_A_GIT_WORK_TREE);
         error_add_context("git cannot use %s", project->given);
         return fail_hint(
             "Name a folder in which `git status` works, or one outside any repository.");
     }
 
-    here.work_tree = project->top;
+    /* With core.worktree, the files may lie anywhere. */
+    project->subfolder = beneath(project->top, project->given) ?: "";
+    if (*project->subfolder && !git_repo_at(project->top, "").git_dir)
+        here.work_tree = project->top;
     project->format = git_text(&here, ARGS("rev-parse", "--show-object-format"));
-    project->repository = project->format ? git_common_dir(project->top) : NULL;
+    project->repository = project->format ? git_common_dir(here.work_tree) : NULL;
     return project->repository ? 1 : fail_as(ERR_GIT_COMMAND_FAILED);
 }
 
@@ -133,16 +134,18 @@ static int check_home_stays(const struct project *project, const struct store *s
     scoped_free char *home = home_folder();
     if (!home || !beneath(project->top, home))
         return 0;
+    scoped_free char *dotfiles = text_format("%s/.*", home);
     scoped_process git = {0};
     struct program list = {
-        .argv = ARGS("ls-files", "-z", "--others", "--exclude-standard", "--", ".*"),
+        .argv = ARGS("ls-files", "-z", "--others", "--exclude-standard", "--", dotfiles),
         .output_limit = MEBIBYTES(1024),
     };
-    struct repo repo = {.work_tree = home};
+    struct repo repo = git_repo_at(project->top, project->repository);
     if (git_run(&repo, list, &git) < 0)
         return -1;
     for_each_path (path, &LISTING(&git)) {
-        scoped_free char *absolute = text_format("%s/%s", home, path);
+        scoped_free char *absolute =
+            text_format("%s/%s", text_equal(project->top, "/") ? "" : project->top, path);
         if (beneath(store->path, absolute))
             continue;
         scoped_free char *shown = path_shown(absolute);
@@ -158,7 +161,7 @@ static int check_home_stays(const struct project *project, const struct store *s
 
 static int check_repository(const struct project *project, bool clean)
 {
-    struct repo repo = {.work_tree = project->top};
+    struct repo repo = git_repo_at(project->top, project->repository);
     object_id id;
     if (clean && !git_resolve(&repo, "HEAD", id)) {
         error_set(ERR_REPOSITORY_HAS_NO_COMMIT, "%s has no commit, so --clean would leave nothing",

@@ -75,7 +75,9 @@ static bool arrived_whole(const struct checkout *checkout)
 /* Git dies in one way for every cause, so a refusal is told apart by which weaker check passes. */
 static int index_pack(const struct checkout *checkout, const struct work *work)
 {
-    int status = run_index_pack(checkout, work, "--strict");
+    /* The stricter form wants each file that a tree lists. check_kinds() stands in for that. */
+    int status = run_index_pack(checkout, work,
+                                arrival_is(checkout, "partial") ? "--fsck-objects" : "--strict");
     if (status == 0)
         return 0;
     struct error refusal = *last_error();
@@ -120,8 +122,24 @@ static int list_new_objects(const struct checkout *checkout, const struct work *
     return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_too_many(checkout, "new objects") : -1;
 }
 
+/* The walk believes a tree that calls a commit or a tree a file, and would not look inside that. */
+static int check_kinds(const struct checkout *checkout, const struct work *work, const char *result,
+                       size_t non_blobs)
+{
+    const char *start = work->refs.id[REF_START];
+    scoped_free char *not_start = text_format("^%s", start);
+    scoped_free char *not_its_tree = text_format("^%s^{tree}", start);
+    scoped_free char *walked =
+        objects_list(checkout, &work->objects, false,
+                     ARGS("--filter=blob:none", result, not_start, not_its_tree, "--"));
+    if (!walked || strlen(walked) == non_blobs * (strlen(start) + 1))
+        return walked ? 0 : -1;
+    error_set(ERR_GIT_COMMAND_FAILED, "the space sent a file that is no blob");
+    return fail_at_step(ERR_CODE_OUT_FAILED, "quarantine");
+}
+
 static int check_sizes(const struct checkout *checkout, const struct work *work,
-                       const struct process *objects)
+                       const struct process *objects, size_t *non_blobs)
 {
     scoped_process git = {0};
     struct program sizes = {
@@ -136,6 +154,7 @@ static int check_sizes(const struct checkout *checkout, const struct work *work,
     for (char *rest = git.out.text, *line; (line = strsep(&rest, "\n"));) {
         uint64_t size = strtoull(line, &line, 10);
         total += size;
+        *non_blobs += *line && !text_equal(line, " blob");
         if (total > checkout->caps.size)
             return fail_too_large("the work inflates to", checkout->caps.size);
         if (size > checkout->caps.non_blob && !text_equal(line, " blob"))
@@ -150,5 +169,8 @@ int quarantine_inspect(const struct checkout *checkout, const struct work *work,
     if (index_pack(checkout, work) < 0 || check_commit(work, result) < 0 ||
         list_new_objects(checkout, work, result, &objects) < 0)
         return -1;
-    return check_sizes(checkout, work, &objects);
+    size_t non_blobs = 0;
+    if (check_sizes(checkout, work, &objects, &non_blobs) < 0)
+        return -1;
+    return arrival_is(checkout, "partial") ? check_kinds(checkout, work, result, non_blobs) : 0;
 }

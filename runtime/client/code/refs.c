@@ -4,6 +4,7 @@ static const char *const names[REF_COUNT] = {
     [REF_START] = "start",
     [REF_RESULT] = "result",
     [REF_BRANCHED] = "branched",
+    [REF_CLEANED] = "cleaned",
     [REF_APPLIES] = "applies",
     [REF_CLOSED] = "changes-closed",
     [REF_APPLIED] = "applied",

@@ -2,6 +2,7 @@
 #include "runtime/base/notice.h"
 #include "runtime/client/code/baseline.h"
 #include "runtime/client/code/inside.h"
+#include "runtime/client/code/objects.h"
 #include "runtime/client/code/steps.h"
 #include "runtime/client/code/submodules.h"
 
@@ -16,16 +17,14 @@ static int none_of(const struct paths *paths, const char *what)
 static int files_match(const struct checkout *checkout, const char *commit)
 {
     struct repo repo = {.git_dir = checkout->refs_dir};
-    scoped_process listing = {0};
-    struct program list = {.argv = ARGS("ls-tree", "-r", "-z", commit),
-                           .output_limit = MEBIBYTES(1024)};
-    if (git_run(&repo, list, &listing) < 0)
+    scoped_paths listing = {0};
+    if (objects_list_files(checkout, &repo, arrival_is(checkout, "partial"), commit, &listing) < 0)
         return -1;
     scoped_process inside = {0};
     struct program compare = {
         .argv = ARGS("compare", "."),
-        .input = listing.out.text,
-        .input_length = listing.out.length,
+        .input = listing.text,
+        .input_length = listing.length,
         .progress = "looking for changes in the space",
     };
     if (inside_run(checkout, compare, &inside) < 0)
@@ -63,8 +62,8 @@ static int no_stray_commit(const struct checkout *checkout, const struct work *w
 /* The work that became a branch, unless the user has deleted that since. */
 static const char *still_branched(const struct checkout *checkout, const struct work *work)
 {
-    const char *branched = work->refs.id[REF_BRANCHED];
-    scoped_free char *option = text_format("--contains=%s", branched);
+    const char *branched = work->refs.id[REF_BRANCHED], *cleaned = work->refs.id[REF_CLEANED];
+    scoped_free char *option = text_format("--contains=%s", *cleaned ? cleaned : branched);
     scoped_free char *holder =
         *branched ? git_text(&checkout->repo, ARGS("for-each-ref", "--count=1", option,
                                                    "refs/heads", "refs/tags", "refs/remotes"))

@@ -29,18 +29,40 @@ static int copy_index(const struct repo *repo, const char *copy)
     return 0;
 }
 
-static int write_staged(const struct repo *repo, object_id tree)
+/* Without the option, git would download what a partial clone lacks. */
+static int write_tree(const struct repo *repo, object_id tree)
 {
-    if (git_id(repo, ARGS("write-tree"), tree) == 0)
+    return git_id(repo, ARGS("write-tree", "--missing-ok"), tree);
+}
+
+/* A tree cannot hold a conflict, so each unmerged path gets stage 2, which is "ours", or nothing.
+ */
+static int write_staged(const struct repo *repo, struct snapshot *snapshot)
+{
+    if (write_tree(repo, snapshot->staged) == 0)
         return 0;
-    struct error reason = *last_error();
     scoped_process git = {0};
-    git_run(repo, (struct program){.argv = ARGS("ls-files", "--unmerged")}, &git);
-    *last_error() = reason;
-    if (git.out.length == 0)
+    if (git_run(repo, (struct program){.argv = ARGS("ls-files", "-z", "--unmerged")}, &git) < 0)
         return -1;
-    error_set(ERR_REPOSITORY_HAS_UNMERGED_CHANGES, "%s has unresolved conflicts", repo->work_tree);
-    return fail_hint("Resolve them, or pass --clean to send the last commit alone.");
+    scoped_paths entries = {0};
+    const char *previous = NULL;
+    for_each_path (entry, &LISTING(&git)) { /* "<mode> <id> <stage>\t<path>" */
+        const char *tab = strchr(entry, '\t'), *id = strchr(entry, ' ');
+        if (!tab || !id)
+            continue;
+        scoped_free char *removal = text_format("0%.*s%s", (int)(tab - 2 - id), id, tab);
+        scoped_free char *ours = text_format("%.*s%s", (int)(tab - 2 - entry), entry, tab);
+        if (!text_equal(previous, tab)) {
+            paths_add(&snapshot->unmerged, tab + 1);
+            paths_add(&entries, removal);
+        }
+        if (tab[-1] == '2')
+            paths_add(&entries, ours);
+        previous = tab;
+    }
+    if (git_feed(repo, ARGS("update-index", "-z", "--index-info"), &entries) < 0)
+        return -1;
+    return write_tree(repo, snapshot->staged);
 }
 
 static int find_untracked(const struct checkout *checkout, const struct repo *repo,
@@ -120,7 +142,7 @@ int snapshot_take(const struct checkout *checkout, const struct repo *repo,
         .timeout_ms = checkout->caps.timeout_ms,
         .progress = "reading the project",
     };
-    if (copy_index(repo, index) < 0 || write_staged(&copy, snapshot->staged) < 0 ||
+    if (copy_index(repo, index) < 0 || write_staged(&copy, snapshot) < 0 ||
         git_do(&copy, tracked) < 0 || find_untracked(checkout, &copy, snapshot) < 0)
         return -1;
 
@@ -141,12 +163,13 @@ int snapshot_take(const struct checkout *checkout, const struct repo *repo,
     untracked.input_length = rest.length;
     if (rest.count > 0 && git_do(&copy, untracked) < 0)
         return -1;
-    return git_id(&copy, ARGS("write-tree"), snapshot->files);
+    return write_tree(&copy, snapshot->files);
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
     paths_free(&snapshot->untracked);
+    paths_free(&snapshot->unmerged);
     paths_free(&snapshot->raw);
     paths_free(&snapshot->nested);
 }

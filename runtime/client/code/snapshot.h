@@ -9,6 +9,7 @@ struct snapshot {
     object_id staged, files; /* trees */
     struct paths untracked;  /* these travel */
     struct paths nested;     /* untracked repositories, which do not */
+    struct paths unmerged;   /* staged as the current branch has them */
     struct paths raw;        /* the large untracked ones, if they are to travel unconverted */
     bool keeps_raw;
 };

@@ -70,11 +70,11 @@ static int send_one(struct checkout *checkout, const char *item, bool clean, str
 
     scoped_process listing = {0};
     scoped_process inside = {0};
-    scoped_free char *revisions = text_format("%s\n", tree);
+    scoped_free char *objects = objects_list(checkout, &repo, false, ARGS(tree, "--"));
     struct program unpack = {.argv = ARGS("submodule", path, tree, number)};
-    if (list_tree(&repo, tree, &listing) < 0 ||
+    if (!objects || list_tree(&repo, tree, &listing) < 0 ||
         replace_file_at(checkout->state, file, listing.out.text, listing.out.length, false) < 0 ||
-        inside_send(checkout, unpack, &repo, revisions, &inside) < 0)
+        inside_send(checkout, unpack, &repo, objects, &inside) < 0)
         return fail_context("submodule %s", path);
     find_gitlinks(&listing, path, queue);
     return 0;

@@ -1,0 +1,18 @@
+/* How much of the history goes in with the files. */
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+struct first_pack {
+    char *objects; /* one id a line */
+    char *edges;   /* for the space's `shallow` file */
+    bool rest_follows;
+};
+
+int history_plan(struct checkout *checkout, const struct repo *from, struct first_pack *pack);
+void first_pack_free(struct first_pack *pack);
+
+/* The base, unless it has no parent; else "". */
+const char *shallow_edge(const struct checkout *checkout);
+/* The objects of what went in, cut off behind the base. */
+char *history_last_objects(const struct checkout *checkout, const struct repo *from);

@@ -1,0 +1,10 @@
+/* Git LFS. Commits hold pointers on both sides, and the space's work tree has the content. */
+#pragma once
+
+#include "runtime/client/code/checkout.h"
+
+/* Replaces the pointers that have just arrived, where this machine has their content. */
+int lfs_send(struct checkout *checkout);
+
+/* 1 if the blob is a pointer, and the user's store lacks its content. */
+int lfs_dangles(const struct checkout *checkout, const struct repo *repo, const char *blob);
