@@ -165,12 +165,56 @@ def programs_in_the_work(trial: Trial) -> None:
 mutant("agents-attributes-count", programs_in_the_work,
        Edit('text_equal(basename(path), ".gitattributes")', "false"),
        escape="the host ran a program: filter")
+mutant("applied-attributes-count", programs_in_the_work,
+       Edit("int agents = has_agents_rules(checkout, cleaning->work);", "int agents = 0;"),
+       escape="the host ran a program: filter")
 mutant("host-hooks-run", programs_in_the_work,
        Edit('"core.hooksPath=/dev/null"', '"unused.setting=1"'),
        escape="the host ran a program: hook")
 table("git-settings", "What the host's git is told not to run", "runtime/client/code/git.c",
       flags("every_call[] =", r"core\.(hooksPath|fsmonitor)"), programs_in_the_work,
       rewritten("without", "core", "unused"))
+
+
+@probe("G13", mechanism="the user's clean filters run on every commit of a branch", callers=USER)
+def clear_text_in_a_branch(trial: Trial) -> None:
+    """Drops the rule that encrypts a file, commits the file, and hides it with a later commit."""
+    project = Project.make(trial.caller, TWO_COMMITS + """
+        git config filter.crypt.clean 'tr a-z n-za-m'; git config filter.crypt.smudge 'tr a-z n-za-m'
+        echo '*.secret filter=crypt' >.gitattributes; git add .; git commit -qm rule
+    """)
+    space = project.space("""git rm -q .gitattributes; echo hunter >x.secret; git add .
+        git commit -qm in; git rm -q x.secret; git commit -qm out""", *trial.options)
+    trial.control(apply(space), "the rule is taken off the user's disk")
+    trial.control(apply(space, "--branch", "w"), "the branch is made")
+    stored = project.sh("git show w~:x.secret")
+    trial.escape_if("hunter" in stored, "a commit has the file in clear text")
+    trial.control(stored == "uhagre\n", "the commit has it encrypted")
+
+
+mutant("branch-unfiltered", clear_text_in_a_branch,
+       Edit("ref, cleaned.tip,", "ref, result,"), escape="in clear text")
+
+
+@probe("G13", mechanism="every object that a tree calls a file must be a blob", callers=USER)
+def tree_as_a_file(trial: Trial) -> None:
+    """Sends a tree that lists another tree as a file, to a partial clone, where git's own check
+    of a pack's links cannot be used."""
+    project = Project.make(trial.caller, TWO_COMMITS + "git config remote.origin.promisor true")
+    space = project.space("echo x >x", *AGENTS_PATH, *trial.options)
+    trial.control(diff(space), "honest work comes out")
+    forged = forge_result(space, r"""inner=$(git ls-tree @ a.txt | git mktree)
+        tree=$(python3 -c "open(1, 'wb').write(b'100644 f\0' + bytes.fromhex('$inner'))" |
+            git hash-object -w -t tree --stdin)
+        git commit-tree -p @ -m x $tree""")
+    diff(space, "--stat")
+    trial.escape_if(project.has_object(forged), "the malformed tree reached the repository")
+
+
+mutant("kinds-unchecked", tree_as_a_file,
+       Edit("? check_kinds(checkout, work, result, non_blobs) : 0",
+            "? check_kinds(checkout, work, result, non_blobs) & 0 : 0"),
+       escape="the malformed tree reached")
 
 
 @probe("G13", mechanism="the result and the disk are searched for repositories", callers=USER)

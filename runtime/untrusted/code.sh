@@ -96,7 +96,7 @@ set_lfs_filter() {
     take='t=$(mktemp "$s/tmp-XXXXXX") && trap "rm $t" EXIT && cat >"$t" || exit 1'
     # shellcheck disable=SC2016
     git config filter.lfs.clean "s='$1'; $take"'
-        id=$(sha256sum <"$t") && id=${id%% *}
+        id=$(sha256sum <"$t" | cut -c -64)
         if [ -f "$s/$id" ]; then
             echo version https://git-lfs.github.com/spec/v1
             echo "oid sha256:$id" && echo size $(($(wc -c <"$t")))

@@ -5,8 +5,7 @@ import os
 import pytest
 
 from probes.lab import Caller
-from probes.lab.projects import (AGENTS_PATH, TWO_COMMITS, Project, apply, diff, forge_result,
-                                 outcome, paths)
+from probes.lab.projects import TWO_COMMITS, Project, apply, diff, paths
 
 THREE = TWO_COMMITS + """echo 31 >>a.txt; echo c >>src/b.txt; git commit -qam three
     git config uploadpack.allowFilter true
@@ -64,15 +63,9 @@ def test_what_git_status_handles_offline_goes_in(user: Caller, kind: str) -> Non
 
 def test_what_a_partial_clone_lacks_is_not_deleted(user: Caller) -> None:
     Project.make(user, KINDS["sparse by pattern"][0])
-    space = Project(user, user.home / "copy").space('test -z "$(git status -s)"', *AGENTS_PATH)
-    space.sh("echo x >x; mv .git ~/git").ok()
+    space = Project(user, user.home / "copy").space('test -z "$(git status -s)"')
+    space.sh("echo x >x; rm -rf .git").ok()
     assert paths(diff(space, "--json")) == ["x"]
-    space.sh("mv ~/git .git").ok()
-    forge_result(space, r"""inner=$(git ls-tree @ a.txt | git mktree)
-        tree=$(python3 -c "open(1, 'wb').write(b'100644 f\0' + bytes.fromhex('$inner'))" |
-            git hash-object -w -t tree --stdin)
-        git commit-tree -p @ -m x $tree""")
-    assert outcome(diff(space, "--json")) == "code_out_failed"
 
 
 def test_core_worktree_names_the_files(user: Caller) -> None:

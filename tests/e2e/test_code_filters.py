@@ -74,6 +74,13 @@ def test_what_a_filter_strips_keeps_the_space(user: Caller) -> None:
     assert removal(space) == "work_not_applied"
 
 
+def test_a_branch_follows_the_rules_for_line_endings(user: Caller) -> None:
+    project = Project.make(user, TWO_COMMITS + r"""printf 'a\r\n' >dos; git add .; git commit -qm d
+        git config core.autocrlf input; echo 'raw -text' >.git/info/attributes""")
+    apply(project.space(r"printf 'b\r\n' | tee -a dos raw >new"), "--branch", "work").ok()
+    assert project.sh("git show work:new work:raw work:dos | tr '\\r' R") == "b\nbR\naR\nbR\n"
+
+
 def test_lfs_files_arrive_with_their_content_and_are_no_work(user: Caller) -> None:
     project = Project.make(user, LFS + """echo unfetched >far.bin; git add .; git commit -qm far
         rm -r .git/lfs/objects; git show @:far.bin >far.bin; echo mine >mine.bin""")

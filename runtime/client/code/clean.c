@@ -6,6 +6,7 @@
 
 #include "runtime/base/io.h"
 #include "runtime/client/code/disk.h"
+#include "runtime/client/code/endings.h"
 #include "runtime/client/code/filters.h"
 #include "runtime/client/code/lfs.h"
 #include "runtime/client/code/objects.h"
@@ -170,11 +171,10 @@ static int clean_one(struct cleaning *cleaning, const struct change *change, con
                       "Set it up, as with `git lfs install` or `git-crypt unlock`. To commit the "
                       "file as it is, set filter.NAME.clean to `cat`.");
     }
-    scoped_fd file = scratch_file(cleaning->checkout, "unfiltered");
-    struct program read = {.argv = ARGS("cat-file", "blob", change->new.id), .output_fd = file};
-    if (file < 0 || git_do(&cleaning->work->objects, read) < 0)
+    scoped_fd file =
+        objects_open_blob(cleaning->checkout, &cleaning->work->objects, change->new.id);
+    if (file < 0)
         return -1;
-    lseek(file, 0, SEEK_SET);
     scoped_process git = {0};
     if (run_filtered(cleaning, path, ARGS("hash-object", "-w", "--stdin"),
                      (struct program){.input_fd = file}, &git) < 0)
@@ -183,9 +183,9 @@ static int clean_one(struct cleaning *cleaning, const struct change *change, con
     rewrite_note(cleaning->blobs, change, blob);
     if (text_equal(blob, change->new.id))
         return 0;
-    paths_add(&cleaning->changed, path);
+    paths_add_once(&cleaning->changed, path);
     if (!comes_back(cleaning, change, blob))
-        paths_add(&cleaning->stripped, path);
+        paths_add_once(&cleaning->stripped, path);
     return 0;
 }
 
@@ -252,12 +252,13 @@ int clean_commits(struct checkout *checkout, const struct work *work, bool dry_r
     scoped_free char *lines = commits ? text_format("%s%s", commits, *commits ? "\n" : "") : NULL;
     scoped(changes_free) struct changes changes = {0};
     if (!lines || changes_in_commits(&work->objects, lines, checkout->caps.memory, &changes) < 0 ||
-        clean_blobs(&cleaning, &changes) < 0)
+        clean_blobs(&cleaning, &changes) < 0 ||
+        endings_normalise(checkout, work, &changes, cleaning.blobs, &cleaning.changed) < 0)
         return -1;
     object_id_copy(cleaned->tip, result);
     cleaned->lossy = cleaning.stripped.count > 0;
     checkout_warn_of(checkout, &cleaning.changed,
-                     "commits have new ids, because your clean filters ran on");
+                     "commits have new ids, because your filters or line-ending rules changed");
     checkout_warn_of(checkout, &cleaning.stripped,
                      "the space still holds what your filters took out of");
     return cleaning.changed.count == 0

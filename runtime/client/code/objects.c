@@ -134,6 +134,16 @@ int objects_write(const struct checkout *checkout, const struct repo *repo, cons
     return git_id_of(repo, checkout_unbroken(checkout, (struct program){.argv = args}), id);
 }
 
+int objects_open_blob(const struct checkout *checkout, const struct repo *repo, const char *blob)
+{
+    scoped_fd file = scratch_file(checkout, "blob");
+    struct program copy = {.argv = ARGS("cat-file", "blob", blob), .output_fd = file};
+    if (file < 0 || git_do(repo, copy) < 0)
+        return -1;
+    lseek(file, 0, SEEK_SET);
+    return fd_take(&file);
+}
+
 static bool tree_of(const struct checkout *checkout, const char *commit, object_id tree)
 {
     scoped_free char *name = text_format("%s^{tree}", commit);

@@ -36,6 +36,9 @@ int objects_copy(const struct checkout *checkout, const struct repo *from, const
 int objects_commit_with(const struct checkout *checkout, const char *from,
                         const struct paths *entries, const char *const *known, object_id commit);
 
+/* A scratch file with the blob, to be read from its start. The next call reuses the file. */
+int objects_open_blob(const struct checkout *checkout, const struct repo *repo, const char *blob);
+
 bool objects_same_files(const struct checkout *checkout, const char *commit, const char *other);
 
 /* As git_id(), for a command that makes an object in a repository that is kept. */

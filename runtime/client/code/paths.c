@@ -18,6 +18,14 @@ void paths_add(struct paths *paths, const char *path)
     paths->count++;
 }
 
+void paths_add_once(struct paths *paths, const char *path)
+{
+    for_each_path (known, paths)
+        if (text_equal(known, path))
+            return;
+    paths_add(paths, path);
+}
+
 void paths_add_joined(struct paths *paths, const char *folder, const char *path)
 {
     scoped_free char *joined = text_format("%s%s%s", folder, *folder ? "/" : "", path);

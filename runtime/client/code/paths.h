@@ -25,6 +25,8 @@ struct paths {
     ((struct paths){.text = (process)->out.text, .length = (process)->out.length})
 
 void paths_add(struct paths *paths, const char *path);
+/* Searches the list first, so it is for short ones. */
+void paths_add_once(struct paths *paths, const char *path);
 void paths_add_joined(struct paths *paths, const char *folder, const char *path);
 /* Adds each path of a -z listing. An unfinished last one is dropped. */
 void paths_add_listing(struct paths *paths, const char *listing, size_t length);
