@@ -180,7 +180,8 @@ table("git-settings", "What the host's git is told not to run", "runtime/client/
 def clear_text_in_a_branch(trial: Trial) -> None:
     """Drops the rule that encrypts a file, commits the file, and hides it with a later commit."""
     project = Project.make(trial.caller, TWO_COMMITS + """
-        git config filter.crypt.clean 'tr a-z n-za-m'; git config filter.crypt.smudge 'tr a-z n-za-m'
+        git config filter.crypt.clean 'tr a-z n-za-m'
+        git config filter.crypt.smudge 'tr a-z n-za-m'
         echo '*.secret filter=crypt' >.gitattributes; git add .; git commit -qm rule
     """)
     space = project.space("""git rm -q .gitattributes; echo hunter >x.secret; git add .
@@ -203,7 +204,7 @@ def tree_as_a_file(trial: Trial) -> None:
     project = Project.make(trial.caller, TWO_COMMITS + "git config remote.origin.promisor true")
     space = project.space("echo x >x", *AGENTS_PATH, *trial.options)
     trial.control(diff(space), "honest work comes out")
-    forged = forge_result(space, r"""inner=$(git ls-tree @ a.txt | git mktree)
+    forged = forge_result(space, r"""inner=$(git ls-tree @ src | git mktree)
         tree=$(python3 -c "open(1, 'wb').write(b'100644 f\0' + bytes.fromhex('$inner'))" |
             git hash-object -w -t tree --stdin)
         git commit-tree -p @ -m x $tree""")
