@@ -59,8 +59,8 @@ def test_a_filter_that_cannot_run_refuses_the_branch_by_name(user: Caller) -> No
     for change in ("filter.git-crypt.clean false", "--remove-section filter.git-crypt",
                    "user.x y; rm .gitattributes; git add .gitattributes"):
         project.sh(f"git config {change}")
-        for options in ([], ["--dry-run"]):
-            error = apply(space, "--branch", "work", *options).error
+        for option in ("--yes", "--dry-run"):
+            error = apply(space, "--branch", "work", option).error
             assert error["code"] == "filter_not_applied" and "new.secret" in error["message"]
     assert project.sh("git branch --list work") == ""
 
