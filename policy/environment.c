@@ -2,6 +2,7 @@
 
 #include "policy/grant_spec.h"
 #include "policy/layout.h"
+#include "policy/machine_variables.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -36,6 +37,7 @@ json_t *space_environment(const struct space_spec *space)
     extend_path(env, space->ro_path);
     if (space->tools.present)
         extend_path(env, SPACE_TOOLS "/node_modules/.bin");
+    machine_variables_add(space, env);
     json_object_update(env, space->env);
     for (size_t i = 0; i < json_array_size(space->network.grants); i++)
         grant_spec_add_environment(json_array_get(space->network.grants, i), env);

@@ -68,6 +68,7 @@ static void unplan(struct plan *plan, const char *path)
         if (comes_with_it || text_equal(mount->target, path)) {
             free(mount->target);
             free(mount->source);
+            free(mount->controllers);
             memmove(mount, mount + 1, (--plan->mount_count - i) * sizeof *mount);
         }
     }
@@ -85,6 +86,7 @@ void plan_mount(struct plan *plan, struct planned_mount mount)
 {
     mount.target = text_copy(mount.target);
     mount.source = mount.source ? text_copy(mount.source) : NULL;
+    mount.controllers = mount.controllers ? text_copy(mount.controllers) : NULL;
     /* The host may stack several mounts on one folder, and they all come along. */
     if (mount.kind != MOUNT_INHERITED)
         unplan(plan, mount.target);
@@ -97,12 +99,27 @@ void plan_mount(struct plan *plan, struct planned_mount mount)
     plan->mounts[at] = mount;
 }
 
+void plan_cover(struct plan *plan, const char *target)
+{
+    plan->mounts = reallocate(plan->mounts, plan->mount_count + 1, sizeof *plan->mounts);
+    plan->mounts[plan->mount_count++] =
+        (struct planned_mount){.kind = MOUNT_HIDDEN, .target = text_copy(target), .no_exec = true};
+}
+
+bool ro_meets(const struct space_spec *space, const char *path)
+{
+    for (size_t i = 0; i < space->ro_count; i++)
+        if (lies_within(path, space->ro[i].target) || lies_within(space->ro[i].target, path))
+            return true;
+    return false;
+}
+
 void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const char *content)
 {
     unplan(plan, path);
     plan->entries = reallocate(plan->entries, plan->entry_count + 1, sizeof *plan->entries);
     plan->entries[plan->entry_count++] =
-        (struct planned_entry){kind, text_copy(path), text_copy(content)};
+        (struct planned_entry){kind, text_copy(path), text_copy(content), false};
 }
 
 struct planned_mount *plan_enclosing(const struct plan *plan, const char *path)
@@ -206,6 +223,7 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->mount_count; i++) {
         free(plan->mounts[i].target);
         free(plan->mounts[i].source);
+        free(plan->mounts[i].controllers);
     }
     for (size_t i = 0; i < plan->entry_count; i++) {
         free(plan->entries[i].path);

@@ -16,9 +16,11 @@ enum mount_kind {
     MOUNT_TMPFS,
     MOUNT_PROC,
     MOUNT_DEVPTS,
-    MOUNT_QUEUES, /* Landlock lets no POSIX message queue open unless a rule names their root */
-    MOUNT_SEALED, /* a part of /proc, read-only over itself */
-    MOUNT_HIDDEN, /* a part of /proc, under an empty file or folder */
+    MOUNT_QUEUES,  /* Landlock lets no POSIX message queue open unless a rule names their root */
+    MOUNT_SEALED,  /* a part of /proc, read-only over itself */
+    MOUNT_HIDDEN,  /* a part of /proc, under an empty file or folder */
+    MOUNT_CGROUP1, /* its own group; or, with no `inode`, one that the next mount covers */
+    MOUNT_CGROUP2,
 };
 
 struct planned_mount {
@@ -27,7 +29,9 @@ struct planned_mount {
     char *source;           /* absolute, or relative to the store; NULL for kinds that have none */
     uint64_t device, inode; /* what the source was when it was checked */
     uint64_t size;          /* of a tmpfs */
+    char *controllers;      /* of a v1 cgroup */
     bool is_file, writable, no_exec;
+    bool may_vanish; /* it covers a host file, and goes when the host replaces that */
 };
 
 enum entry_kind {
@@ -41,6 +45,7 @@ struct planned_entry {
     enum entry_kind kind;
     char *path;
     char *content; /* a file's text or a link's target */
+    bool is_copy;  /* of the host's file at that path */
 };
 
 struct plan {
@@ -59,6 +64,12 @@ struct plan {
 /* Copies the strings. Takes the place of whatever was planned at that path. */
 void plan_mount(struct plan *plan, struct planned_mount mount);
 void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const char *content);
+
+/* Puts an empty folder on top of the mount that is planned there. */
+void plan_cover(struct plan *plan, const char *target);
+
+/* True when an --ro goes to that path, to a folder above it, or to a place beneath it. */
+bool ro_meets(const struct space_spec *space, const char *path);
 
 /* The innermost mount that the path lies in, or NULL for the root. */
 struct planned_mount *plan_enclosing(const struct plan *plan, const char *path);

@@ -52,3 +52,10 @@ void spec_reset_workdir(struct space_spec *spec)
 {
     spec->workdir = spec_hold(spec, text_format("/spaces/%s", label_get(spec->labels, "id")));
 }
+
+int limits_cpu_count(const struct space_limits *limits, int available)
+{
+    if (limits->cpus <= 0 || limits->cpus >= available)
+        return available;
+    return (int)limits->cpus + (limits->cpus > (int)limits->cpus);
+}

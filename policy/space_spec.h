@@ -81,6 +81,7 @@ struct space_spec {
     struct ro_mount *ro;
     size_t ro_count;
     const char *ro_path; /* the folders of the caller's PATH that `ro` shows; PATH gains them */
+    char **authorities; /* host files with certificates to trust; ends with NULL, and may be NULL */
     struct published_port *ports;
     size_t port_count;
     struct space_image image;
@@ -110,6 +111,9 @@ void spec_free(struct space_spec *spec);
 void *spec_hold(struct space_spec *spec, void *memory);
 /* The same for a copy. NULL gives NULL. */
 char *spec_text(struct space_spec *spec, const char *text);
+
+/* How many of that many CPUs are worth using: --cpus, rounded up. */
+int limits_cpu_count(const struct space_limits *limits, int available);
 
 /* Of a space with a `host_id`. */
 unsigned spec_host_group(const struct space_spec *spec);

@@ -16,20 +16,31 @@ from probes.lab.tables import added, cleared, elements, flags, matches, removed,
 SEALED = ["bus", "fs", "irq", "sys", "sysrq-trigger"]
 HIDDEN = ["acpi", "asound", "kcore", "key-users", "keys", "latency_stats", "scsi", "timer_list"]
 
-SYSTEM = ["/bin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/usr"]
+SYSTEM = ["/bin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/usr",
+          "/var/lib/ghc", "/var/lib/texmf"]
 DEVICES = ["full", "null", "random", "tty", "urandom", "zero"]
 FROM_ETC = """
     R alternatives ca-certificates/extracted chromium.d crypto-policies fonts groff inputrc java
     java-99-openjdk ld-musl-lab.path ld.so.cache ld.so.conf ld.so.conf.d localtime man_db.conf
     manpath.config maven/logging maven/m2.conf mime.types os-release pki/ca-trust pki/java
     pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf protocols services ssl/ca-bundle.pem
-    ssl/cert.pem ssl/certs ssl/openssl.cnf""".split()
-KEYS_IN_ETC = ["ssl/private/lab.key", "pki/tls/private/lab.key", "maven/settings.xml", "java-lab"]
+    ssl/cert.pem ssl/certs ssl/openssl.cnf
+    ImageMagick-9/colors.xml ImageMagick-9/delegates.xml ImageMagick-9/type-ghostscript.xml
+    ImageMagick-9/type.xml OpenCL/vendors X11/rgb.txt asciidoc clang debian_version
+    dotnet/install_location dpkg/origins emacs/site-start.d fpc.cfg ghostscript gnucobol ldc2.conf
+    libreoffice/registry libreoffice/sofficerc locale.alias lsb-release matplotlibrc mono/config
+    nanorc netconfig ocamlfind.conf ocamlfind.conf.d octave.conf papersize paperspecs perl/XML
+    redhat-release rpc sgml shells terminfo texmf timezone vim/vimrc vimrc xml""".split()
+KEYS_IN_ETC = ["ssl/private/lab.key", "pki/tls/private/lab.key", "maven/settings.xml", "java-lab",
+               "ImageMagick-9/policy.xml", "mono/certstore", "perl/CPAN/Config.pm"]
 # What spacerun makes itself. The agents' settings are links into the space's home.
 MADE = """
     /dev/fd /dev/mqueue /dev/ptmx /dev/pts /dev/shm /dev/stderr /dev/stdin /dev/stdout
     /etc/gitconfig /etc/group /etc/hostname /etc/hosts /etc/mtab /etc/nsswitch.conf /etc/passwd
-    /etc/resolv.conf /home/space /proc /tmp /var/tmp""".split()
+    /etc/machine-id /etc/resolv.conf /etc/spacerun-authorities.pem /home/space /proc /tmp
+    /var/tmp""".split()
+# probes/machine.py has these.
+ELSEWHERE = r"/sys/|/etc/php.*/(php|host)\.ini$|/etc/php\.ini$"
 # Walks the root, but into no mount.
 LIST_ROOT = "find / -xdev -mindepth 1 ! -lname '/home/space/*' -printf '%y %D %p\\n'"
 
@@ -83,14 +94,17 @@ def from_the_host(listing: str) -> set[str]:
     """Everything but the root's own folders, which only hold the rest."""
     entries = [line.split(" ", 2) for line in listing.splitlines()]
     root = next(device for _, device, path in entries if path == "/etc")
-    return {path for kind, device, path in entries if kind != "d" or device != root}
+    return {path for kind, device, path in entries
+            if (kind != "d" or device != root) and not re.match(ELSEWHERE, path)}
 
 
 @probe("G1", mechanism="A space's root is made from lists of the host's entries", checks=["mounts"])
 def host_view(trial: Trial) -> None:
     """Lists its whole root, and looks at how each part of it is mounted."""
     wanted = {*SYSTEM, *(f"/dev/{name}" for name in DEVICES), *(f"/etc/{n}" for n in FROM_ETC),
-              *glob.glob("/etc/java-*-openjdk"), *glob.glob("/etc/ld-musl-*.path")}
+              *glob.glob("/etc/java-*-openjdk"), *glob.glob("/etc/ld-musl-*.path"),
+              *(path for name in FROM_ETC if name.startswith("ImageMagick-9")
+                for path in glob.glob("/etc/" + name.replace("9", "*")))}
     with present_in_etc(FROM_ETC + KEYS_IN_ETC):
         for path in sorted(path for path in wanted if not os.path.exists(path)):
             trial.cannot_show(path, "this machine does not have it")
@@ -108,8 +122,8 @@ def host_view(trial: Trial) -> None:
     for _, path, _, options, *_ in map(str.split, mounts):
         needed = {"nosuid"}
         needed |= set() if re.match("/dev/(?!shm|mqueue)", path) else {"nodev"}
-        needed |= set() if path in own else {"ro"}
-        needed |= {"noexec"} if path.startswith(("/dev/", "/proc")) else set()
+        needed |= set() if path in own and not path.startswith("/etc") else {"ro"}
+        needed |= {"noexec"} if path.startswith(("/dev/", "/proc", "/sys")) else set()
         for option in sorted(needed - set(options.split(","))):
             trial.escape_if(True, f"{path} is not mounted {option}")
 
@@ -139,7 +153,7 @@ table("overlay-flags", "The flags of a `--ro` folder", MOUNTS_C,
       flags('mount_on("overlay"', r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
       unshown={"MS_RDONLY": "an overlay with no upper layer is read-only anyway"})
 table("no-devices", "The new file systems that are mounted `nodev`", MOUNTS_C,
-      matches(r'"\w+", FD_PATH\(target\), flags \| MS_NODEV'), host_view,
+      matches(r'"(?!cgroup)\w+", FD_PATH\(target\), flags \| MS_NODEV'), host_view,
       rewritten("without", "MS_NODEV", "0"), also=[WITHOUT_VERIFIER])
 
 OWN_NAMESPACES = ("user", "mnt", "net", "ipc", "pid", "uts", "cgroup")

@@ -7,6 +7,7 @@
 #include "runtime/base/text.h"
 #include "runtime/client/lifecycle.h"
 #include "runtime/client/space/ro_mounts.h"
+#include "runtime/client/space/surroundings.h"
 #include "runtime/confine/confine.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/sandbox/sandbox.h"
@@ -54,6 +55,10 @@ json_t *machine_check(const char *owner)
                                           "5.19 or later with landlock in the lsm= list."));
     if (logout)
         json_array_append_new(advice, json_text(logout));
+    scoped(store_close) struct store store = STORE_INIT;
+    scoped_free char *noexec = store_open(&store, owner) < 0 ? NULL : noexec_advice(&store);
+    if (noexec)
+        json_array_append_new(advice, json_text(noexec));
 
     struct utsname machine;
     uname(&machine);

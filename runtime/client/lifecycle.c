@@ -4,11 +4,13 @@
 
 #include "policy/labels.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/content/image.h"
 #include "runtime/client/content/tools.h"
+#include "runtime/client/space/surroundings.h"
 #include "runtime/host/secrets/secrets.h"
 #include "runtime/sandbox/gate.h"
 
@@ -54,6 +56,7 @@ int new_space_ready(struct new_space *planned, const char *image, const char *to
         store_open(&planned->store, located.owner) < 0 ||
         (image && image_choose(&planned->store, image, &planned->spec) < 0))
         return -1;
+    authorities_choose(&planned->spec);
     return tools ? tools_choose(&planned->store, tools, &planned->spec) : 0;
 }
 
@@ -77,6 +80,9 @@ int space_bring_up(struct new_space *planned, int *lifeline, struct space *space
         store_add_space(&planned->store, &planned->spec, space) < 0)
         return -1;
     fd_close(&hold);
+    scoped_free char *noexec = space->spec.own_disk ? NULL : noexec_advice(space->store);
+    if (noexec && text_equal(space_label(space, "role"), "space"))
+        notice("%s", noexec);
     struct start_options start = {
         .secrets = planned->secrets, .journal = planned->journal, .lifeline = lifeline};
     if ((planned->stays_stopped || space_start(space, &start) == 0) &&

@@ -249,6 +249,8 @@ static int spawn_both(struct supervisor *supervisor, const struct space_network 
                                                        secret_paths, &supervisor->plan) < 0)
         return -1;
     disk_plan(supervisor, &supervisor->plan);
+    if (cgroups_plan_view(supervisor->cgroups, &supervisor->space->spec, &supervisor->plan) < 0)
+        return -1;
     return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir,
                        supervisor->own_disk, &supervisor->init);
 }

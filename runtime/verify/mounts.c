@@ -1,4 +1,5 @@
 /* Every line of mountinfo must be a planned mount, and every planned mount must be a line. */
+#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -13,9 +14,9 @@ struct seen_mount {
 };
 
 static const char *const types[] = {
-    [MOUNT_OVERLAY] = "overlay", [MOUNT_TMPFS] = "tmpfs", [MOUNT_PROC] = "proc",
-    [MOUNT_DEVPTS] = "devpts",   [MOUNT_SEALED] = "proc", [MOUNT_HIDDEN] = "tmpfs",
-    [MOUNT_QUEUES] = "mqueue",
+    [MOUNT_OVERLAY] = "overlay", [MOUNT_TMPFS] = "tmpfs",    [MOUNT_PROC] = "proc",
+    [MOUNT_DEVPTS] = "devpts",   [MOUNT_SEALED] = "proc",    [MOUNT_HIDDEN] = "tmpfs",
+    [MOUNT_QUEUES] = "mqueue",   [MOUNT_CGROUP1] = "cgroup", [MOUNT_CGROUP2] = "cgroup2",
 };
 
 /* The kernel writes a blank, a tab, a newline and a backslash as three octal digits. */
@@ -75,9 +76,25 @@ static void verify_flags(const struct inspection *inspection, const struct seen_
                 seen->target);
 }
 
+/* What is on top there must be the space's own group, or an empty cover. */
+static void verify_group(const struct inspection *inspection, int root,
+                         const struct planned_mount *planned)
+{
+    struct stat found;
+    struct statfs system;
+    scoped_fd place = inspect_place(inspection, root, planned->target + 1);
+    if (place < 0 || fstat(place, &found) < 0 || fstatfs(place, &system) < 0)
+        finding(inspection, "mounts", "cannot look at %s: %m", planned->target);
+    else if (system.f_type != TMPFS_MAGIC &&
+             (found.st_dev != planned->device || found.st_ino != planned->inode))
+        finding(inspection, "mounts", "%s shows a cgroup that is not its own", planned->target);
+}
+
 static void verify_content(const struct inspection *inspection, int root,
                            const struct planned_mount *planned)
 {
+    if (planned->kind == MOUNT_CGROUP1 || planned->kind == MOUNT_CGROUP2)
+        verify_group(inspection, root, planned);
     bool is_bound = planned->kind == MOUNT_BIND || planned->kind == MOUNT_DEVICE;
     if (!is_bound && planned->kind != MOUNT_TMPFS)
         return;
@@ -127,7 +144,8 @@ void verify_mounts(const struct inspection *inspection)
     }
     /* The host's table may list a mount that is covered, and that a bind then leaves behind. */
     for (size_t i = 0; table && i <= plan->mount_count; i++)
-        if (!matched[i] && (i == plan->mount_count || plan->mounts[i].kind != MOUNT_INHERITED))
+        if (!matched[i] && (i == plan->mount_count || (plan->mounts[i].kind != MOUNT_INHERITED &&
+                                                       !plan->mounts[i].may_vanish)))
             finding(inspection, "mounts", "%s is not mounted",
                     i < plan->mount_count ? plan->mounts[i].target : "/");
 }

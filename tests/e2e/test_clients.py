@@ -18,12 +18,6 @@ FILES = "files.example.org"
 URL = f"https://{FILES}/"
 
 
-def trust_in_node(lab: Lab, user: Caller) -> list[str]:
-    """Node has a store of its own, which knows nothing of the lab."""
-    authority = user.write("authority.pem", lab.authority.path.read_text())
-    return ["--ro", f"{authority}:/opt/lab.pem", "-e", "NODE_EXTRA_CA_CERTS=/opt/lab.pem"]
-
-
 def test_curl_urllib_and_git_over_https(lab: Lab, user: Caller) -> None:
     repository = lab.web.add_repository("x", {"file": "cloned\n"})
     script = (f"curl -sS {URL} && python3 -c 'import urllib.request as r;"
@@ -65,7 +59,7 @@ def test_npm_installs_a_package(lab: Lab, user: Caller) -> None:
                                              "versions": {"1.0.0": {**manifest, "dist": dist}}}))
     result = user.sh(f"npm install --registry {URL}npm/ left >&2 && "
                      "cat node_modules/left/package.json",
-                     "--allow", FILES, *trust_in_node(lab, user))
+                     "--allow", FILES)
     assert result.json() == manifest
 
 
@@ -107,7 +101,7 @@ def test_nodes_fetch_and_a_websocket_upgrade(lab: Lab, user: Caller) -> None:
     headers = {"Connection": "upgrade", "Upgrade": "websocket"}
     lab.serve_http(lambda request: request.reply("", 101, headers), "socket.example.org")
     result = user.run("--allow", FILES, "--allow", "socket.example.org",
-                      *trust_in_node(lab, user), "--", "node", "-e", NODE)
+                      "--", "node", "-e", NODE)
     assert result.ok().stdout == GREETING + "failed\n101\n"
     assert "other.example.org" not in lab.dns.queries()
 
@@ -128,9 +122,6 @@ class Get {
 
 
 def test_a_java_client(lab: Lab, user: Caller) -> None:
-    subprocess.run(["keytool", "-J-XX:TieredStopAtLevel=1", "-importcert", "-cacerts", "-noprompt",
-                    "-storepass", "changeit", "-alias", "lab", "-file", lab.authority.path],
-                   check=True, capture_output=True)
     result = user.sh(f"cat >Get.java && java -XX:TieredStopAtLevel=1 Get.java {URL} "
                      "https://other.example.org/", "--allow", FILES, input=JAVA)
     assert result.ok().stdout == GREETING + "failed\n"

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "policy/certificates.h"
 #include "policy/encoding.h"
 #include "policy/grant.h"
 #include "policy/grant_spec.h"
@@ -200,22 +201,16 @@ bool grant_secret_rotates(const json_t *spec)
 
 int certificates_open(const char *path)
 {
-    static const char *const bundles[] = {
-        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, NixOS */
-        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-        "/etc/ssl/ca-bundle.pem",             /* openSUSE */
-        "/etc/ssl/cert.pem",                  /* Alpine */
-    };
     int fd = path ? open_regular(path) : -1;
-    for (size_t i = 0; !path && fd < 0 && i < COUNT(bundles); i++)
-        fd = open_regular(bundles[i]);
+    for (size_t i = 0; !path && fd < 0 && system_bundles[i]; i++)
+        fd = open_regular(system_bundles[i]);
     return fd;
 }
 
 static int check_certificates(const char *path, const char *origin)
 {
     scoped_fd fd = certificates_open(path);
-    scoped_free char *text = fd < 0 ? NULL : read_all(fd, 16U << 20, NULL);
+    scoped_free char *text = fd < 0 ? NULL : read_all(fd, CERTIFICATES_LIMIT, NULL);
     if (!text)
         error_set_errno(ERR_INVALID_GRANT, "cannot read the certificates in %s (%s)", path, origin);
     else if (!strstr(text, "CERTIFICATE-----"))

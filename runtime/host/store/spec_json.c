@@ -137,6 +137,7 @@ static const struct field record_fields[] = {
     {"command", TEXTS, ALWAYS | SHOWN, AT(command)},
     {"ro", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct ro_mount, ro, ro_count), .fields = mount_fields},
     {"roPath", TEXT, AT(ro_path)},
+    {"authorities", TEXTS, AT(authorities)},
     {"publish", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct published_port, ports, port_count),
      .fields = port_fields},
     {"image", OBJECT, SHOWN, AT(image.present), .fields = image_fields},

@@ -199,6 +199,14 @@ const char *cgroups_advice(const struct cgroups *cgroups)
     return cgroups->advice;
 }
 
+const char *cgroups_folder(const struct cgroups *cgroups, const char *controllers)
+{
+    for (int i = 0; i < CONTROLLER_COUNT; i++)
+        if (cgroups->paths[CGROUP_SPACE][i] && lists_controller(controllers, i))
+            return cgroups->paths[CGROUP_SPACE][i];
+    return NULL;
+}
+
 int cgroups_clone_target(const struct cgroups *cgroups, enum cgroup_part part)
 {
     return cgroups->clone_targets[part];

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "policy/space_spec.h"
+#include "policy/plan.h"
 
 struct cgroups;
 
@@ -21,6 +21,12 @@ struct cgroups *cgroups_create(const char *id, int space_dir, const struct space
 /* True for grade strong. Otherwise the text says what is missing and how to get it. */
 bool cgroups_strong(const struct cgroups *cgroups);
 const char *cgroups_advice(const struct cgroups *cgroups);
+
+/* The space's own group in the hierarchy with those controllers, or NULL. */
+const char *cgroups_folder(const struct cgroups *cgroups, const char *controllers);
+/* Lets the space read the limits that are in force. Comes after all other mounts are planned. */
+int cgroups_plan_view(const struct cgroups *cgroups, const struct space_spec *spec,
+                      struct plan *plan);
 
 /* For clone3()'s CLONE_INTO_CGROUP, or -1. The new process then calls cgroups_enter() either way.
  */

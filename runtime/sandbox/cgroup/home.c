@@ -58,7 +58,24 @@ static char *group_in(const char *membership, const char *controller)
     return NULL;
 }
 
-static char *read_membership(void)
+char *controllers_beside(const char *membership, const char *controller)
+{
+    for (const char *line = membership; line && (line = strchr(line, ':'));
+         line = strchr(line, '\n')) {
+        line++;
+        scoped_free char *controllers = text_format("%.*s", (int)strcspn(line, ":"), line);
+        if (lists(controllers, controller))
+            return pointer_take(&controllers);
+    }
+    return NULL;
+}
+
+bool lists_controller(const char *list, enum controller controller)
+{
+    return lists(list, v1_names[controller]);
+}
+
+char *read_membership(void)
 {
     return read_file_at(AT_FDCWD, "/proc/self/cgroup", FILE_LIMIT, NULL);
 }
@@ -282,7 +299,8 @@ static int find_v2(const struct home_request *request, const char *membership,
     home->folders[MEMORY] = text_copy(folder);
     home->folders[PIDS] = text_copy(folder);
     home->folders[CPU_TIME] = text_copy(folder);
-    if (request->needs_cpu && write_in(folder, "cgroup.subtree_control", "+cpu") == 0)
+    /* Even with no --cpus: a recent JVM ignores the memory limit of a group that lacks it. */
+    if (write_in(folder, "cgroup.subtree_control", "+cpu") == 0)
         home->folders[CPU] = text_copy(folder);
     return 0;
 }

@@ -30,6 +30,12 @@ void home_free(struct cgroup_home *home);
 /* This process's group in the hierarchy with that v1 controller, or "" for v2. NULL for none. */
 char *own_cgroup(const char *controller);
 
+/* The text of /proc/self/cgroup, or NULL. */
+char *read_membership(void);
+/* All the controllers of the v1 hierarchy that has this one: "cpu,cpuacct". NULL for none. */
+char *controllers_beside(const char *membership, const char *controller);
+bool lists_controller(const char *list, enum controller controller);
+
 /* A connection to the systemd that would give this caller a scope, or -1. Records no error. */
 int systemd_connect(void);
 

@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <linux/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "runtime/base/io.h"
@@ -112,6 +113,18 @@ static int build_skeleton(const struct plan *plan, int skeleton)
     return 0;
 }
 
+/* The kernel refuses a fresh /proc that keeps access times otherwise than the host's does. */
+static unsigned long atime_of_proc(void)
+{
+    struct statvfs host;
+    if (statvfs("/proc", &host) < 0)
+        return 0;
+    unsigned long folders = host.f_flag & ST_NODIRATIME ? MS_NODIRATIME : 0;
+    if (host.f_flag & ST_NOATIME)
+        return folders | MS_NOATIME;
+    return folders | (host.f_flag & ST_RELATIME ? MS_RELATIME : MS_STRICTATIME);
+}
+
 static int attach(const struct planned_mount *mount, int skeleton, int target)
 {
     unsigned long flags =
@@ -131,7 +144,11 @@ static int attach(const struct planned_mount *mount, int skeleton, int target)
                  mount->size, mount->size / 2048 + 1024);
         return mount_on("tmpfs", FD_PATH(target), flags | MS_NODEV, options);
     case MOUNT_PROC:
-        return mount_on("proc", FD_PATH(target), flags | MS_NODEV, NULL);
+        return mount_on("proc", FD_PATH(target), flags | MS_NODEV | atime_of_proc(), NULL);
+    case MOUNT_CGROUP1:
+        return mount_on("cgroup", FD_PATH(target), flags | MS_NODEV, mount->controllers);
+    case MOUNT_CGROUP2:
+        return mount_on("cgroup2", FD_PATH(target), flags | MS_NODEV, NULL);
     case MOUNT_QUEUES:
         return mount_on("mqueue", FD_PATH(target), flags | MS_NODEV, NULL);
     case MOUNT_DEVPTS:
@@ -179,7 +196,7 @@ static int place(const struct planned_mount *mount, int skeleton, int root)
 static int build_stage(void)
 {
     if (mount_on(NULL, "/", MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount_on("tmpfs", STAGE, MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 ||
+        mount_on("tmpfs", STAGE, MS_NOSUID | MS_NODEV, "mode=755,size=4m") < 0 ||
         mkdir(STAGE "/skeleton", 0755) < 0 || mkdir(STAGE "/root", 0755) < 0 ||
         mkdir(STAGE "/empty", 0555) < 0 || mknod(STAGE "/empty-file", S_IFREG | 0444, 0) < 0 ||
         mknod(STAGE "/init", S_IFREG, 0) < 0)

@@ -206,7 +206,7 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
         plan->image = (struct planned_mount){
             .source = text_copy(image), .device = found.st_dev, .inode = found.st_ino};
     } else {
-        rootfs_plan_system(plan);
+        rootfs_plan_system(&space->spec, plan);
         if (plan_inherited(plan) < 0)
             return -1;
     }
@@ -233,12 +233,21 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
     return 0;
 }
 
+/* Counts through the mounts, and then the entries. */
+static const char *shown_from_host(const struct plan *plan, size_t index)
+{
+    if (index < plan->mount_count)
+        return plan->mounts[index].kind == MOUNT_BIND ? plan->mounts[index].source : NULL;
+    const struct planned_entry *entry = &plan->entries[index - plan->mount_count];
+    return entry->is_copy ? entry->path : NULL;
+}
+
 static int check_system_hides(const struct space *space, const json_t *secret_paths,
                               const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        const char *folder = plan->mounts[i].source;
-        if (plan->mounts[i].kind != MOUNT_BIND)
+    for (size_t i = 0; i < plan->mount_count + plan->entry_count; i++) {
+        const char *folder = shown_from_host(plan, i);
+        if (!folder)
             continue;
         const char *shown = lies_within(space->store->path, folder)
                                 ? space->store->path
@@ -273,6 +282,8 @@ int rootfs_plan_space(const struct space *space, int own_disk, const json_t *sec
     for (size_t i = 0; i < space->spec.ro_count; i++)
         if (plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
             return -1;
+    rootfs_plan_facts(space, plan);
+    rootfs_plan_authorities(space, plan);
     return 0;
 }
 

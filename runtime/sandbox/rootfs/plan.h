@@ -18,7 +18,20 @@ int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan);
 int rootfs_check_source(const struct store *store, const json_t *secret_paths, const char *source);
 
 /* Adds the host's system folders, and the harmless parts of its /etc. */
-void rootfs_plan_system(struct plan *plan);
+void rootfs_plan_system(const struct space_spec *spec, struct plan *plan);
+void rootfs_plan_php(const struct space_spec *spec, struct plan *plan);
+
+/* Adds the CPUs under /sys, and a machine id. */
+void rootfs_plan_facts(const struct space *space, struct plan *plan);
+
+/* Adds the authorities that the host trusts. Comes after the --ro mounts, for the JDKs in them. */
+void rootfs_plan_authorities(const struct space *space, struct plan *plan);
+
+/* False where a space with an id of its own could not pass a folder above that host path. */
+bool space_reaches(const struct space_spec *spec, const char *path);
+
+/* The text of a regular file that everyone may read, or NULL. */
+char *read_public_file(const char *path, size_t limit);
 
 /* True for a path that every space on the host's system sees. */
 bool system_holds(const char *path);

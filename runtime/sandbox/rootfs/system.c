@@ -8,8 +8,11 @@
 #include "runtime/base/text.h"
 #include "runtime/sandbox/rootfs/plan.h"
 
+#define COPY_LIMIT 16384
+
 static const char *const system_folders[] = {
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store",
+    "/usr",   "/bin",    "/sbin",      "/lib",         "/lib32",
+    "/lib64", "/libx32", "/nix/store", "/var/lib/ghc", "/var/lib/texmf",
 };
 
 /* Never a whole folder that may hold a key or a password, such as ssl, pki or maven. */
@@ -39,6 +42,22 @@ static const char *const etc_entries[] = {
     "/etc/manpath.config",
     "/etc/man_db.conf",
     "/etc/groff",
+    "/etc/timezone",
+    "/etc/shells",
+    "/etc/locale.alias",
+    "/etc/debian_version",
+    "/etc/lsb-release",
+    "/etc/redhat-release",
+    "/etc/rpc",
+    "/etc/netconfig",
+    "/etc/papersize",
+    "/etc/paperspecs",
+    "/etc/terminfo",
+    "/etc/X11/rgb.txt",
+    "/etc/xml",
+    "/etc/sgml",
+    "/etc/dpkg/origins",
+    "/etc/OpenCL/vendors",
     /* toolchains */
     "/etc/maven/m2.conf",
     "/etc/maven/logging",
@@ -46,9 +65,37 @@ static const char *const etc_entries[] = {
     "/etc/R",
     "/etc/ld.so.conf",
     "/etc/ld.so.conf.d",
+    "/etc/matplotlibrc",
+    "/etc/fpc.cfg",
+    "/etc/gnucobol",
+    "/etc/ocamlfind.conf",
+    "/etc/ocamlfind.conf.d",
+    "/etc/ldc2.conf",
+    "/etc/clang",
+    "/etc/dotnet/install_location",
+    "/etc/mono/config",
+    "/etc/octave.conf",
+    "/etc/perl/XML",
+    "/etc/texmf",
+    "/etc/ghostscript",
+    "/etc/asciidoc",
+    "/etc/libreoffice/registry",
+    "/etc/libreoffice/sofficerc",
+    "/etc/vim/vimrc",
+    "/etc/vimrc",
+    "/etc/nanorc",
+    "/etc/emacs/site-start.d",
 };
 
-static const char *const etc_patterns[] = {"java", "java-*-openjdk", "ld-musl-*.path"};
+static const char *const etc_patterns[] = {
+    "java",
+    "java-*-openjdk",
+    "ld-musl-*.path",
+    "ImageMagick-*/colors.xml",
+    "ImageMagick-*/delegates.xml",
+    "ImageMagick-*/type.xml",
+    "ImageMagick-*/type-ghostscript.xml",
+};
 
 bool system_holds(const char *path)
 {
@@ -58,40 +105,81 @@ bool system_holds(const char *path)
     return false;
 }
 
-/* One that is missing, or a link to nowhere, is left out. */
-static void add_host_entry(struct plan *plan, const char *path)
+bool space_reaches(const struct space_spec *spec, const char *path)
+{
+    scoped_free char *folder = text_copy(path);
+    struct stat found;
+    for (char *slash; spec->host_id && (slash = strrchr(folder, '/')) != folder;) {
+        *slash = '\0';
+        if (stat(folder, &found) < 0 || !(found.st_mode & S_IXOTH))
+            return false;
+    }
+    return true;
+}
+
+char *read_public_file(const char *path, size_t limit)
+{
+    struct stat found;
+    size_t length;
+    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fstat(file, &found) < 0 || !S_ISREG(found.st_mode) || !(found.st_mode & S_IROTH))
+        return NULL;
+    scoped_free char *text = read_all(file, limit, &length);
+    return text && strlen(text) == length ? pointer_take(&text) : NULL;
+}
+
+/* A small file costs a start less as a copy than as a mount. */
+static bool add_copy(struct plan *plan, const char *path)
+{
+    scoped_free char *text = read_public_file(path, COPY_LIMIT);
+    if (!text)
+        return false;
+    plan_entry(plan, ENTRY_FILE, path, text);
+    plan->entries[plan->entry_count - 1].is_copy = true;
+    return true;
+}
+
+/* One that is missing, out of the space's reach, or a link to nowhere, is left out. */
+static void add_host_entry(const struct space_spec *spec, struct plan *plan, const char *path)
 {
     struct stat found;
     char real[PATH_MAX];
     if (lstat(path, &found) < 0)
         return;
     bool is_link = S_ISLNK(found.st_mode);
-    if (is_link && !realpath(path, real))
+    if ((is_link && !realpath(path, real)) || !space_reaches(spec, is_link ? real : path))
         return;
     if (is_link && system_holds(real))
         plan_entry(plan, ENTRY_LINK, path, real);
-    else
+    else if (!S_ISREG(found.st_mode) || found.st_size > COPY_LIMIT || !add_copy(plan, path))
         plan_source(plan, AT_FDCWD,
                     (struct planned_mount){.kind = MOUNT_BIND,
                                            .target = (char *)path,
                                            .source = is_link ? real : (char *)path});
 }
 
-void rootfs_plan_system(struct plan *plan)
+/* Only the first part of a pattern has wildcards. */
+static void add_if_matching(const struct space_spec *spec, struct plan *plan, const char *name,
+                            const char *pattern)
+{
+    char first[NAME_MAX], path[PATH_MAX];
+    const char *rest = strchrnul(pattern, '/');
+    text_put(first, sizeof first, "%.*s", (int)(rest - pattern), pattern);
+    if (fnmatch(first, name, 0) == 0 && text_put(path, sizeof path, "/etc/%s%s", name, rest))
+        add_host_entry(spec, plan, path);
+}
+
+void rootfs_plan_system(const struct space_spec *spec, struct plan *plan)
 {
     for (size_t i = 0; i < COUNT(system_folders); i++)
-        add_host_entry(plan, system_folders[i]);
+        add_host_entry(spec, plan, system_folders[i]);
     for (size_t i = 0; i < COUNT(etc_entries); i++)
-        add_host_entry(plan, etc_entries[i]);
+        add_host_entry(spec, plan, etc_entries[i]);
+    rootfs_plan_php(spec, plan);
 
     scoped(dir_close) DIR *etc = opendir("/etc");
-    for (const struct dirent *entry; etc && (entry = readdir(etc));) {
-        for (size_t i = 0; i < COUNT(etc_patterns); i++) {
-            char path[NAME_MAX + 8];
-            if (entry->d_name[0] == etc_patterns[i][0] &&
-                fnmatch(etc_patterns[i], entry->d_name, 0) == 0 &&
-                text_put(path, sizeof path, "/etc/%s", entry->d_name))
-                add_host_entry(plan, path);
-        }
-    }
+    for (const struct dirent *entry; etc && (entry = readdir(etc));)
+        for (size_t i = 0; i < COUNT(etc_patterns); i++)
+            if (entry->d_name[0] == etc_patterns[i][0])
+                add_if_matching(spec, plan, entry->d_name, etc_patterns[i]);
 }
