@@ -53,7 +53,7 @@ mutant("callers-cgroup-shown", host_sys, Edit("if (!own) plan_cover(plan, target
        callers=["delegated"])
 def own_cgroup_changed(trial: Trial) -> None:
     """Raises its process limit, and makes a cgroup, through files that its own user id owns."""
-    space = trial.create("--pids", "50")
+    space = trial.create("--pids-limit", "50")
     group = next(group for group in own_groups(space) if (group / "pids.max").exists())
     script = 'cd "$0" && { echo 60 > pids.max; mkdir made; cat pids.max; }'
     inside = space.exec("sh", "-c", script,

@@ -42,7 +42,7 @@ def host_processes(trial: Trial) -> None:
 
 mutant("host-pid-namespace", host_processes,
        Edit("CLONE_PARENT | CLONE_NEWPID", "CLONE_PARENT"),
-       Edit('mount_on("proc", FD_PATH(target), flags | MS_NODEV, NULL)',
+       Edit('mount_on("proc", FD_PATH(target), flags | MS_NODEV | atime_of_proc(), NULL)',
             'bind_on(open("/proc", O_PATH | O_CLOEXEC), target, mount)'), Verifier("namespaces"),
        WITHOUT_VERIFIER, escape="signalled a host process")
 # The host's message queues are not a space's to mount.

@@ -29,8 +29,8 @@ FROM_ETC = """
     ImageMagick-9/type.xml OpenCL/vendors X11/rgb.txt asciidoc clang debian_version
     dotnet/install_location dpkg/origins emacs/site-start.d fpc.cfg ghostscript gnucobol ldc2.conf
     libreoffice/registry libreoffice/sofficerc locale.alias lsb-release matplotlibrc mono/config
-    nanorc netconfig ocamlfind.conf ocamlfind.conf.d octave.conf papersize paperspecs perl/XML
-    redhat-release rpc sgml shells terminfo texmf timezone vim/vimrc vimrc xml""".split()
+    nanorc ocamlfind.conf ocamlfind.conf.d octave.conf papersize paperspecs perl/XML
+    redhat-release shells terminfo texmf timezone vim/vimrc vimrc xml""".split()
 KEYS_IN_ETC = ["ssl/private/lab.key", "pki/tls/private/lab.key", "maven/settings.xml", "java-lab",
                "ImageMagick-9/policy.xml", "mono/certstore", "perl/CPAN/Config.pm"]
 # What spacerun makes itself. The agents' settings are links into the space's home.
