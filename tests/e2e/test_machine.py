@@ -11,6 +11,7 @@ from test_refusals import on_changed_system
 from probes.lab import Caller, Lab
 from probes.lab.archives import Image, busybox, file, symlink, tar, tar_of
 from probes.lab.authority import Authority
+from probes.views import present_in_etc
 
 JAVA = "java -XX:TieredStopAtLevel=1"
 URL = "https://company.example.org/"
@@ -35,6 +36,16 @@ def test_what_the_user_gives_is_not_covered(root: Caller) -> None:
     script = "cat /sys/fs/cgroup/memory.max /etc/php/*/cli/php.ini; ls /etc/php/*/cli/conf.d"
     seen = root.sh(script, "--ro", f"{given}:/sys/fs", "--ro", "/etc/php").ok().stdout
     assert seen.startswith("given[PHP]") and "host.ini" not in seen
+    own = root.write("own/m2.conf", "own").parent
+    with present_in_etc(["maven/m2.conf"]):
+        assert root.sh("cat /etc/maven/m2.conf", "--ro", f"{own}:/etc/maven").ok().stdout == "own"
+
+
+def test_a_secret_is_not_copied_in_as_a_setting(user: Caller) -> None:
+    with present_in_etc(["papersize"]):
+        Path("/etc/papersize").write_text("dummy-key")
+        result = user.run("--grant", "anthropic,file=/etc/papersize", "cat", "/etc/papersize")
+    assert "every space can read" in result.stderr and not result.stdout
 
 
 def test_a_machine_id_is_the_spaces_own(user: Caller) -> None:

@@ -140,7 +140,8 @@ void manual_print_man_page(void)
                           "~/.local/share/spacerun."},
         {"SPACERUN_OWNER", "The default of --owner."},
         {"HTTPS_PROXY, NO_PROXY", "A parent proxy for the gatekeeper."},
-        {"SSL_CERT_FILE", "The authorities that a grant's upstream is checked against."},
+        {"SSL_CERT_FILE", "The authorities that a grant's upstream is checked against. A new space "
+                          "trusts them too."},
         {"NO_COLOR", "Turns colour off."},
     };
     puts(

@@ -136,12 +136,26 @@ static bool add_copy(struct plan *plan, const char *path)
     return true;
 }
 
+/* An --ro of a folder in /etc has its own file of that name, which ours would cover. */
+static bool is_given(const struct space_spec *spec, const char *path)
+{
+    for (size_t i = 0; i < spec->ro_count; i++) {
+        const struct ro_mount *given = &spec->ro[i];
+        if (!text_after(given->target, "/etc/") || !lies_within(path, given->target))
+            continue;
+        scoped_free char *own = text_format("%s%s", given->source, path + strlen(given->target));
+        if (access(own, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* One that is missing, out of the space's reach, or a link to nowhere, is left out. */
 static void add_host_entry(const struct space_spec *spec, struct plan *plan, const char *path)
 {
     struct stat found;
     char real[PATH_MAX];
-    if (lstat(path, &found) < 0)
+    if (lstat(path, &found) < 0 || is_given(spec, path))
         return;
     bool is_link = S_ISLNK(found.st_mode);
     if ((is_link && !realpath(path, real)) || !space_reaches(spec, is_link ? real : path))
