@@ -86,6 +86,7 @@ struct space_spec {
     size_t ro_count;
     const char *path_first, *path_last; /* folders of the caller's PATH, around the root's own */
     bool takes_session;                 /* see session_variables in policy/environment.h */
+    char **authorities; /* host files with certificates to trust; ends with NULL, and may be NULL */
     struct published_port *ports;
     size_t port_count;
     struct space_image image;
@@ -118,6 +119,9 @@ void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t us
 void *spec_hold(struct space_spec *spec, void *memory);
 /* The same for a copy. NULL gives NULL. */
 char *spec_text(struct space_spec *spec, const char *text);
+
+/* How many of that many CPUs are worth using: --cpus, rounded up. */
+int limits_cpu_count(const struct space_limits *limits, int available);
 
 /* Of a space with a `host_id`. */
 unsigned spec_host_group(const struct space_spec *spec);

@@ -140,6 +140,7 @@ static const struct field record_fields[] = {
     {"pathFirst", TEXT, AT(path_first)},
     {"roPath", TEXT, AT(path_last)},
     {"takesSession", SWITCH, AT(takes_session)},
+    {"authorities", TEXTS, AT(authorities)},
     {"publish", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct published_port, ports, port_count),
      .fields = port_fields},
     {"image", OBJECT, SHOWN, AT(image.present), .fields = image_fields},
