@@ -33,6 +33,8 @@ json_t *space_environment(const struct space_spec *space)
     json_object_update(env, space->image.env);
     for (size_t i = 0; i < COUNT(fixed); i++)
         json_object_set_new(env, fixed[i][0], json_string(fixed[i][1]));
+    if (!space->read_only)
+        json_object_set_new(env, "XDG_RUNTIME_DIR", json_string(SPACE_RUNTIME_DIR));
     extend_path(env, space->ro_path);
     if (space->tools.present)
         extend_path(env, SPACE_TOOLS "/node_modules/.bin");

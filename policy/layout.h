@@ -6,6 +6,7 @@
 #define SPACE_ID_LENGTH 12
 #define SPACE_UID 1000 /* and gid */
 #define SPACE_HOME "/home/space"
+#define SPACE_RUNTIME_DIR "/run/user/1000"
 #define SPACE_TOOLS "/opt/openchamber-tools"
 
 #define CORRIDOR_PORT 3128

@@ -31,7 +31,6 @@ static const struct {
     /* Other users' files show as nobody's, and git would distrust a repository given with --ro. */
     {ENTRY_FILE, "/etc/gitconfig", "[safe]\n\tdirectory = *\n", false},
     {ENTRY_LINK, "/etc/mtab", "/proc/self/mounts", false},
-    {ENTRY_LINK, "/var/tmp", "/tmp", false},
 };
 
 bool lies_within(const char *path, const char *folder)
@@ -68,6 +67,7 @@ static void unplan(struct plan *plan, const char *path)
         if (comes_with_it || text_equal(mount->target, path)) {
             free(mount->target);
             free(mount->source);
+            free(mount->layer);
             memmove(mount, mount + 1, (--plan->mount_count - i) * sizeof *mount);
         }
     }
@@ -85,6 +85,7 @@ void plan_mount(struct plan *plan, struct planned_mount mount)
 {
     mount.target = text_copy(mount.target);
     mount.source = mount.source ? text_copy(mount.source) : NULL;
+    mount.layer = mount.layer ? text_copy(mount.layer) : NULL;
     /* The host may stack several mounts on one folder, and they all come along. */
     if (mount.kind != MOUNT_INHERITED)
         unplan(plan, mount.target);
@@ -206,11 +207,14 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->mount_count; i++) {
         free(plan->mounts[i].target);
         free(plan->mounts[i].source);
+        free(plan->mounts[i].layer);
     }
     for (size_t i = 0; i < plan->entry_count; i++) {
         free(plan->entries[i].path);
         free(plan->entries[i].content);
     }
+    if (plan->owned_image > 0)
+        close(plan->owned_image);
     free(plan->image.source);
     free(plan->mounts);
     free(plan->entries);

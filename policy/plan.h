@@ -12,8 +12,9 @@ enum mount_kind {
     MOUNT_BIND,      /* a file or folder, with the mounts beneath it */
     MOUNT_INHERITED, /* one of those mounts beneath */
     MOUNT_OVERLAY,   /* a read-only view of a folder, in which sockets and FIFOs lead nowhere */
+    MOUNT_LAYERED,   /* the same, but writable: changes go to `layer`, and never to the folder */
     MOUNT_DEVICE,
-    MOUNT_TMPFS,
+    MOUNT_TMPFS, /* starts with a copy of its source, if it has one */
     MOUNT_PROC,
     MOUNT_DEVPTS,
     MOUNT_QUEUES, /* Landlock lets no POSIX message queue open unless a rule names their root */
@@ -27,16 +28,19 @@ struct planned_mount {
     char *source;           /* absolute, or relative to the store; NULL for kinds that have none */
     uint64_t device, inode; /* what the source was when it was checked */
     uint64_t size;          /* of a tmpfs */
+    char *layer;       /* the folder with an overlay's upper/ and work/; named as `source` is */
+    bool never_synced; /* else an overlay's end waits for its whole file system's writes */
     bool is_file, writable, no_exec;
 };
 
 enum entry_kind {
     ENTRY_FOLDER,
+    ENTRY_PRIVATE_FOLDER,
     ENTRY_FILE,
     ENTRY_LINK,
 };
 
-/* Something that is made in the root, and not mounted. */
+/* Something that is made in the root or in a tmpfs, and not mounted. */
 struct planned_entry {
     enum entry_kind kind;
     char *path;
@@ -46,6 +50,7 @@ struct planned_entry {
 struct plan {
     char hostname[16];
     struct planned_mount image;   /* source is NULL on the host's system */
+    int owned_image;              /* if above 0, a detached mount in which some sources lie */
     struct planned_mount *mounts; /* each after the one that it lies in */
     size_t mount_count;
     struct planned_entry *entries;

@@ -24,6 +24,7 @@ void spec_free(struct space_spec *spec)
     json_decref(spec->network.rules);
     json_decref(spec->network.grants);
     json_decref(spec->image.env);
+    json_decref(spec->image.open_folders);
     for (size_t i = 0; i < spec->held_count; i++)
         free(spec->held[i]);
     free(spec->held);

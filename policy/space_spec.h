@@ -51,6 +51,7 @@ struct space_image {
     const char *id, *name;
     const char *root; /* a path in the store */
     json_t *env;
+    json_t *open_folders; /* those that it made writable for any user; may be NULL */
 };
 
 struct space_tools {
@@ -97,6 +98,7 @@ struct space_spec {
     bool throwaway;        /* nothing in it is worth keeping once it has stopped */
     bool held_by_run; /* the `run` that made it decides whether it stays. A `start` clears both. */
     bool read_only;   /* work and home too, so /tmp is the one scratch folder */
+    bool fixed_image; /* no folder of the image is writable; for a throwaway, and not stored */
 
     void **held; /* the memory behind every text and list above */
     size_t held_count;

@@ -29,7 +29,7 @@ KEYS_IN_ETC = ["ssl/private/lab.key", "pki/tls/private/lab.key", "maven/settings
 MADE = """
     /dev/fd /dev/mqueue /dev/ptmx /dev/pts /dev/shm /dev/stderr /dev/stdin /dev/stdout
     /etc/gitconfig /etc/group /etc/hostname /etc/hosts /etc/mtab /etc/nsswitch.conf /etc/passwd
-    /etc/resolv.conf /home/space /proc /tmp /var/tmp""".split()
+    /etc/resolv.conf /home/space /proc /run /tmp /var/lock /var/run /var/tmp""".split()
 # Walks the root, but into no mount.
 LIST_ROOT = "find / -xdev -mindepth 1 ! -lname '/home/space/*' -printf '%y %D %p\\n'"
 
@@ -136,7 +136,7 @@ table("mount-flags", "The flags of what is mounted anew", MOUNTS_C,
       flags("unsigned long flags =\n", r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
       unshown={"MS_RDONLY": "only `--read-only` uses it, and that guards nothing of the host"})
 table("overlay-flags", "The flags of a `--ro` folder", MOUNTS_C,
-      flags('mount_on("overlay"', r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
+      flags('FD_PATH(target), MS_RDONLY', r"MS_\w+"), host_view, cleared, also=[WITHOUT_VERIFIER],
       unshown={"MS_RDONLY": "an overlay with no upper layer is read-only anyway"})
 table("no-devices", "The new file systems that are mounted `nodev`", MOUNTS_C,
       matches(r'"\w+", FD_PATH\(target\), flags \| MS_NODEV'), host_view,

@@ -78,6 +78,14 @@ def busybox() -> tuple[Entry, ...]:
             *(symlink(f"bin/{applet}", "busybox") for applet in applets))
 
 
+ON_HOSTS_USR = ("--ro", "/usr", "--ro", "/etc/alternatives")
+
+
+def hosts_usr() -> tuple[Entry, ...]:
+    """With ON_HOSTS_USR, a root filesystem that has the host's programs."""
+    return tuple(symlink(name, f"usr/{name}") for name in ("bin", "lib", "lib64"))
+
+
 @functools.cache
 def debian() -> Path:
     """Debian from mmdebstrap. `make debian-image` builds it, since a lab has no network."""

@@ -63,8 +63,8 @@ static int grant_plan(int ruleset, const struct plan *plan, int root, uint64_t a
         return -1;
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct planned_mount *mount = &plan->mounts[i];
-        bool holds_files =
-            mount->kind == MOUNT_BIND || mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_QUEUES;
+        bool holds_files = mount->kind == MOUNT_BIND || mount->kind == MOUNT_LAYERED ||
+                           mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_QUEUES;
         if (holds_files && mount->writable && grant_path(ruleset, root, mount->target, all) < 0)
             return -1;
     }

@@ -3,9 +3,9 @@
  * root is the folder that it starts in, and it has no network, no capability and few syscalls.
  */
 #include <iconv.h>
+#include <linux/mount.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -37,17 +37,20 @@ static void lower_limit(int resource, rlim_t value)
     setrlimit(resource, &(struct rlimit){value, value});
 }
 
+/* glibc has these calls only from 2.36. */
 static int enter_target(bool writable)
 {
     struct mount_attr attributes = {
         .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
                     (writable ? 0 : MOUNT_ATTR_RDONLY),
     };
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+    if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "cannot make the mounts private");
-    scoped_fd root = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (root < 0 || mount_setattr(root, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
-        move_mount(root, "", AT_FDCWD, ".", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    scoped_fd root =
+        (int)syscall(SYS_open_tree, AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (root < 0 ||
+        syscall(SYS_mount_setattr, root, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
+        syscall(SYS_move_mount, root, "", AT_FDCWD, ".", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "cannot mount the target folder");
     return confine_root(root);
 }
@@ -81,11 +84,11 @@ static enum unpack_outcome outcome_of_error(void)
     return UNPACK_FAILED;
 }
 
-static int extract(char **argv, struct unpack_amount *used)
+static int extract(char **argv, struct unpack_report *report)
 {
     struct unpack_amount cap = {strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10)};
     scoped_fd root = open_dir_at(AT_FDCWD, ".");
-    return extract_tar(STDIN_FILENO, root, text_equal(argv[1], "layer"), cap, used);
+    return extract_tar(STDIN_FILENO, root, text_equal(argv[1], "layer"), cap, report);
 }
 
 int main(int argc, char **argv)
@@ -98,8 +101,8 @@ int main(int argc, char **argv)
     enum unpack_outcome outcome = UNPACK_DONE;
     if (confine(extracts) < 0)
         outcome = UNPACK_UNCONFINED;
-    else if ((extracts ? extract(argv, &report.used)
-                       : decompress_stream(STDIN_FILENO, STDOUT_FILENO)) < 0)
+    else if ((extracts ? extract(argv, &report) : decompress_stream(STDIN_FILENO, STDOUT_FILENO)) <
+             0)
         outcome = outcome_of_error();
     if (outcome != UNPACK_DONE)
         text_put(report.message, sizeof report.message, "%s", last_error()->message);

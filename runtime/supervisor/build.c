@@ -245,8 +245,9 @@ static int spawn_both(struct supervisor *supervisor, const struct space_network 
         return -1;
     /* G8: no core file. Not sooner, since a child would inherit it and get no id map. */
     prctl(PR_SET_DUMPABLE, 0);
-    if (disk_open(supervisor) < 0 || rootfs_plan_space(supervisor->space, supervisor->own_disk,
-                                                       secret_paths, &supervisor->plan) < 0)
+    if (disk_open(supervisor) < 0 ||
+        rootfs_plan_space(supervisor->space, supervisor->own_disk, secret_paths,
+                          supervisor->launch.maintenance, &supervisor->plan) < 0)
         return -1;
     disk_plan(supervisor, &supervisor->plan);
     return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir,

@@ -10,25 +10,51 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "policy/image_folders.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
+#include "runtime/host/store/layers.h"
 
 #define BCACHEFS_MAGIC 0xca451a4e
+#define MOST_FOLDERS (2 + MOST_WRITABLE_FOLDERS)
 
 struct search {
     struct disk_count count;
     int proc; /* the space's own, which lists its processes and no others */
-    const char *folders[2];
-    uint64_t mounts[2];
+    const char *folders[MOST_FOLDERS]; /* where the space writes to the disk */
+    uint64_t mounts[MOST_FOLDERS];
+    size_t folder_count;
     json_t *seen;   /* the inodes of the deleted files that were counted */
     json_t *unread; /* those of open files that could not be looked at, and that no walk has met */
 };
 
 static bool is_ours(const struct search *search, uint64_t mount)
 {
-    return mount == search->mounts[0] || mount == search->mounts[1];
+    for (size_t i = 0; i < search->folder_count; i++)
+        if (mount == search->mounts[i])
+            return true;
+    return false;
+}
+
+static bool lies_in_ours(const struct search *search, const char *path)
+{
+    for (size_t i = 0; i < search->folder_count; i++)
+        if (lies_within(path, search->folders[i]))
+            return true;
+    return false;
+}
+
+/* A tools volume that is being filled has no limit. */
+static void find_folders(struct search *search, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->mount_count && search->folder_count < MOST_FOLDERS; i++) {
+        const struct planned_mount *mount = &plan->mounts[i];
+        if (mount->writable && (mount->kind == MOUNT_BIND || mount->kind == MOUNT_LAYERED) &&
+            !text_equal(mount->target, SPACE_TOOLS))
+            search->folders[search->folder_count++] = mount->target;
+    }
 }
 
 /* Counts what a link of /proc leads to. Gives its type, or 0 when it cannot be followed. */
@@ -101,8 +127,7 @@ static void count_mapping(struct search *search, int thread, const char *line)
 {
     char inode[24], link[64], *end;
     const char *path = strchr(line, '/');
-    if (!path || !strstr(path, " (deleted)\n") ||
-        !(text_after(path, search->folders[0]) || text_after(path, search->folders[1])) ||
+    if (!path || !strstr(path, " (deleted)\n") || !lies_in_ours(search, path) ||
         sscanf(line, "%*s %*s %*s %*s %23s", inode) != 1 || json_object_get(search->seen, inode))
         return;
     unsigned long from = strtoul(line, &end, 16);
@@ -144,7 +169,7 @@ static int count_processes(struct search *search, const struct sandbox *init)
     scoped_fd root = sandbox_open(init, "root");
     if (root < 0)
         return errno == ENOENT || errno == ESRCH ? 0 : -1;
-    for (size_t i = 0; i < COUNT(search->folders); i++) {
+    for (size_t i = 0; i < search->folder_count; i++) {
         struct statx folder = {.stx_mnt_id = UINT64_MAX};
         statx(root, search->folders[i] + 1, 0, STATX_MNT_ID, &folder);
         search->mounts[i] = folder.stx_mnt_id;
@@ -164,11 +189,11 @@ int disk_reach(const struct supervisor *supervisor)
 struct disk_count disk_count(const struct supervisor *supervisor)
 {
     const struct disk_count failed = {.bytes = UINT64_MAX};
-    static const char *const names[] = {"work", "home"};
+    static const char *const names[] = {"work", "home", LAYERS};
     int dir = supervisor->space->dir;
-    scoped_free char *work = text_format("/spaces/%s/", supervisor->space->id);
     json_auto_t *seen = json_object(), *unread = json_object();
-    struct search search = {.folders = {work, SPACE_HOME "/"}, .seen = seen, .unread = unread};
+    struct search search = {.seen = seen, .unread = unread};
+    find_folders(&search, &supervisor->plan);
     if (disk_reach(supervisor) < 0 || count_processes(&search, &supervisor->init) < 0)
         return failed;
     const struct tree_witness witness = {forget_unread, unread};

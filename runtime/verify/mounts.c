@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "policy/layout.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -13,9 +14,9 @@ struct seen_mount {
 };
 
 static const char *const types[] = {
-    [MOUNT_OVERLAY] = "overlay", [MOUNT_TMPFS] = "tmpfs", [MOUNT_PROC] = "proc",
-    [MOUNT_DEVPTS] = "devpts",   [MOUNT_SEALED] = "proc", [MOUNT_HIDDEN] = "tmpfs",
-    [MOUNT_QUEUES] = "mqueue",
+    [MOUNT_OVERLAY] = "overlay", [MOUNT_TMPFS] = "tmpfs",     [MOUNT_PROC] = "proc",
+    [MOUNT_DEVPTS] = "devpts",   [MOUNT_SEALED] = "proc",     [MOUNT_HIDDEN] = "tmpfs",
+    [MOUNT_QUEUES] = "mqueue",   [MOUNT_LAYERED] = "overlay",
 };
 
 /* The kernel writes a blank, a tab, a newline and a backslash as three octal digits. */
@@ -75,9 +76,23 @@ static void verify_flags(const struct inspection *inspection, const struct seen_
                 seen->target);
 }
 
+/* An overlay reports the size of the file system that its writes go to. */
+static void verify_layer(const struct inspection *inspection, int root, const char *target)
+{
+    struct statfs layer, own;
+    scoped_fd place = inspect_place(inspection, root, target + 1);
+    scoped_fd home = inspect_place(inspection, root, &SPACE_HOME[1]);
+    if (place < 0 || home < 0 || fstatfs(place, &layer) < 0 || fstatfs(home, &own) < 0)
+        finding(inspection, "mounts", "cannot look at %s: %m", target);
+    else if (layer.f_blocks != own.f_blocks)
+        finding(inspection, "mounts", "%s does not write to the space's own disk", target);
+}
+
 static void verify_content(const struct inspection *inspection, int root,
                            const struct planned_mount *planned)
 {
+    if (planned->kind == MOUNT_LAYERED)
+        verify_layer(inspection, root, planned->target);
     bool is_bound = planned->kind == MOUNT_BIND || planned->kind == MOUNT_DEVICE;
     if (!is_bound && planned->kind != MOUNT_TMPFS)
         return;

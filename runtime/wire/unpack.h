@@ -13,6 +13,7 @@
 #include "runtime/base/error.h"
 
 #define UNPACK_CHANNEL 3
+#define OPEN_FOLDERS_SIZE 4096
 
 /* The report's message type. */
 enum unpack_outcome {
@@ -42,4 +43,5 @@ struct unpack_amount {
 struct unpack_report {
     struct unpack_amount used;
     char message[1024];
+    char open_folders[OPEN_FOLDERS_SIZE]; /* writable for any user: a path on each line */
 };

@@ -1,7 +1,8 @@
 /*
  * The images in the store. They belong to no owner.
  *
- *   images/index.json      {id: {names, env, bytes, imported, source}}; only what is here exists
+ *   images/index.json      {id: {names, env, openFolders, bytes, imported, source}}; only what is
+ *                          here exists
  *   images/<id>/           its root filesystem; the id is 64 hex digits
  */
 #pragma once
@@ -27,4 +28,4 @@ int images_prune(const struct store *store, struct pruned *pruned);
  * Gives the image as image_list() would.
  */
 json_t *image_publish(const struct store *store, const struct draft *draft, const char *id,
-                      const json_t *names, json_t *env, bool pulled);
+                      const json_t *names, json_t *env, json_t *open_folders, bool pulled);

@@ -13,6 +13,7 @@
 #include "runtime/client/content/unpack.h"
 
 #define QUIET_MS 1000
+#define MOST_OPEN_FOLDERS 64
 
 struct import {
     const struct store *store;
@@ -28,6 +29,7 @@ static void import_close(struct import *import)
 {
     fd_close(&import->unpacking.target);
     fd_close(&import->unpacking.empty);
+    json_decref(import->unpacking.open_folders);
     draft_end(&import->draft);
 }
 
@@ -58,13 +60,22 @@ static int begin_root(struct import *import, bool is_layer)
     unpacking->is_layer = is_layer;
     unpacking->used = (struct unpack_amount){0};
     unpacking->streamed = 0;
+    json_decref(unpacking->open_folders);
+    unpacking->open_folders = json_object();
     return unpacking->target = make_folder(&import->draft, "root");
 }
 
 static json_t *publish(struct import *import, const char *id, json_t *own_names, json_t *env)
 {
     json_auto_t *names = *import->name ? json_pack("[s]", import->name) : json_incref(own_names);
-    return image_publish(import->store, &import->draft, id, names, env, import->pulled);
+    json_auto_t *open_folders = json_array();
+    const char *path;
+    json_t *noted;
+    json_object_foreach (import->unpacking.open_folders, path, noted)
+        if (json_array_size(open_folders) < MOST_OPEN_FOLDERS)
+            json_array_append_new(open_folders, json_string(path));
+    return image_publish(import->store, &import->draft, id, names, env, open_folders,
+                         import->pulled);
 }
 
 static int unpack_layer(struct import *import, int folder, const json_t *layer, const char *what)

@@ -122,6 +122,7 @@ int image_choose(const struct store *store, const char *reference, struct space_
         .name = spec_text(spec, *name ? name : NULL),
         .root = spec_text(spec, ROOT_OF(id)),
         .env = json_incref(json_object_get(json_object_get(index, id), "env")),
+        .open_folders = json_incref(json_object_get(json_object_get(index, id), "openFolders")),
     };
     return 0;
 }
@@ -172,7 +173,7 @@ static void point_name(json_t *index, const char *name, const char *target)
 }
 
 json_t *image_publish(const struct store *store, const struct draft *draft, const char *id,
-                      const json_t *names, json_t *env, bool pulled)
+                      const json_t *names, json_t *env, json_t *open_folders, bool pulled)
 {
     /* The files reach the disk before their name does, so a folder in images/ is always whole. */
     if (syncfs(draft->dir) < 0) {
@@ -197,6 +198,8 @@ json_t *image_publish(const struct store *store, const struct draft *draft, cons
                                       (json_int_t)bytes, "imported", now, "source",
                                       pulled ? "registry" : "import"));
     }
+    /* Also for one that is there already: an earlier release did not note them. */
+    json_object_set(json_object_get(index, id), "openFolders", open_folders);
     for (size_t i = 0; i < json_array_size(names); i++)
         point_name(index, json_string_value(json_array_get(names, i)), id);
     return index_write(images, index) < 0 ? NULL : describe(id, json_object_get(index, id), users);

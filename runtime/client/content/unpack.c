@@ -64,7 +64,8 @@ static int start_helper(const struct launch *launch, struct sandbox *helper)
     return 0;
 }
 
-static int read_report(const struct sandbox *helper, struct unpack_amount *used)
+static int read_report(const struct sandbox *helper, struct unpack_amount *used,
+                       json_t *open_folders)
 {
     struct unpack_report report;
     scoped(message_close) struct message message = {0};
@@ -73,6 +74,10 @@ static int read_report(const struct sandbox *helper, struct unpack_amount *used)
         return fail(ERR_IMAGE_UNPACK_FAILED, "the unpack helper died; the archive is damaged or "
                                              "needs too much memory or time");
     *used = report.used;
+    report.open_folders[OPEN_FOLDERS_SIZE - 1] = '\0';
+    for (char *rest = report.open_folders, *path; (path = strsep(&rest, "\n"));)
+        if (*path && open_folders)
+            json_object_set_new(open_folders, path, json_true());
     if (message.type == UNPACK_DONE)
         return 0;
     scoped_free char *text =
@@ -156,8 +161,8 @@ static int run_helpers(struct unpacking *unpacking, int source, struct unpack_am
     int whole = pump(unpacking, plain, feed, MIN(cap.bytes, unread), what, digest);
     fd_close(&feed);
     struct unpack_amount used;
-    if (whole < 0 || (whole && read_report(&decompressor, &used) < 0) ||
-        read_report(&extractor, &used) < 0)
+    if (whole < 0 || (whole && read_report(&decompressor, &used, NULL) < 0) ||
+        read_report(&extractor, &used, unpacking->open_folders) < 0)
         return -1;
     if (!whole || used.bytes > cap.bytes || used.entries > cap.entries)
         return fail(ERR_IMAGE_UNPACK_FAILED, "the unpack helper broke its protocol");

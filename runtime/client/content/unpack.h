@@ -1,6 +1,7 @@
 /* Runs the unpack helper over one tar, and distrusts it: the digest and the byte count are ours. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 
 #include "policy/reference.h"
@@ -16,6 +17,7 @@ struct unpacking {
     uint64_t max_bytes;        /* for all the tars that go into this folder together */
     struct unpack_amount used; /* by those so far */
     uint64_t streamed;         /* their length, with all that no entry is charged for */
+    json_t *open_folders;      /* its keys: the folders that they made writable for any user */
     int64_t next_progress_ms;  /* on monotonic_ms() */
 };
 

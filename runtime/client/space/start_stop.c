@@ -15,10 +15,13 @@
 #include "runtime/client/space/session.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/host/secrets/secrets.h"
+#include "runtime/host/store/layers.h"
 #include "runtime/supervisor/launch.h"
 
 /* After the grace, how long a supervisor gets before it is killed itself. */
 #define SUPERVISOR_PATIENCE_MS 15000
+/* P_PIDFD, which glibc has only from 2.36. */
+#define BY_PIDFD ((idtype_t)3)
 
 static int open_journal(const char *path)
 {
@@ -85,6 +88,8 @@ int space_start(struct space *space, const struct start_options *options)
     json_auto_t *secrets = options->maintenance ? json_object()
                            : options->secrets   ? json_incref(options->secrets)
                                                 : network_read_secrets(&space->spec.network, false);
+    if (secrets && !options->maintenance)
+        layers_make(space);
     return secrets ? launch(space, options, secrets) : -1;
 }
 
@@ -145,7 +150,7 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
     if (locks >= 0)
         lock_byte(locks, LOCK_SUPERVISOR, F_RDLCK);
     if (process >= 0 && wait_for_fd(process, POLLIN, -1) > 0)
-        TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
+        TEMP_FAILURE_RETRY(waitid(BY_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
     return report ? report : stop_report(NULL);
 }
 

@@ -16,6 +16,8 @@ static int shape_space(const struct worker_spec *spec, struct space_spec *space)
     if (worker_spec_check_space(spec, space) < 0)
         return -1;
     space->throwaway = true;
+    /* The component may lie in a tool's home, and must not change once it is hashed. */
+    space->fixed_image = spec->component_path != NULL;
     if (spec->inspection) {
         space->read_only = true;
         space->workdir = "/tmp";

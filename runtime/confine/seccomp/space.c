@@ -1,7 +1,7 @@
 /* G3 and G4: what a space may ask of the kernel. */
 #include <linux/netlink.h>
+#include <linux/sched.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 

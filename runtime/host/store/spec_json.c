@@ -107,6 +107,7 @@ static const struct field image_fields[] = {
     {"name", TEXT, OR_NULL, AT(image.name)},
     {"root", TEXT, REQUIRED, AT(image.root)},
     {"env", TEXT_MAP, AS_JSON, AT(image.env)},
+    {"openFolders", TEXTS, AS_JSON, AT(image.open_folders)},
     {0},
 };
 

@@ -16,6 +16,8 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/base/tree.h"
+#include "runtime/base/tree_copy.h"
 
 /* Any folder would do for the stage. This one exists in every store, and no source lies in it. */
 #define STAGE "trash"
@@ -51,6 +53,20 @@ static int overlay_on(int top, int source, int target)
     return mount_on("overlay", FD_PATH(target), MS_RDONLY | MS_NOSUID | MS_NODEV, options);
 }
 
+/* G16. overlayfs never writes to a lower layer. `userxattr` is what a user namespace may use. */
+static int layer_on(int source, int target, const struct planned_mount *mount, unsigned long flags)
+{
+    scoped_fd layer = open_dir_at(AT_FDCWD, mount->layer);
+    scoped_fd upper = open_dir_at(layer, "upper"), work = open_dir_at(layer, "work");
+    /* A volatile mount leaves a mark there, which would refuse the next one. */
+    if (upper < 0 || work < 0 || tree_remove(work, "work") < 0)
+        return -1;
+    scoped_free char *options =
+        text_format("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off%s", FD_PATH(source),
+                    FD_PATH(upper), FD_PATH(work), mount->never_synced ? ",volatile" : "");
+    return mount_on("overlay", FD_PATH(target), flags, options);
+}
+
 static int open_source(const struct planned_mount *mount)
 {
     struct stat found;
@@ -84,6 +100,8 @@ static int make_entry(int root, enum entry_kind kind, const char *path, const ch
         return -1;
     if (kind == ENTRY_FOLDER)
         return mkdirat(above, name, 0755) < 0 && errno != EEXIST ? -1 : 0;
+    if (kind == ENTRY_PRIVATE_FOLDER)
+        return mkdirat(above, name, 0700);
     if (kind == ENTRY_LINK)
         return symlinkat(content, above, name);
     scoped_fd file = openat(above, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
@@ -95,13 +113,35 @@ static int make_mount_point(int root, const struct planned_mount *mount)
     return make_entry(root, mount->is_file ? ENTRY_FILE : ENTRY_FOLDER, mount->target, "");
 }
 
-static int build_skeleton(const struct plan *plan, int skeleton)
+/* Those that lie in that tmpfs; for NULL, those that lie in none. */
+static int make_entries(const struct plan *plan, const struct planned_mount *tmpfs, int root)
 {
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct planned_entry *entry = &plan->entries[i];
-        if (make_entry(skeleton, entry->kind, entry->path, entry->content) < 0)
+        const struct planned_mount *above = plan_enclosing(plan, entry->path);
+        if ((above && above->kind == MOUNT_TMPFS ? above : NULL) == tmpfs &&
+            make_entry(root, entry->kind, entry->path, entry->content) < 0)
             return fail_errno(ERR_SANDBOX_FAILED, "cannot make %s", entry->path);
     }
+    return 0;
+}
+
+static int fill_tmpfs(const struct plan *plan, const struct planned_mount *tmpfs, int root)
+{
+    if (make_entries(plan, tmpfs, root) < 0)
+        return -1;
+    if (!tmpfs->source)
+        return 0;
+    scoped_fd from = open_source(tmpfs), to = open_beneath(root, tmpfs->target + 1, O_PATH, 0);
+    if (from < 0 || to < 0 || tree_copy(from, to) < 0)
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot copy the image's %s", tmpfs->target);
+    return 0;
+}
+
+static int build_skeleton(const struct plan *plan, int skeleton)
+{
+    if (make_entries(plan, NULL, skeleton) < 0)
+        return -1;
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct planned_mount *mount = &plan->mounts[i];
         const struct planned_mount *above = plan_enclosing(plan, mount->target);
@@ -125,6 +165,8 @@ static int attach(const struct planned_mount *mount, int skeleton, int target)
         scoped_fd top = open_beneath(skeleton, mount->target + 1, O_PATH, 0);
         return overlay_on(top, source, target);
     }
+    case MOUNT_LAYERED:
+        return layer_on(source, target, mount, flags | MS_NODEV);
     case MOUNT_TMPFS:
         /* Empty files cost kernel memory too. */
         text_put(options, sizeof options, "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
@@ -160,7 +202,7 @@ static int explain(const struct planned_mount *mount)
     if (errno == ELOOP || errno == ENOTDIR)
         return fail_hint(
             "A link or a file is in the way of this --ro. In a space that exists, delete it from "
-            "home/ or work/ in the space's folder, under spaces/ in the state folder.");
+            "home/, work/ or layers/ in the space's folder, under spaces/ in the state folder.");
     if (mount->kind == MOUNT_OVERLAY && errno != EPERM)
         return fail_hint(
             "overlayfs must be able to read %s, and nothing may be mounted beneath it.",
@@ -187,6 +229,16 @@ static int build_stage(void)
     return 0;
 }
 
+/* overlayfs takes only a mount of this namespace as a layer. */
+static int adopt_owned_image(int image)
+{
+    if (image > 0 &&
+        (mkdir(STAGE "/owned", 0755) < 0 ||
+         syscall(SYS_move_mount, image, "", AT_FDCWD, STAGE "/owned", MOVE_MOUNT_F_EMPTY_PATH) < 0))
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount the image under the space's id");
+    return 0;
+}
+
 static int mount_root(const struct plan *plan, int skeleton)
 {
     scoped_fd point = open(STAGE "/root", O_PATH | O_CLOEXEC);
@@ -209,14 +261,17 @@ static int seal_program(const char *path)
 
 int mounts_build(const struct plan *plan, const char *init_path, int *root, int *program)
 {
-    if (build_stage() < 0)
+    if (build_stage() < 0 || adopt_owned_image(plan->owned_image) < 0)
         return -1;
     scoped_fd skeleton = open(STAGE "/skeleton", O_PATH | O_CLOEXEC);
     if (build_skeleton(plan, skeleton) < 0 || (*root = mount_root(plan, skeleton)) < 0 ||
         (*program = seal_program(init_path)) < 0)
         return -1;
-    for (size_t i = 0; i < plan->mount_count; i++)
-        if (plan->mounts[i].kind != MOUNT_INHERITED && place(&plan->mounts[i], skeleton, *root) < 0)
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct planned_mount *mount = &plan->mounts[i];
+        if ((mount->kind != MOUNT_INHERITED && place(mount, skeleton, *root) < 0) ||
+            (mount->kind == MOUNT_TMPFS && fill_tmpfs(plan, mount, *root) < 0))
             return -1;
+    }
     return 0;
 }

@@ -135,8 +135,9 @@ int rootfs_check_source(const struct store *store, const json_t *secret_paths, c
 /* A target such as /bin/tool belongs where the root's own links lead: /usr/bin/tool. */
 static char *resolve_target(const struct space *space, const struct plan *plan, const char *target)
 {
-    if (!plan->image.source && text_after(target, "/var/tmp/"))
-        return text_copy(text_after(target, "/var"));
+    char *followed = rootfs_follow_var_link(plan, target);
+    if (followed)
+        return followed;
     if (!plan->image.source && !system_holds(target))
         return text_copy(target);
     scoped_fd root = open_dir_at(space->store->dir, plan->image.source ? plan->image.source : "/");
@@ -211,6 +212,8 @@ static int plan_root(const struct space *space, bool for_gatekeeper, struct plan
             return -1;
     }
     plan_basics(plan, space->id, &space->spec, for_gatekeeper);
+    if (!for_gatekeeper)
+        rootfs_plan_run(space, plan);
     for (size_t i = 0; i < COUNT(devices); i++) {
         struct planned_mount mount = {.kind = MOUNT_DEVICE,
                                       .target = (char *)devices[i],
@@ -254,12 +257,15 @@ static int check_system_hides(const struct space *space, const json_t *secret_pa
 }
 
 int rootfs_plan_space(const struct space *space, int own_disk, const json_t *secret_paths,
-                      struct plan *plan)
+                      bool maintenance, struct plan *plan)
 {
-    char folder[32], work[48], home[48], work_target[32];
-    text_put(folder, sizeof folder, "spaces/%s", space->id);
-    text_put(work, sizeof work, "%s/work", own_disk < 0 ? folder : FD_PATH(own_disk));
-    text_put(home, sizeof home, "%s/home", own_disk < 0 ? folder : FD_PATH(own_disk));
+    char files[32], work[48], home[48], work_target[32];
+    if (own_disk < 0)
+        text_put(files, sizeof files, "spaces/%s", space->id);
+    else
+        fd_path(files, own_disk);
+    text_put(work, sizeof work, "%s/work", files);
+    text_put(home, sizeof home, "%s/home", files);
     text_put(work_target, sizeof work_target, "/spaces/%s", space->id);
     bool writable = !space->spec.read_only;
     if (plan_root(space, false, plan) < 0 || check_system_hides(space, secret_paths, plan) < 0 ||
@@ -273,7 +279,8 @@ int rootfs_plan_space(const struct space *space, int own_disk, const json_t *sec
     for (size_t i = 0; i < space->spec.ro_count; i++)
         if (plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
             return -1;
-    return 0;
+    /* G15: the image's PATH leads into these folders, and the agent has written to them. */
+    return maintenance ? 0 : rootfs_plan_layers(space, files, plan);
 }
 
 int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan)

@@ -9,7 +9,7 @@
  * that must stay out. Free the plan after a failure too.
  */
 int rootfs_plan_space(const struct space *space, int own_disk, const json_t *secret_paths,
-                      struct plan *plan);
+                      bool maintenance, struct plan *plan);
 
 /* For `exec --target gatekeeper`: the space's root, and none of its files. */
 int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan);
@@ -19,6 +19,15 @@ int rootfs_check_source(const struct store *store, const json_t *secret_paths, c
 
 /* Adds the host's system folders, and the harmless parts of its /etc. */
 void rootfs_plan_system(struct plan *plan);
+
+/* Adds /run, and the links in /var that lead there and to /tmp. */
+void rootfs_plan_run(const struct space *space, struct plan *plan);
+
+/* Where a path beneath one of those links leads. NULL for any other. */
+char *rootfs_follow_var_link(const struct plan *plan, const char *path);
+
+/* Adds the image's writable folders. `files` is the folder with the space's work/ and home/. */
+int rootfs_plan_layers(const struct space *space, const char *files, struct plan *plan);
 
 /* True for a path that every space on the host's system sees. */
 bool system_holds(const char *path);

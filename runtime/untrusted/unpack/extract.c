@@ -156,6 +156,8 @@ static int extract_entry(struct layer *layer, struct archive *reader, struct arc
     const char *hidden = is_layer ? text_after(path.name, WHITEOUT) : NULL;
     if (hidden)
         return layer_hide(layer, folder, text_equal(path.name, OPAQUE_WHITEOUT) ? NULL : hidden);
+    if (archive_entry_filetype(entry) == AE_IFDIR && archive_entry_perm(entry) & S_IWOTH)
+        layer_note_open(layer, &path);
     return make_entry(layer, reader, entry, folder, path.name);
 }
 
@@ -167,9 +169,10 @@ static void drain(int from)
 }
 
 int extract_tar(int from, int root, bool is_layer, struct unpack_amount cap,
-                struct unpack_amount *used)
+                struct unpack_report *report)
 {
-    scoped(layer_close) struct layer layer = {.root = root, .cap = cap, .folder = -1};
+    scoped(layer_close) struct layer layer = {
+        .root = root, .cap = cap, .folder = -1, .open_folders = report->open_folders};
     scoped(reader_free) struct archive *reader = archive_read_new();
     archive_read_support_format_tar(reader);
     archive_read_support_format_empty(reader);
@@ -192,6 +195,6 @@ int extract_tar(int from, int root, bool is_layer, struct unpack_amount cap,
     if (!is_layer && archive_filter_bytes(reader, 0) == archive_read_header_position(reader))
         return fail(ERR_IMAGE_INVALID, "the tar archive is cut short");
     drain(from);
-    *used = layer.used;
+    report->used = layer.used;
     return 0;
 }

@@ -10,4 +10,4 @@ int decompress_stream(int from, int to);
 
 /* Extracts the plain tar on `from` beneath `root`, and reads `from` to its end. */
 int extract_tar(int from, int root, bool is_layer, struct unpack_amount cap,
-                struct unpack_amount *used);
+                struct unpack_report *report);

@@ -4,6 +4,8 @@
 #include <search.h>
 #include <sys/stat.h>
 
+#include "policy/image_folders.h"
+#include "policy/plan.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -159,6 +161,16 @@ int layer_hide(struct layer *layer, int folder, const char *name)
     if (name && text_made_of(name, ".", 0, 2))
         return fail(ERR_IMAGE_UNSAFE, "a whiteout names its own folder or the one above");
     return hide(layer, folder, name, 0);
+}
+
+void layer_note_open(struct layer *layer, const struct entry_path *path)
+{
+    char *list = layer->open_folders, *last = strrchr(list, '\n');
+    scoped_free char *whole = text_format("%s/%s", path->folder + 1, path->name);
+    size_t used = strlen(list);
+    if (image_folder_may_be_writable(whole) && !(last && lies_within(whole, last + 1)) &&
+        !strchr(whole, '\n') && used + strlen(whole) + 2 <= OPEN_FOLDERS_SIZE)
+        text_put(list + used, OPEN_FOLDERS_SIZE - used, "\n%s", whole);
 }
 
 void layer_close(struct layer *layer)

@@ -12,6 +12,7 @@ struct layer {
     void *written; /* the names that this layer has made or kept, as a tsearch() tree */
     int folder;    /* the last one opened, since entries come folder by folder; or -1 */
     char folder_path[PATH_MAX];
+    char *open_folders; /* the report's */
 };
 
 struct entry_path {
@@ -36,5 +37,8 @@ int layer_claim(struct layer *layer, int folder, const char *name, bool keep_fol
 
 /* Removes what earlier layers put at that name or beneath it. NULL stands for every name. */
 int layer_hide(struct layer *layer, int folder, const char *name);
+
+/* Notes a folder that any user may write to, unless it lies in the last one or the list is full. */
+void layer_note_open(struct layer *layer, const struct entry_path *path);
 
 void layer_close(struct layer *layer);

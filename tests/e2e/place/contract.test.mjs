@@ -97,6 +97,7 @@ test('the server gets its arguments, a closed environment and a private token', 
   const [proxy, direct] = ['http://gatekeeper:3128', 'gatekeeper,localhost,127.0.0.1'];
   assert.deepEqual(env, {
     HOME: '/home/space',
+    XDG_RUNTIME_DIR: '/run/user/1000',
     LANG: 'C.UTF-8',
     PATH: `/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${TOOLS}/node_modules/.bin`,
     ...Object.fromEntries(['HTTP_PROXY', 'HTTPS_PROXY', 'http_proxy', 'https_proxy'].map((name) => [name, proxy])),

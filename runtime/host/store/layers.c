@@ -1,0 +1,231 @@
+/*
+ * An overlay lets a process change only what it could change in the lower folder, so the space
+ * must own the image's files. An ordinary user's does, and root's does through an idmapped mount.
+ * Any other gets a copy, as does one whose own files lie where overlayfs cannot write.
+ */
+#include "runtime/host/store/layers.h"
+
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/mount.h>
+#include <sched.h>
+#include <sha2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "policy/image_folders.h"
+#include "policy/plan.h"
+#include "runtime/base/io.h"
+#include "runtime/base/notice.h"
+#include "runtime/base/scope.h"
+#include "runtime/base/text.h"
+#include "runtime/base/tree.h"
+#include "runtime/base/tree_copy.h"
+
+#define DRAFT LAYERS "/draft"
+
+char *image_resolve(const struct space *space, const char *path)
+{
+    scoped_fd root = open_dir_at(space->store->dir, space->spec.image.root);
+    scoped_free char *root_path = realpath(FD_PATH(root), NULL), *known = text_copy(path);
+    while (root_path && strlen(path) < PATH_MAX / 2) {
+        scoped_fd found = open_in_root(root, *known ? known : "/", O_PATH | O_DIRECTORY, 0);
+        if (found < 0 && errno == ENOENT && *known) {
+            *strrchr(known, '/') = '\0';
+            continue;
+        }
+        scoped_free char *real = found < 0 ? NULL : realpath(FD_PATH(found), NULL);
+        if (!real || !lies_within(real, root_path))
+            break;
+        scoped_free char *whole =
+            text_format("/%s%s", real + strlen(root_path), path + strlen(known));
+        return path_clean(whole);
+    }
+    return NULL;
+}
+
+static int open_in_image(const struct space *space, const char *path)
+{
+    scoped_fd root = open_dir_at(space->store->dir, space->spec.image.root);
+    return open_beneath(root, path + 1, O_RDONLY | O_DIRECTORY, 0);
+}
+
+bool image_ships_in(const struct space *space, const char *path)
+{
+    scoped_fd folder = open_in_image(space, path);
+    scoped(dir_close) DIR *list = folder < 0 ? NULL : list_dir_at(folder, ".");
+    for (const struct dirent *entry; list && (entry = readdir(list));)
+        if (!text_made_of(entry->d_name, ".", 1, 2))
+            return true;
+    return false;
+}
+
+static void add_outermost(json_t *folders, const char *path)
+{
+    for (size_t i = json_array_size(folders); i-- > 0;) {
+        const char *other = json_string_value(json_array_get(folders, i));
+        if (lies_within(path, other))
+            return;
+        if (lies_within(other, path))
+            json_array_remove(folders, i);
+    }
+    json_array_append_new(folders, json_string_nocheck(path));
+}
+
+json_t *layers_wanted(const struct space *space)
+{
+    json_t *folders = json_array();
+    if (!space->spec.image.root || space->spec.read_only || space->spec.fixed_image)
+        return folders;
+    json_auto_t *wanted = image_folders_wanted(&space->spec.image);
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        scoped_free char *path = image_resolve(space, json_string_value(json_array_get(wanted, i)));
+        /* An empty /var/tmp becomes a link to /tmp. */
+        if (path && image_folder_may_be_writable(path) &&
+            (!lies_within(path, "/var/tmp") || image_ships_in(space, "/var/tmp")))
+            add_outermost(folders, path);
+    }
+    return folders;
+}
+
+void layer_path(const char *folder, char path[LAYER_PATH_SIZE])
+{
+    char digest[SHA256_DIGEST_STRING_LENGTH];
+    SHA256Data((const uint8_t *)folder, strlen(folder), digest);
+    text_put(path, LAYER_PATH_SIZE, LAYERS "/%.16s", digest);
+}
+
+/* A user namespace that maps the caller's ids to the space's. Its founder need not be alive. */
+static int open_id_map(const struct space_spec *spec)
+{
+    pid_t founder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER, NULL, NULL, NULL, NULL);
+    if (founder == 0)
+        _exit(0);
+    if (founder < 0)
+        return -1;
+    scoped_free char *path = text_format("/proc/%d", founder),
+                     *users = text_format("%u %u 1", geteuid(), (unsigned)spec->host_id),
+                     *groups = text_format("%u %u 1", getegid(), spec_host_group(spec));
+    scoped_fd process = open_dir_at(AT_FDCWD, path);
+    int map = write_existing_at(process, "uid_map", users) < 0 ||
+                      write_existing_at(process, "gid_map", groups) < 0
+                  ? -1
+                  : openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
+    TEMP_FAILURE_RETRY(waitpid(founder, NULL, __WALL));
+    return map;
+}
+
+int image_open_as_owned(const struct space *space)
+{
+    /* Earlier kernels make such a mount, but their overlayfs refuses it. */
+    struct utsname system;
+    if (!space->spec.host_id || space->spec.own_id || uname(&system) < 0 ||
+        strverscmp(system.release, "5.19") < 0)
+        return -1;
+    scoped_fd map = open_id_map(&space->spec);
+    scoped_fd view = (int)syscall(SYS_open_tree, space->store->dir, space->spec.image.root,
+                                  OPEN_TREE_CLONE | O_CLOEXEC);
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                                    .userns_fd = (unsigned)map};
+    return syscall(SYS_mount_setattr, view, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
+               ? -1
+               : fd_take(&view);
+}
+
+/* It needs whiteouts, and the extended attributes that tmpfs has only from Linux 6.6. */
+static bool can_be_upper(int files)
+{
+    struct statfs system;
+    scoped_fd folder = openat(files, ".", O_RDONLY | O_CLOEXEC);
+    return fstatfs(folder, &system) == 0 &&
+           (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
+            system.f_type == BTRFS_SUPER_MAGIC || system.f_type == F2FS_SUPER_MAGIC ||
+            system.f_type == TMPFS_MAGIC) &&
+           fgetxattr(folder, "user.overlay.opaque", NULL, 0) < 0 && errno == ENODATA;
+}
+
+struct making {
+    const struct space *space;
+    int files;
+    bool overlays;
+    const char *folder, *layer;
+};
+
+static int copy_folder(const struct making *making, int source)
+{
+    uint64_t bytes, limit = making->space->spec.limits.disk_bytes;
+    if (limit && (tree_charge(source, ".", NULL, &bytes) < 0 || bytes > limit / 2))
+        return fail(ERR_STORE_WRITE_FAILED, "a copy of it would take over half of --disk");
+    scoped_fd upper = open_dir_at(making->files, DRAFT "/upper");
+    if (tree_copy(source, upper) < 0 || (!making->space->spec.throwaway && syncfs(upper) < 0))
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot copy it to %s",
+                          making->space->store->path);
+    return 0;
+}
+
+static int make_draft(const struct making *making)
+{
+    const struct space_spec *spec = &making->space->spec;
+    int files = making->files;
+    scoped_fd source = open_in_image(making->space, making->folder);
+    bool is_overlay = making->overlays && source >= 0;
+    if ((mkdirat(files, LAYERS, 0700) < 0 && errno != EEXIST) || mkdirat(files, DRAFT, 0700) < 0 ||
+        mkdirat(files, DRAFT "/upper", 0755) < 0 ||
+        (is_overlay && mkdirat(files, DRAFT "/work", 0700) < 0))
+        return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write to %s", making->space->store->path);
+    if (!is_overlay && source >= 0 && copy_folder(making, source) < 0)
+        return -1;
+    /* The draft itself stays the caller's, who plans by what it holds. */
+    if (spec->host_id && is_overlay &&
+        tree_give(files, DRAFT "/work", (uid_t)spec->host_id, spec_host_group(spec)) < 0)
+        return -1;
+    return spec->host_id
+               ? tree_give(files, DRAFT "/upper", (uid_t)spec->host_id, spec_host_group(spec))
+               : 0;
+}
+
+/* It gets its name last, so that a kill leaves no half of a copy in use. */
+static int make_layer(void *context)
+{
+    const struct making *making = context;
+    scoped_fd layers = open_dir_at(making->files, LAYERS);
+    if ((layers < 0 || tree_remove(layers, "draft") == 0) && make_draft(making) == 0 &&
+        (renameat(making->files, DRAFT, making->files, making->layer) == 0 ||
+         fail_errno(ERR_STORE_WRITE_FAILED, "cannot name its layer") == 0))
+        return 0;
+    struct error cause = *last_error();
+    tree_remove(making->files, DRAFT);
+    *last_error() = cause;
+    return -1;
+}
+
+void layers_make(const struct space *space)
+{
+    json_auto_t *folders = layers_wanted(space);
+    /* The start itself reports files that cannot be opened. */
+    scoped_fd files = json_array_size(folders) > 0 ? space_open_files(space) : -1;
+    if (files < 0)
+        return;
+    scoped_fd owned = image_open_as_owned(space);
+    bool overlays = (!space->spec.host_id || owned >= 0) && can_be_upper(files);
+    for (size_t i = 0; i < json_array_size(folders); i++) {
+        char layer[LAYER_PATH_SIZE];
+        struct making making = {space, files, overlays,
+                                json_string_value(json_array_get(folders, i)), layer};
+        layer_path(making.folder, layer);
+        if (i == MOST_WRITABLE_FOLDERS) {
+            notice("only %d folders of an image can be writable, so %s and %zu more stay read-only",
+                   MOST_WRITABLE_FOLDERS, making.folder, json_array_size(folders) - i - 1);
+            break;
+        }
+        if (faccessat(files, layer, F_OK, 0) < 0 && space_reach(space, make_layer, &making, 0) < 0)
+            notice("the image's %s stays read-only: %s. With -e, a tool's home can move "
+                   "to " SPACE_HOME ".",
+                   making.folder, last_error()->message);
+    }
+}

@@ -1,0 +1,34 @@
+/*
+ * What a space writes to the writable folders of its image. It lies beside work/ and home/:
+ *
+ *   layers/<name>/upper/   the changes
+ *   layers/<name>/work/    overlayfs's own. Without it, upper/ is a whole copy, and is bound.
+ */
+#pragma once
+
+#include "runtime/host/store/store.h"
+
+#define LAYERS "layers"
+#define LAYER_PATH_SIZE 32
+
+/* The paths of those folders, with no links in them and none within another. */
+json_t *layers_wanted(const struct space *space);
+
+/* "layers/<name>" */
+void layer_path(const char *folder, char path[LAYER_PATH_SIZE]);
+
+/* Makes those that a stopped space lacks. A folder that gets none stays read-only, with a notice.
+ */
+void layers_make(const struct space *space);
+
+/*
+ * For a space of root's: a read-only mount of its image in which the files are the space's own, or
+ * -1. No mount table lists it.
+ */
+int image_open_as_owned(const struct space *space);
+
+/* Where the image's links lead a path, whose end may be missing. NULL if it can be no folder. */
+char *image_resolve(const struct space *space, const char *path);
+
+/* Whether that path, which has no links, is a folder with anything in it. */
+bool image_ships_in(const struct space *space, const char *path);
