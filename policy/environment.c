@@ -69,16 +69,23 @@ static void extend_path(json_t *env, const struct space_spec *space)
                      space->tools.present ? ":" SPACE_TOOLS "/node_modules/.bin" : ""));
 }
 
+static void add_login(const struct space_spec *space, json_t *env)
+{
+    json_object_update_new(env, json_pack("{s:s, s:s, s:s}", "USER", SPACE_USER, "LOGNAME",
+                                          SPACE_USER, "XDG_RUNTIME_DIR", SPACE_RUNTIME_DIR));
+    machine_variables_add(space, env);
+}
+
 json_t *space_environment(const struct space_spec *space, json_t *session)
 {
     json_t *env = closed_minimum();
-    json_object_update_new(env, json_pack("{s:s, s:s}", "USER", SPACE_USER, "LOGNAME", SPACE_USER));
     json_object_update(env, session);
     json_object_update(env, space->image.env);
     for (size_t i = 0; i < COUNT(fixed); i++)
         json_object_set_new(env, fixed[i][0], json_string(fixed[i][1]));
     extend_path(env, space);
-    machine_variables_add(space, env);
+    if (space->takes_session)
+        add_login(space, env);
     json_object_update(env, space->env);
     for (size_t i = 0; i < json_array_size(space->network.grants); i++)
         grant_spec_add_environment(json_array_get(space->network.grants, i), env);

@@ -7,6 +7,7 @@
 #define SPACE_UID 1000 /* and gid */
 #define SPACE_USER "space"
 #define SPACE_HOME "/home/space"
+#define SPACE_RUNTIME_DIR "/run/user/1000"
 #define SPACE_TOOLS "/opt/openchamber-tools"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

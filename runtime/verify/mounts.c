@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "policy/layout.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -17,6 +18,7 @@ static const char *const types[] = {
     [MOUNT_OVERLAY] = "overlay", [MOUNT_TMPFS] = "tmpfs",    [MOUNT_PROC] = "proc",
     [MOUNT_DEVPTS] = "devpts",   [MOUNT_SEALED] = "proc",    [MOUNT_HIDDEN] = "tmpfs",
     [MOUNT_QUEUES] = "mqueue",   [MOUNT_CGROUP1] = "cgroup", [MOUNT_CGROUP2] = "cgroup2",
+    [MOUNT_LAYERED] = "overlay",
 };
 
 /* The kernel writes a blank, a tab, a newline and a backslash as three octal digits. */
@@ -90,11 +92,25 @@ static void verify_group(const struct inspection *inspection, int root,
         finding(inspection, "mounts", "%s shows a cgroup that is not its own", planned->target);
 }
 
+/* An overlay reports the size of the file system that its writes go to. */
+static void verify_layer(const struct inspection *inspection, int root, const char *target)
+{
+    struct statfs layer, own;
+    scoped_fd place = inspect_place(inspection, root, target + 1);
+    scoped_fd home = inspect_place(inspection, root, &SPACE_HOME[1]);
+    if (place < 0 || home < 0 || fstatfs(place, &layer) < 0 || fstatfs(home, &own) < 0)
+        finding(inspection, "mounts", "cannot look at %s: %m", target);
+    else if (layer.f_blocks != own.f_blocks)
+        finding(inspection, "mounts", "%s does not write to the space's own disk", target);
+}
+
 static void verify_content(const struct inspection *inspection, int root,
                            const struct planned_mount *planned)
 {
     if (planned->kind == MOUNT_CGROUP1 || planned->kind == MOUNT_CGROUP2)
         verify_group(inspection, root, planned);
+    if (planned->kind == MOUNT_LAYERED)
+        verify_layer(inspection, root, planned->target);
     bool is_bound = planned->kind == MOUNT_BIND || planned->kind == MOUNT_DEVICE;
     if (!is_bound && planned->kind != MOUNT_TMPFS)
         return;

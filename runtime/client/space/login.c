@@ -125,11 +125,17 @@ int login_open_root(const struct space *space)
     return open_dir_at(space->store->dir, space->spec.image.root ?: "/");
 }
 
-json_t *login_variables(const struct space *space, bool on_terminal)
+static const char *usual_shell(const struct space *space)
 {
     scoped_fd root = login_open_root(space), bash = open_in_root(root, "bin/bash", O_PATH, 0);
-    json_t *env = json_pack("{s:s, s:s*}", "SHELL", bash < 0 ? "/bin/sh" : "/bin/bash", "TERM",
-                            on_terminal ? "xterm" : NULL);
+    return bash < 0 ? "/bin/sh" : "/bin/bash";
+}
+
+json_t *login_variables(const struct space *space, bool on_terminal)
+{
+    json_t *env =
+        json_pack("{s:s*, s:s*}", "SHELL", space->spec.takes_session ? usual_shell(space) : NULL,
+                  "TERM", on_terminal ? "xterm" : NULL);
     for (const struct session_variable *each = session_variables; each->name; each++) {
         bool is_terminals = text_equal(each->name, "TERM") || text_equal(each->name, "COLORTERM");
         scoped_free char *value = space->spec.takes_session || (on_terminal && is_terminals)

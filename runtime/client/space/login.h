@@ -6,7 +6,7 @@
 /* For a spec that has its mounts and its image: the folders of our PATH that it shows. */
 void login_take_path(struct space_spec *spec);
 
-/* {NAME: value} for one command. It always has SHELL, and on a terminal TERM. */
+/* {NAME: value} for one command. On a terminal it always has TERM. */
 json_t *login_variables(const struct space *space, bool on_terminal);
 
 /* The space's system files: its image, or the host's root. */
