@@ -8,8 +8,6 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 
-#define TROUBLE_INTERVAL_MS 60000
-
 static struct {
     int socket;
     enum gate_role role;
@@ -131,12 +129,10 @@ void gate_channel_note(struct gate_note note)
 void gate_channel_note_trouble(void *context, enum http_trouble trouble)
 {
     (void)context;
-    static int64_t quiet_until[NOTE_UNREADABLE_REQUEST + 1];
-    enum note_kind kind =
-        trouble == HTTP_TOO_MANY_CONNECTIONS ? NOTE_TOO_MANY_CONNECTIONS : NOTE_UNREADABLE_REQUEST;
-    int64_t now = monotonic_ms();
-    if (now < quiet_until[kind])
-        return;
-    quiet_until[kind] = now + TROUBLE_INTERVAL_MS;
-    gate_channel_note((struct gate_note){.kind = kind});
+    static const enum note_kind kinds[] = {
+        [HTTP_TOO_MANY_CONNECTIONS] = NOTE_TOO_MANY_CONNECTIONS,
+        [HTTP_UNREADABLE_REQUEST] = NOTE_UNREADABLE_REQUEST,
+        [HTTP_VERSION_2] = NOTE_HTTP2,
+    };
+    gate_channel_note((struct gate_note){.kind = kinds[trouble]});
 }

@@ -25,6 +25,7 @@ union gate_order {
     struct gate_refused refused;
     struct window_secret secret;
     struct window_revoke revoke;
+    struct window_encrypt encrypt;
 };
 
 /* For the messages that concern no claim. It takes the descriptors that it wants. */

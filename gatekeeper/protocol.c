@@ -37,7 +37,7 @@ static bool note_valid(const struct gate_note *note, enum note_kind first, enum 
         return false;
     if (note->count < 1 || note->count > NOTE_MAX_COUNT || !terminated(note->text))
         return false;
-    return note->kind != NOTE_FAILED ||
+    return (note->kind != NOTE_FAILED && note->kind != NOTE_TLS_FAILED) ||
            text_made_of(note->text, LETTERS DIGITS "_", 1, GATE_CODE_SIZE - 1);
 }
 
@@ -48,7 +48,7 @@ static bool corridor_note_valid(const union gate_request *body)
 
 static bool window_note_valid(const union gate_request *body)
 {
-    return note_valid(&body->note, NOTE_NO_GRANT, NOTE_FAILED);
+    return note_valid(&body->note, NOTE_NO_GRANT, NOTE_HTTP2);
 }
 
 /* All that a gate process may say. */

@@ -25,6 +25,7 @@
 
 #define GATE_HOST_SIZE 256
 #define GATE_CODE_SIZE 33
+#define GATE_TURN_MS 30000              /* how long a connection waits at a cap */
 #define GATE_SECRET_SIZE (2 * 8192 + 1) /* 8192 characters up to U+00FF, in UTF-8 */
 
 enum gate_type {
@@ -37,6 +38,7 @@ enum gate_type {
     WINDOW_GRANT,        /* gate_id, a serial; its description [, the grant's own CAs] */
     WINDOW_SECRET,       /* window_secret */
     WINDOW_REVOKE,       /* window_revoke */
+    WINDOW_ENCRYPT,      /* window_encrypt; a socket from the corridor, and one to the host */
 
     /* From the corridor. None has descriptors. */
     CORRIDOR_OPEN = 0x200, /* corridor_open */
@@ -67,9 +69,10 @@ struct gate_socket {
 /* All that the space may learn of the reason. */
 enum gate_verdict {
     VERDICT_REFUSED,     /* 403; for the window "refused destination" */
-    VERDICT_BUSY,        /* 503 from the corridor: no free slot. 502 from the window. */
+    VERDICT_BUSY,        /* 503 from the corridor: no slot came free. 502 from the window. */
     VERDICT_UNREACHABLE, /* 502: the dial failed */
     VERDICT_UNRESOLVED,  /* the window only: 502 */
+    VERDICT_HTTP_ONLY,   /* the corridor only: the parent proxy takes requests, and no tunnel */
     VERDICT_COUNT,
 };
 
@@ -82,6 +85,7 @@ enum tunnel_kind {
     TUNNEL_CONNECT,
     TUNNEL_TRANSPARENT, /* the name is the one that the stub resolver was asked for */
     TUNNEL_HTTP,        /* one http:// request: deny:not-connect unless name:port is listed */
+    TUNNEL_HTTPS,       /* one https:// request: judged as a tunnel, and the window adds TLS */
     TUNNEL_KIND_COUNT,
 };
 
@@ -106,7 +110,7 @@ struct corridor_end {
 };
 
 enum note_kind {
-    /* From both. The sender and the supervisor each keep these to one a minute. */
+    /* From both. The supervisor records each at most once a minute. */
     NOTE_TOO_MANY_CONNECTIONS,
     NOTE_UNREADABLE_REQUEST,
     /* From the corridor. */
@@ -117,8 +121,10 @@ enum note_kind {
     NOTE_NO_GRANT,
     NOTE_PATH_WALKS_OUT,
     NOTE_OUTSIDE_GRANT,
-    NOTE_REUSED, /* `allow`, `count` times: requests that went over pooled connections */
-    NOTE_FAILED, /* failed:<text>; the text is 1 to 32 of A-Z a-z 0-9 _ */
+    NOTE_REUSED,     /* `allow`, `count` times: requests that went over pooled connections */
+    NOTE_FAILED,     /* failed:<text>; the text is 1 to 32 of A-Z a-z 0-9 _ */
+    NOTE_TLS_FAILED, /* the same, but `serial` is the id of a WINDOW_ENCRYPT */
+    NOTE_HTTP2,      /* it has no destination */
     NOTE_KIND_COUNT,
 };
 
@@ -151,6 +157,12 @@ struct window_dial {
 struct window_secret {
     uint32_t serial;
     char value[GATE_SECRET_SIZE]; /* the JSON's "secret", with its NUL; empty for "no change" */
+};
+
+/* Carries bytes between its two sockets, as a TLS client on the second. It involves no grant. */
+struct window_encrypt {
+    uint32_t id; /* the corridor's */
+    char host[GATE_HOST_SIZE];
 };
 
 /* Ends every version of the grant. The supervisor refuses their serials from now on. */

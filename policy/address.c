@@ -34,9 +34,16 @@ static const struct {
     {V6(10, 0xfe, 0xc0), ADDRESS_PRIVATE}, /* site-local */
     {V6(8, 0xff), ADDRESS_FORBIDDEN},
     {V6(48, 0, 0x64, 0xff, 0x9b, 0, 1), ADDRESS_PRIVATE}, /* a site's own NAT64 */
-    /* Two clouds keep their metadata service in a private range, not a link-local one. */
-    {V4(100, 100, 100, 200, 32), ADDRESS_FORBIDDEN},
-    {V6(32, 0xfd, 0, 0x0e, 0xc2), ADDRESS_FORBIDDEN},
+    /* The metadata services that are not link-local. */
+    {V4(100, 100, 100, 200, 32), ADDRESS_FORBIDDEN},                         /* Alibaba */
+    {V6(128, 0xfd, 0, 1, 0, [12] = 1, 0, 2, 0), ADDRESS_FORBIDDEN},          /* Alibaba */
+    {V4(100, 96, 0, 96, 32), ADDRESS_FORBIDDEN},                             /* Volcengine */
+    {V4(168, 63, 129, 16, 32), ADDRESS_FORBIDDEN},                           /* Azure */
+    {V6(32, 0xfd, 0, 0x0e, 0xc2), ADDRESS_FORBIDDEN},                        /* AWS */
+    {V6(128, 0xfd, 0x20, 0, 0xce, [14] = 2, 0x54), ADDRESS_FORBIDDEN},       /* Google */
+    {V6(112, 0xfd, 0, 0, 0xc1, [12] = 0xa9, 0xfe), ADDRESS_FORBIDDEN},       /* Oracle */
+    {V6(128, 0xfd, 0, 0, 0x42, [15] = 0x42), ADDRESS_FORBIDDEN},             /* Scaleway */
+    {V6(128, 0xfd, 0, 0xa9, 0xfe, 0xa9, 0xfe, [15] = 1), ADDRESS_FORBIDDEN}, /* Akamai */
 };
 
 /* IPv6 ranges whose packets a gateway turns into IPv4. */
@@ -134,14 +141,38 @@ bool address_is_loopback(const struct address *address)
     return prefix_holds(&four, address) || prefix_holds(&six, address);
 }
 
+bool address_is_fake(const struct address *address)
+{
+    static const struct prefix pool = V4(198, 18, 0, 0, 15);
+    return prefix_holds(&pool, address);
+}
+
+bool address_from_alias(const char *name, struct address *address)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    const char *dot = strchrnul(name, '.');
+    for (const char *separator = ".:"; *separator && text_equal(dot, ALIAS_SUFFIX); separator++) {
+        text_put(text, sizeof text, "%.*s", (int)(dot - name), name);
+        for (char *dash = text; (dash = strchr(dash, '-'));)
+            *dash = *separator;
+        if (address_parse(text, address))
+            return true;
+    }
+    return false;
+}
+
+void address_to_host(const struct address *address, char out[ADDRESS_TEXT_SIZE])
+{
+    bool four = address_is_ipv4(address);
+    inet_ntop(four ? AF_INET : AF_INET6, address->bytes + (four ? IPV4_AT : 0), out,
+              ADDRESS_TEXT_SIZE);
+}
+
 void address_format(const struct address *address, char out[ADDRESS_TEXT_SIZE])
 {
-    char text[INET6_ADDRSTRLEN];
-    if (address_is_ipv4(address))
-        inet_ntop(AF_INET, address->bytes + IPV4_AT, out, ADDRESS_TEXT_SIZE);
-    else
-        text_put(out, ADDRESS_TEXT_SIZE, "[%s]",
-                 inet_ntop(AF_INET6, address->bytes, text, sizeof text));
+    char host[ADDRESS_TEXT_SIZE];
+    address_to_host(address, host);
+    text_put(out, ADDRESS_TEXT_SIZE, address_is_ipv4(address) ? "%s" : "[%s]", host);
 }
 
 bool address_from_socket(const struct sockaddr *from, struct address *address)

@@ -1,18 +1,18 @@
 #include "policy/environment.h"
 
 #include "policy/grant_spec.h"
+#include "policy/labels.h"
 #include "policy/layout.h"
+#include "policy/network.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define PROXY "http://gatekeeper:3128"
-#define NOT_PROXIED "gatekeeper,localhost,127.0.0.1"
 
 static const char *const fixed[][2] = {
-    {"HOME", SPACE_HOME},      {"HTTP_PROXY", PROXY},       {"HTTPS_PROXY", PROXY},
-    {"http_proxy", PROXY},     {"https_proxy", PROXY},      {"NO_PROXY", NOT_PROXIED},
-    {"no_proxy", NOT_PROXIED}, {"NODE_USE_ENV_PROXY", "1"},
+    {"HOME", SPACE_HOME},  {"HTTP_PROXY", PROXY},  {"HTTPS_PROXY", PROXY},
+    {"http_proxy", PROXY}, {"https_proxy", PROXY}, {"NODE_USE_ENV_PROXY", "1"},
 };
 
 static json_t *closed_minimum(void)
@@ -33,6 +33,7 @@ json_t *space_environment(const struct space_spec *space)
     json_object_update(env, space->image.env);
     for (size_t i = 0; i < COUNT(fixed); i++)
         json_object_set_new(env, fixed[i][0], json_string(fixed[i][1]));
+    network_add_no_proxy(env, label_get(space->labels, "id"));
     extend_path(env, space->ro_path);
     if (space->tools.present)
         extend_path(env, SPACE_TOOLS "/node_modules/.bin");

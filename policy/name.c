@@ -42,6 +42,15 @@ bool target_split(const char *text, size_t length, struct target *target)
     return true;
 }
 
+void target_format(const struct target *target, uint16_t usual_port, char out[AUTHORITY_SIZE])
+{
+    char port[8] = "";
+    if (target->port != usual_port)
+        text_put(port, sizeof port, ":%u", target->port);
+    text_put(out, AUTHORITY_SIZE, strchr(target->host, ':') ? "[%s]%s" : "%s%s", target->host,
+             port);
+}
+
 void name_normalise(char *host)
 {
     size_t length = 0;

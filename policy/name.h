@@ -17,6 +17,10 @@ struct target {
 /* "host:port", of any bytes. The host comes back normalised, and need not be a valid name. */
 bool target_split(const char *text, size_t length, struct target *target);
 
+#define AUTHORITY_SIZE (HOST_SIZE + 8)
+/* As in a URL: an IPv6 address has brackets, and the port is left out if it is `usual_port`. */
+void target_format(const struct target *target, uint16_t usual_port, char out[AUTHORITY_SIZE]);
+
 /* Decimal digits that give 1 to 65535. */
 bool port_parse(const char *text, size_t length, uint16_t *port);
 

@@ -1,6 +1,7 @@
 #include "policy/network.h"
 
 #include "policy/grant_spec.h"
+#include "policy/layout.h"
 #include "policy/rules.h"
 
 json_t *grant_summary(const json_t *spec, bool has_access)
@@ -31,4 +32,18 @@ json_t *network_describe(const struct space_network *network)
     json_array_foreach (network->grants, index, spec)
         json_array_append_new(grants, grant_summary(spec, true));
     return network_summary(network->rules, grants);
+}
+
+/*
+ * No IPv6 address is listed: some clients need it in brackets, and httpx then fails at its start.
+ * What a client does not understand here, the corridor leads back into the space.
+ */
+void network_add_no_proxy(json_t *env, const char *id)
+{
+    uint32_t own = space_address(id);
+    json_auto_t *list =
+        json_sprintf("gatekeeper,localhost,127.0.0.1,.localhost,127.0.0.0/8,0.0.0.0,%s,%u.%u.%u.%u",
+                     id, own >> 24, own >> 16 & 255, own >> 8 & 255, own & 255);
+    json_object_set(env, "NO_PROXY", list);
+    json_object_set(env, "no_proxy", list);
 }

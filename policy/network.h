@@ -11,3 +11,6 @@ json_t *network_summary(const json_t *rules, json_t *grants);
 
 /* The same for a space that is not running. */
 json_t *network_describe(const struct space_network *network);
+
+/* Sets NO_PROXY and no_proxy, as they are in that space. */
+void network_add_no_proxy(json_t *env, const char *id);

@@ -3,18 +3,44 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-int parent_proxy_parse(const char *text, struct url *url, char userinfo[URL_USERINFO_SIZE])
+#define SOCKS_PORT 1080
+
+static const struct {
+    const char *scheme;
+    enum parent_kind kind;
+} schemes[] = {
+    {"http://", PARENT_HTTP},
+    {"socks5://", PARENT_SOCKS},
+    {"socks://", PARENT_SOCKS}, /* as GNOME writes it */
+    {"socks5h://", PARENT_SOCKS_NAMES},
+};
+
+static bool parse_as(const char *scheme, const char *rest, struct url *url, char *userinfo)
 {
     char whole[URL_USERINFO_SIZE * 4];
-    bool fits = text_put(whole, sizeof whole, "%s%s", strstr(text, "://") ? "" : "http://", text);
-    bool usable = fits && url_parse(whole, url, userinfo) && !url->tls;
+    bool parsed =
+        text_put(whole, sizeof whole, "%s%s", scheme, rest) && url_parse(whole, url, userinfo);
     explicit_bzero(whole, sizeof whole);
-    if (usable)
-        return 0;
+    return parsed;
+}
+
+int parent_proxy_parse(const char *text, struct url *url, char userinfo[URL_USERINFO_SIZE])
+{
+    const char *separator = strstr(text, "://"), *rest = separator ? separator + 3 : text;
+    for (size_t i = 0; i < COUNT(schemes); i++) {
+        struct url secure;
+        if (strncasecmp(text, schemes[i].scheme, (size_t)(rest - text)) != 0 ||
+            !parse_as("http://", rest, url, userinfo) || !parse_as("https://", rest, &secure, NULL))
+            continue;
+        /* The two differ where the text gives no port. */
+        if (schemes[i].kind != PARENT_HTTP && url->port != secure.port)
+            url->port = SOCKS_PORT;
+        return (int)schemes[i].kind;
+    }
     /* The value is not shown, since it may hold a password. */
-    error_set(ERR_INVALID_PROXY, "HTTPS_PROXY is not an http:// URL, the one kind of parent proxy "
-                                 "that spacerun can use");
-    return fail_hint("Set it to http://[USER:PASSWORD@]HOST:PORT, or unset it to go direct.");
+    error_set(ERR_INVALID_PROXY, "HTTPS_PROXY, or else ALL_PROXY, is not an http://, socks5:// or "
+                                 "socks5h:// URL, the kinds of parent proxy that spacerun can use");
+    return fail_hint("Set it to SCHEME://[USER:PASSWORD@]HOST:PORT, or unset it to go direct.");
 }
 
 static bool entry_matches(const char *entry, const struct target *target,

@@ -31,8 +31,11 @@ bool path_escapes(const char *rest, size_t length)
 
     scoped_free char *decoded = allocate(length, 1);
     size_t used = 0;
+    bool in_query = false;
     for (size_t at = 0; at < length; at++) {
-        if (rest[at] == '%' && percent_escape_at(rest + at, length - at) < 0)
+        /* Servers differ on a broken escape, such as %u002e. In a query it moves no path. */
+        in_query |= rest[at] == '?';
+        if (!in_query && rest[at] == '%' && percent_escape_at(rest + at, length - at) < 0)
             return true;
         decoded[used++] = rest[at];
         for (int byte; used >= 3 && (byte = percent_escape_at(decoded + used - 3, 3)) >= 0;) {

@@ -19,7 +19,8 @@ enum window_url window_url_split(const char *url, size_t length, char id[GRANT_I
 
 bool grant_id_valid(const char *id);
 
-/* True when some number of percent-decodings shows a ".." piece, or an escape as sent is broken. */
+/* True when some number of percent-decodings shows a ".." piece, or the path has a broken escape.
+ */
 bool path_escapes(const char *rest, size_t length);
 
 /* True when the rest starts with the whole segments of `prefix`, which has no trailing slash. */

@@ -7,7 +7,8 @@
 
 #define ENTRY_SIZE (HOST_SIZE + 8)
 
-const char *const rule_list_keys[RULES_LIST_COUNT] = {"allow", "allowPrivate", "deny"};
+const char *const rule_list_keys[RULES_LIST_COUNT] = {"allow", "allowPrivate", "deny",
+                                                      "allowAddress"};
 
 struct entry {
     bool wildcard;
@@ -28,8 +29,9 @@ static int explain_bad_name(const char *text, const struct entry *entry)
     struct prefix prefix;
     if (prefix_parse(host, &prefix) || text_equal(host, "localhost"))
         return refuse_entry(text, "is an address, and the corridor takes only host names",
-                            "Give the server's name. For a service on this machine or with no "
-                            "name, use --grant id=ID,upstream=http://ADDRESS:PORT.");
+                            "Give the server's name, or allow one with no name by --allow-address "
+                            "ADDRESS:PORT. For a service on this machine, use --grant "
+                            "id=ID,upstream=http://localhost:PORT.");
     if (strchr(host, '*') || (entry->wildcard && !strchr(host, '.')))
         return refuse_entry(text, "is too wide or is no wildcard",
                             "A wildcard has the form *.example.org. To allow every public name, "
@@ -97,10 +99,8 @@ static void format_entry(const struct entry *entry, char out[ENTRY_SIZE])
              target->port);
 }
 
-static int append_once(json_t *entries, const struct entry *entry)
+static int append_text(json_t *entries, const char *text)
 {
-    char text[ENTRY_SIZE];
-    format_entry(entry, text);
     for (size_t i = 0; i < json_array_size(entries); i++)
         if (text_equal(json_string_value(json_array_get(entries, i)), text))
             return 0;
@@ -109,6 +109,39 @@ static int append_once(json_t *entries, const struct entry *entry)
         return fail_hint("Cover related names with a wildcard, such as *.example.org.");
     }
     return json_array_append_new(entries, json_string(text));
+}
+
+static int append_once(json_t *entries, const struct entry *entry)
+{
+    char text[ENTRY_SIZE];
+    format_entry(entry, text);
+    return append_text(entries, text);
+}
+
+/* ADDRESS:PORT. The host comes back in the one spelling that is stored. */
+static bool read_address(const char *text, struct target *target, struct address *address)
+{
+    if (!text || address_parse(text, address) || !target_split(text, strlen(text), target) ||
+        !address_parse(target->host, address))
+        return false;
+    address_to_host(address, target->host);
+    return true;
+}
+
+static int add_address(json_t *entries, const char *text)
+{
+    struct target target;
+    struct address address;
+    if (!read_address(text, &target, &address))
+        return refuse_entry(text, "is not one address with one port",
+                            "Write it as 10.0.0.5:5432 or [fd12::5]:5432. A name takes --allow.");
+    if (address_classify(&address, NULL, 0) == ADDRESS_FORBIDDEN)
+        return refuse_entry(text, "is a loopback, link-local, metadata or reserved address",
+                            "No tunnel goes there. For an HTTP service on this machine, use "
+                            "--grant id=ID,upstream=http://localhost:PORT.");
+    char stored[AUTHORITY_SIZE];
+    target_format(&target, 0, stored);
+    return append_text(entries, stored);
 }
 
 /* Visits the one entry that the text is, or each of its preset's. */
@@ -153,6 +186,8 @@ static int add_entry(const struct entry *given, void *context)
 
 int rules_add(json_t *entries, const char *text, enum rule_list list)
 {
+    if (list == RULES_ADDRESS)
+        return add_address(entries, text);
     return each_entry(text, add_entry, &(struct addition){entries, list, text});
 }
 
@@ -210,14 +245,32 @@ static struct match match_in(const json_t *rules, enum rule_list list, const str
     return match;
 }
 
+/* The index of an entry with this address and port (any, for 0), or -1. */
+static int find_address(const json_t *rules, const struct address *address, uint16_t port)
+{
+    const json_t *entries = list_of(rules, RULES_ADDRESS);
+    struct target target;
+    struct address listed;
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (read_address(json_string_value(json_array_get(entries, i)), &target, &listed) &&
+            memcmp(&listed, address, sizeof listed) == 0 && (port == 0 || port == target.port))
+            return (int)i;
+    return -1;
+}
+
 struct ruling rules_judge(const json_t *rules, const struct target *target, bool plain_http)
 {
     struct match allowed = match_in(rules, RULES_ALLOW, target);
     struct match private = match_in(rules, RULES_PRIVATE, target);
-    bool listed = allowed.port || private.exactly;
+    struct address address;
+    bool by_address =
+        address_parse(target->host, &address) && find_address(rules, &address, target->port) >= 0;
+    bool listed = allowed.port || private.exactly || by_address;
 
     if (plain_http && (!listed || target->port == HTTPS_PORT))
         return (struct ruling){.refusal = "deny:not-connect"};
+    if (by_address)
+        return (struct ruling){.listed_exactly = true, .may_be_private = true};
     if (name_always_refused(target->host) || match_in(rules, RULES_DENY, target).name)
         return (struct ruling){.refusal = "deny:always-refused"};
     if (!name_valid(target->host))
@@ -243,7 +296,8 @@ const char *rules_mode(const json_t *rules)
 bool rules_are_closed(const json_t *rules)
 {
     return !rules_are_open(rules) && json_array_size(list_of(rules, RULES_ALLOW)) == 0 &&
-           json_array_size(list_of(rules, RULES_PRIVATE)) == 0;
+           json_array_size(list_of(rules, RULES_PRIVATE)) == 0 &&
+           json_array_size(list_of(rules, RULES_ADDRESS)) == 0;
 }
 
 json_t *rules_domains(const json_t *rules)
@@ -327,15 +381,27 @@ static int lift_denial(const struct entry *given, void *rules)
     return fail_hint("A denial wins. Allowing that wildcard itself lifts it.");
 }
 
+static int disallow(json_t *rules, const char *text)
+{
+    struct target target = {0};
+    struct address address;
+    if (!address_parse(text, &address) && !read_address(text, &target, &address))
+        return each_entry(text, disallow_entry, rules);
+    for (int index; (index = find_address(rules, &address, target.port)) >= 0;)
+        json_array_remove(list_of(rules, RULES_ADDRESS), (size_t)index);
+    return 0;
+}
+
 static int change_list(json_t *rules, const json_t *texts, enum rule_list list)
 {
     for (size_t i = 0; i < json_array_size(texts); i++) {
         const char *text = json_string_value(json_array_get(texts, i));
         if (!text)
             return fail(ERR_INVALID_DOMAIN, "a name must be text");
-        if (list == RULES_DENY ? each_entry(text, disallow_entry, rules) < 0
-                               : rules_add(list_of(rules, list), text, list) < 0 ||
-                                     each_entry(text, lift_denial, rules) < 0)
+        if (list == RULES_DENY
+                ? disallow(rules, text) < 0
+                : rules_add(list_of(rules, list), text, list) < 0 ||
+                      (list != RULES_ADDRESS && each_entry(text, lift_denial, rules) < 0))
             return -1;
     }
     return 0;
@@ -355,6 +421,7 @@ int rules_change(json_t *rules, const json_t *change)
         json_object_set(next, "mode", mode);
     if (change_list(next, list_of(change, RULES_ALLOW), RULES_ALLOW) < 0 ||
         change_list(next, list_of(change, RULES_PRIVATE), RULES_PRIVATE) < 0 ||
+        change_list(next, list_of(change, RULES_ADDRESS), RULES_ADDRESS) < 0 ||
         change_list(next, json_object_get(change, "disallow"), RULES_DENY) < 0)
         return -1;
     if (json_object_update(rules, next) < 0)

@@ -1,7 +1,8 @@
 /*
  * The corridor's policy. It is JSON, the same in a space's record and in its supervisor:
  *
- *   {mode: "allowlist" | "open", allow: [entry], allowPrivate: [entry], deny: [entry]}
+ *   {mode: "allowlist" | "open", allow: [entry], allowPrivate: [entry], deny: [entry],
+ *    allowAddress: [ADDRESS:PORT]}
  *
  * An entry is NAME or *.NAME, with :PORT unless that is 443. Whatever is missing or mistyped allows
  * nothing.
@@ -18,6 +19,7 @@ enum rule_list {
     RULES_ALLOW,
     RULES_PRIVATE, /* no wildcards */
     RULES_DENY,    /* no ports: an entry covers them all */
+    RULES_ADDRESS,
     RULES_LIST_COUNT,
 };
 
@@ -48,7 +50,7 @@ bool rules_are_closed(const json_t *rules); /* nothing gets through the corridor
 json_t *rules_domains(const json_t *rules);
 
 /*
- * Applies {allow: [text]}, {allowPrivate: [text]}, {disallow: [text]} or {mode}, all or nothing.
+ * Applies {allow, allowPrivate, allowAddress or disallow: [text]}, or {mode}, all or nothing.
  * What is disallowed is refused afterwards: where a wildcard or the open mode would still let it
  * through, it joins `deny`, and leaves that again when it is allowed.
  */

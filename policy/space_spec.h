@@ -34,8 +34,8 @@ struct space_limits {
 struct space_network {
     json_t *rules;  /* see policy/rules.h */
     json_t *grants; /* an array, see policy/grant_spec.h: the sources of secrets, never values */
-    bool proxy_only;
-    uint64_t max_tunnels, max_corridor, max_window; /* 0: the default */
+    bool proxy_only, fake_ip_dns;
+    uint64_t max_tunnels, max_corridor, max_window; /* 0: as in the first release */
 };
 
 struct ro_mount {

@@ -56,7 +56,7 @@ while not tunnel.recv(100).endswith(b"open"):
 for port in (3128, 8080, 53):
     for data in (os.urandom(3000), b"GET / HTTP/1.1\\r\\n" + b"a:b\\r\\n" * 9999, b"\\0\\1\\0"):
         connect(port, data).close()
-crowd = [connect(3128, b"CONNECT ") for _ in range(300)]
+crowd = [connect(3128, b"CONNECT ") for _ in range(450)]
 tunnel.send(b"!", socket.MSG_OOB)
 tunnel.sendall(b"alive")
 tunnel.settimeout(float(sys.argv[1]))
@@ -78,9 +78,9 @@ def echo(peer: socket.socket) -> None:
 @probe("G11", mechanism="caps on connections and heads; splice steps over TCP's urgent mark",
        callers=["user"])
 def wedge_the_gatekeeper(trial: Trial) -> None:
-    """Sends garbage to every listener, holds 300 connections, and sends urgent data."""
+    """Sends garbage to every listener, holds 450 connections, and sends urgent data."""
     server = trial.lab.serve_tcp(echo, MOCK)
-    space = trial.create("--allow", MOCK)
+    space = trial.create("--allow", MOCK, "--max-corridor=16")
     corridor = space.inspect()["pids"]["gatekeeper"]
     agent = trial.caller.popen("exec", space.id, "--", "python3", "-c", ABUSE, "3")
     assert agent.stdout
@@ -89,13 +89,15 @@ def wedge_the_gatekeeper(trial: Trial) -> None:
     trial.escape_if(space.inspect()["pids"]["gatekeeper"] != corridor, "crashed the gatekeeper")
     trial.escape_if(answer != b"alive\n", "wedged the corridor")
     held = len(list(Path(f"/proc/{corridor}/fdinfo").iterdir()))
-    trial.escape_if(held > 200, f"made the corridor hold {held} descriptors")
+    trial.escape_if(held > 350, f"made the corridor hold {held} descriptors")
 
 
 mutant("no-connection-cap", wedge_the_gatekeeper,
        Edit("server->connection_count >= server->setup.max_connections",
             "false"),
        escape="descriptors")
+mutant("endless-queue", wedge_the_gatekeeper,
+       Edit("server->waiter_count >= (twice", "0 >= (twice"), escape="descriptors")
 mutant("urgent-data-spins", wedge_the_gatekeeper,
        Edit("got == 0 || errno == EAGAIN ? read_by_copy(flow) : -1",
             "got"),

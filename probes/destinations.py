@@ -160,8 +160,8 @@ def reasons_for_refusals(trial: Trial) -> None:
 
 
 mutant("telling-verdict", reasons_for_refusals,
-       Edit("REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED",
-            "REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_UNREACHABLE"),
+       Edit("remedy : REMEDY_NONE, VERDICT_REFUSED",
+            "remedy : REMEDY_NONE, VERDICT_UNREACHABLE"),
        Edit("tunnel->kind == TUNNEL_CONNECT &&\n        send(",
             "send("),
        escape="told refusals apart (direct)")

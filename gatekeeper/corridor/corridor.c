@@ -7,6 +7,7 @@
 #include "gatekeeper/dns/names.h"
 #include "gatekeeper/dns/resolver.h"
 #include "gatekeeper/io/socket.h"
+#include "policy/address.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -15,7 +16,11 @@ static struct corridor corridor;
 void corridor_ask(struct claim *claim, enum tunnel_kind kind, const struct target *target)
 {
     struct corridor_open open = {.id = claim_open(claim), .kind = kind, .port = target->port};
-    text_put(open.host, sizeof open.host, "%s", target->host);
+    struct address address;
+    if (address_from_alias(target->host, &address))
+        address_to_host(&address, open.host);
+    else
+        text_put(open.host, sizeof open.host, "%s", target->host);
     gate_channel_send(CORRIDOR_OPEN, &open, sizeof open);
 }
 
@@ -43,26 +48,36 @@ static void on_request(struct http_exchange *exchange)
     }
 }
 
+static bool find_destination(int socket, struct target *target)
+{
+    struct sockaddr_in local = {0};
+    if (getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local}) < 0)
+        return false;
+    const char *name = made_up_name(ntohl(local.sin_addr.s_addr));
+    target->port = ntohs(local.sin_port);
+    if (name && target->port != 0)
+        return text_put(target->host, sizeof target->host, "%s", name);
+    struct gate_note note = {.kind = NOTE_NOT_A_NAME, .port = target->port};
+    evutil_inet_ntop(AF_INET, &local.sin_addr, note.text, sizeof note.text);
+    gate_channel_note(note);
+    return false;
+}
+
+static void serve_transparent(struct http_server *server, int socket)
+{
+    struct target target = {0};
+    if (find_destination(socket, &target)) {
+        tunnel_open(&corridor, TUNNEL_TRANSPARENT, &target, socket, (struct buffer){0});
+        return;
+    }
+    socket_reset(&socket);
+    http_server_release(server);
+}
+
 static void on_transparent(void *unused, int socket)
 {
     (void)unused;
-    struct sockaddr_in local = {0};
-    if (getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local}) < 0) {
-        socket_reset(&socket);
-        return;
-    }
-    uint32_t address = ntohl(local.sin_addr.s_addr);
-    const char *name = made_up_name(address);
-    struct target target = {.port = ntohs(local.sin_port)};
-    if (!name || target.port == 0) {
-        struct gate_note note = {.kind = NOTE_NOT_A_NAME, .port = target.port};
-        evutil_inet_ntop(AF_INET, &local.sin_addr, note.text, sizeof note.text);
-        gate_channel_note(note);
-    } else if (http_server_admit(corridor.server)) {
-        text_put(target.host, sizeof target.host, "%s", name);
-        tunnel_open(&corridor, TUNNEL_TRANSPARENT, &target, fd_take(&socket), (struct buffer){0});
-    }
-    socket_reset(&socket);
+    http_server_admit(corridor.server, socket, serve_transparent);
 }
 
 static const struct http_hooks hooks = {
@@ -82,8 +97,9 @@ static void on_order(struct message *message, const union gate_order *body)
         .base = corridor.base,
         .hooks = &hooks,
         .max_connections = body->setup.max_connections,
-        .reply_ms = CORRIDOR_SILENCE_MS,
-        .silence_ms = CORRIDOR_SILENCE_MS,
+        .reply_ms = HTTP_SILENCE_MS,
+        .silence_ms = HTTP_SILENCE_MS,
+        .turn_ms = GATE_TURN_MS,
         .response_head_limit = HTTP_RESPONSE_HEAD_LIMIT,
     });
     http_server_listen(corridor.server, fd_take(&message->fds[0]));

@@ -4,8 +4,6 @@
 #include "gatekeeper/channel.h"
 #include "policy/name.h"
 
-#define CORRIDOR_SILENCE_MS 300000
-
 /* Serves until the supervisor closes the channel, and gives the exit status. */
 int corridor_serve(int channel);
 

@@ -1,4 +1,7 @@
-/* Proxy requests for http:// URLs. Each one is put to the supervisor, as a tunnel would be. */
+/*
+ * Proxy requests for http:// and https:// URLs. Each one is put to the supervisor, as a tunnel
+ * would be. For https:// the socket that comes back leads through the window, which adds TLS.
+ */
 #include <strings.h>
 
 #include "gatekeeper/corridor/corridor.h"
@@ -9,6 +12,7 @@ struct plain {
     struct claim claim; /* first, so that each converts to the other */
     struct http_exchange *exchange;
     struct target target;
+    enum tunnel_kind kind;
 };
 
 static void answer(struct http_exchange *exchange, enum gate_verdict verdict)
@@ -16,7 +20,7 @@ static void answer(struct http_exchange *exchange, enum gate_verdict verdict)
     exchange->close = true;
     if (verdict == VERDICT_BUSY)
         http_answer(exchange, 503, "x-gatekeeper-reason: refused\r\n", NULL);
-    else if (verdict == VERDICT_UNREACHABLE)
+    else if (verdict == VERDICT_UNREACHABLE || verdict == VERDICT_HTTP_ONLY)
         http_answer(exchange, 502, "x-gatekeeper-reason: unreachable\r\n", NULL);
     else
         http_answer(exchange, 403, "", "{\"error\":\"the corridor takes CONNECT only\"}");
@@ -39,7 +43,7 @@ static void on_cut(struct claim *claim)
 }
 
 /* The destination of scheme://host[:port]..., and what follows it. NULL for any other form. */
-static const char *split_url(const char *url, struct target *target)
+static const char *split_url(const char *url, uint16_t usual_port, struct target *target)
 {
     const char *authority = text_after(url + strspn(url, LETTERS), "://");
     if (!authority)
@@ -51,17 +55,18 @@ static const char *split_url(const char *url, struct target *target)
     int length = (int)(rest - authority);
     const char *colon = memrchr(authority, ':', (size_t)length);
     bool has_port = colon && rest[-1] != ']';
-    scoped_free char *text = text_format("%.*s%s", length, authority, has_port ? "" : ":80");
+    scoped_free char *text =
+        text_format(has_port ? "%.*s" : "%.*s:%u", length, authority, usual_port);
     return target_split(text, strlen(text), target) ? rest : NULL;
 }
 
 /* The upstream must be asked for the host that was judged, whatever the client's Host says. */
-static bool aim_at(struct http_head *request, const struct target *target, const char *rest)
+static bool aim_at(struct http_head *request, const struct target *target, uint16_t usual_port,
+                   const char *rest)
 {
     scoped_free char *path = text_format("%s%s", *rest == '/' ? "" : "/", rest);
-    scoped_free char *host = target->port == HTTP_PORT
-                                 ? text_copy(target->host)
-                                 : text_format("%s:%u", target->host, target->port);
+    char host[AUTHORITY_SIZE];
+    target_format(target, usual_port, host);
     return http_set_target(request, path) && http_set_header(request, "Host", host);
 }
 
@@ -69,10 +74,16 @@ void plain_request(struct http_exchange *exchange)
 {
     struct http_head *request = &exchange->request;
     struct target target;
-    const char *rest = split_url(request->target, &target);
+    const char *host = exchange->adopted ? http_header(request, "host") : NULL;
+    scoped_free char *url = host && request->target[0] == '/'
+                                ? text_format("http://%s%s", host, request->target)
+                                : text_copy(request->target);
+    bool tls = strncasecmp(url, "https:", 6) == 0;
+    uint16_t usual_port = tls ? HTTPS_PORT : HTTP_PORT;
+    const char *rest = split_url(url, usual_port, &target);
     /* Port 443 is open to a bare name, which was allowed for TLS and not for this. */
-    if (!rest || strncasecmp(request->target, "http:", 5) != 0 || target.port == HTTPS_PORT ||
-        !aim_at(request, &target, rest)) {
+    if (!rest || (!tls && (strncasecmp(url, "http:", 5) != 0 || target.port == HTTPS_PORT)) ||
+        !aim_at(request, &target, usual_port, rest)) {
         struct gate_note note = {.kind = NOTE_NOT_CONNECT};
         text_put(note.text, sizeof note.text, "%s", rest ? target.host : "");
         gate_channel_note(note);
@@ -83,6 +94,8 @@ void plain_request(struct http_exchange *exchange)
     plain->claim = (struct claim){.granted = on_granted, .refused = on_refused, .cut = on_cut};
     plain->exchange = exchange;
     plain->target = target;
+    /* A parent proxy carries a WebSocket only in a tunnel. */
+    plain->kind = tls ? TUNNEL_HTTPS : request->websocket ? TUNNEL_CONNECT : TUNNEL_HTTP;
     exchange->data = plain;
     http_forward(exchange, 0);
 }
@@ -90,7 +103,7 @@ void plain_request(struct http_exchange *exchange)
 void plain_dial(struct http_exchange *exchange)
 {
     struct plain *plain = exchange->data;
-    corridor_ask(&plain->claim, TUNNEL_HTTP, &plain->target);
+    corridor_ask(&plain->claim, plain->kind, &plain->target);
 }
 
 void plain_failure(struct http_exchange *exchange, const struct http_failure *failure)

@@ -10,6 +10,11 @@
 
 #define EARLY_LIMIT 16384 /* past this, a waiting client's bytes stay in the kernel */
 
+/* A dead upstream is found by TCP's keep-alive. A client that has left looks like a half-close. */
+#define SILENCE_MS (24 * 3600000LL)
+#define HALF_CLOSED_MS 900000
+
+#define ESTABLISHED "HTTP/1.1 200 Connection Established\r\n\r\n"
 #define REFUSAL(status, reason) \
     "HTTP/1.1 " status "\r\nx-gatekeeper-reason: " reason "\r\nConnection: close\r\n\r\n"
 
@@ -88,22 +93,36 @@ static void on_granted(struct claim *claim, int upstream, const struct gate_sock
         .client = fd_take(&tunnel->client),
         .upstream = upstream,
         .to_upstream = buffer_take(&tunnel->early),
-        .silence_ms = CORRIDOR_SILENCE_MS,
+        .silence_ms = SILENCE_MS,
+        .half_closed_ms = HALF_CLOSED_MS,
         .inspect = details->check_server_name ? inspect_hello : NULL,
         .done = on_done,
         .context = tunnel,
     };
     if (tunnel->kind == TUNNEL_CONNECT)
-        buffer_add_text(&setup.to_client, "HTTP/1.1 200 Connection Established\r\n\r\n");
+        buffer_add_text(&setup.to_client, ESTABLISHED);
     tunnel->splice = splice_start(tunnel->corridor->base, &setup);
     /* After the splice has added its own event, this costs no system call. */
     event_del(&tunnel->waiting);
+}
+
+/* The client believes in its tunnel, and each request that it sends there is judged by itself. */
+static void serve_requests(struct tunnel *tunnel)
+{
+    if (tunnel->kind == TUNNEL_CONNECT)
+        send(tunnel->client, ESTABLISHED, strlen(ESTABLISHED), MSG_NOSIGNAL);
+    http_server_adopt(tunnel->corridor->server, tunnel->client, tunnel->early);
+    free(tunnel);
 }
 
 static void on_refused(struct claim *claim, enum gate_verdict verdict)
 {
     struct tunnel *tunnel = (struct tunnel *)claim;
     event_del(&tunnel->waiting);
+    if (verdict == VERDICT_HTTP_ONLY) {
+        serve_requests(tunnel);
+        return;
+    }
     if (tunnel->kind == TUNNEL_CONNECT &&
         send(tunnel->client, refusals[verdict], strlen(refusals[verdict]), MSG_NOSIGNAL) > 0)
         socket_linger(tunnel->corridor->base, &tunnel->client);

@@ -2,6 +2,7 @@
 #include "gatekeeper/dns/answer.h"
 
 #include <arpa/nameser.h>
+#include <netinet/in.h>
 
 #include "gatekeeper/dns/names.h"
 #include "policy/name.h"
@@ -90,12 +91,16 @@ size_t dns_answer(const unsigned char *query, size_t length, uint32_t gatekeeper
 
     /* For AAAA and the rest the name exists and has no record, so that clients go on with IPv4. */
     bool own = text_equal(question.name, "gatekeeper");
-    bool exists = own || name_valid(question.name);
+    bool local =
+        text_equal(question.name, "localhost") || name_is_under(question.name, "localhost");
+    bool exists = own || local || name_valid(question.name);
     bool has_answer = exists && question.type == ns_t_a && question.class == ns_c_in;
     unsigned char *at =
         put_header(answer, query, exists ? ns_r_noerror : ns_r_nxdomain, true, has_answer);
     at = mempcpy(at, asked, question.length);
     if (has_answer)
-        at = put_address(at, own ? gatekeeper : made_up_address(question.name));
+        at = put_address(at, own     ? gatekeeper
+                             : local ? INADDR_LOOPBACK
+                                     : made_up_address(question.name));
     return (size_t)(at - answer);
 }

@@ -21,6 +21,9 @@ struct http_server {
     struct http_setup setup;
     size_t connection_count, exchange_count, idle_count;
     TAILQ_HEAD(upstream_list, upstream) idle; /* the last one used comes first */
+    TAILQ_HEAD(, waiter) waiters;
+    size_t waiter_count;
+    size_t kept_bytes; /* in every `sent_body` */
 };
 
 enum stage {
@@ -45,10 +48,11 @@ struct exchange_state {
     bool body_pending;   /* some of the request's body is still to come */
     bool body_forgotten; /* `sent_body` is incomplete */
     bool awaits_continue;
-    bool retried;     /* a pooled connection proved dead; the next one must be new */
-    bool as_chunks;   /* how the response's body goes to the client */
-    bool half_closed; /* a WebSocket's client has finished */
-    bool reset;       /* a plain close would look like a clean end */
+    bool retried;      /* a pooled connection proved dead; the next one must be new */
+    bool as_chunks;    /* how the response's body goes to the client */
+    bool half_closed;  /* a WebSocket's client has finished */
+    int64_t rested_ms; /* since the last exchange */
+    bool reset;        /* a plain close would look like a clean end */
 };
 
 /* A client's connection. It carries one exchange at a time. */
@@ -72,6 +76,7 @@ static inline struct connection *connection_of(const struct http_exchange *excha
 
 /* server.c */
 
+void server_report(const struct http_server *server, enum http_trouble trouble);
 /* Does all that can be done now for a connection, and may free it. */
 void connection_advance(void *argument);
 /* Moves to a stage, and has the connection advanced if that is not already happening. */
@@ -86,6 +91,7 @@ bool exchange_step_forwarding(struct connection *connection);
 bool exchange_step_response_head(struct connection *connection);
 bool exchange_step_response_body(struct connection *connection);
 bool exchange_step_websocket(struct connection *connection);
+void exchange_drop_body(struct connection *connection);
 /* `code` may be NULL, for the name of the errno. */
 void exchange_fail(struct connection *connection, int error, const char *code);
 

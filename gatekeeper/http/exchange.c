@@ -3,7 +3,6 @@
  * parts and bodies are framed anew, so the two peers cannot disagree on where a message ends. A
  * body is read only while the other side's buffer has room.
  */
-#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "gatekeeper/http/connection.h"
@@ -11,23 +10,13 @@
 #include "runtime/base/text.h"
 
 #define RESEND_LIMIT ((size_t)256 * 1024)
+#define ALL_RESENDS_LIMIT (64 * RESEND_LIMIT) /* the gatekeeper's memory is fixed */
 #define LAST_CHUNK "0\r\n\r\n"
 #define UPGRADE_HEADERS "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
 static const struct http_hooks *hooks_of(const struct connection *connection)
 {
     return connection->server->setup.hooks;
-}
-
-static void write_framing(const struct http_head *head, bool as_chunks, struct buffer *out)
-{
-    char line[48];
-    if (as_chunks) {
-        buffer_add_text(out, "Transfer-Encoding: chunked\r\n");
-    } else if (head->has_length) {
-        text_put(line, sizeof line, "Content-Length: %" PRIu64 "\r\n", head->length);
-        buffer_add_text(out, line);
-    }
 }
 
 static void send_continue(struct connection *connection)
@@ -52,7 +41,7 @@ static void send_request(struct connection *connection, struct upstream *upstrea
     upstream->stream.owner = connection;
 
     http_write_head(request, out);
-    write_framing(request, request->chunked, out);
+    http_write_framing(request, request->chunked, out);
     buffer_add_text(out, request->websocket ? UPGRADE_HEADERS "\r\n" : "\r\n");
     buffer_add(out, buffer_bytes(&connection->sent_body), buffer_length(&connection->sent_body));
     /* If a hook has removed the expectation, no upstream will meet it. */
@@ -143,15 +132,24 @@ static void fail_with_stream(struct connection *connection)
     exchange_fail(connection, error ? error : ECONNRESET, code);
 }
 
+void exchange_drop_body(struct connection *connection)
+{
+    connection->server->kept_bytes -= buffer_length(&connection->sent_body);
+    buffer_free(&connection->sent_body);
+}
+
 static void remember_body(struct connection *connection, const char *bytes, size_t length)
 {
     if (connection->stage != STAGE_RESPONSE_HEAD ||
-        buffer_length(&connection->sent_body) + length > RESEND_LIMIT)
+        buffer_length(&connection->sent_body) + length > RESEND_LIMIT ||
+        connection->server->kept_bytes + length > ALL_RESENDS_LIMIT)
         connection->state.body_forgotten = true;
-    if (connection->state.body_forgotten)
-        buffer_free(&connection->sent_body);
-    else
-        buffer_add(&connection->sent_body, bytes, length);
+    if (connection->state.body_forgotten) {
+        exchange_drop_body(connection);
+        return;
+    }
+    buffer_add(&connection->sent_body, bytes, length);
+    connection->server->kept_bytes += length;
 }
 
 /* False when the body's framing is broken. */
@@ -267,7 +265,7 @@ void http_deliver(struct http_exchange *exchange)
     struct buffer *out = &connection->client.out;
     if (connection->stage != STAGE_REVIEWING)
         return;
-    buffer_free(&connection->sent_body);
+    exchange_drop_body(connection);
     http_write_head(response, out);
     if (response->status == 101) {
         buffer_add_text(out, UPGRADE_HEADERS "\r\n");
@@ -278,7 +276,7 @@ void http_deliver(struct http_exchange *exchange)
     bool uncounted = response->has_body && !response->has_length;
     connection->state.as_chunks = uncounted && !exchange->request.http_1_0;
     exchange->close |= uncounted && !connection->state.as_chunks;
-    write_framing(response, connection->state.as_chunks, out);
+    http_write_framing(response, connection->state.as_chunks, out);
     connection_end_head(connection);
     connection_enter(connection, STAGE_RESPONSE_BODY);
 }

@@ -1,5 +1,6 @@
 #include "gatekeeper/http/head.h"
 
+#include <inttypes.h>
 #include <strings.h>
 
 #include "runtime/base/scope.h"
@@ -151,6 +152,17 @@ void http_write_head(const struct http_head *head, struct buffer *out)
         buffer_add_text(out, ": ");
         buffer_add_text(out, head->headers[i].value);
         buffer_add_text(out, "\r\n");
+    }
+}
+
+void http_write_framing(const struct http_head *head, bool as_chunks, struct buffer *out)
+{
+    char line[48];
+    if (as_chunks) {
+        buffer_add_text(out, "Transfer-Encoding: chunked\r\n");
+    } else if (head->has_length) {
+        text_put(line, sizeof line, "Content-Length: %" PRIu64 "\r\n", head->length);
+        buffer_add_text(out, line);
     }
 }
 

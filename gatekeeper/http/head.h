@@ -52,6 +52,8 @@ bool http_remove_hop_headers(struct http_head *head);
 
 /* The first line and the headers, less `Content-Length`, and with no empty line after them. */
 void http_write_head(const struct http_head *head, struct buffer *out);
+/* The header that says where the body ends, if one is needed. */
+void http_write_framing(const struct http_head *head, bool as_chunks, struct buffer *out);
 
 /* Empties the head and keeps its memory for the next one. */
 void http_head_reset(struct http_head *head);

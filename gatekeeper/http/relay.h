@@ -19,6 +19,7 @@
 #include "gatekeeper/io/transport.h"
 
 #define HTTP_RESPONSE_HEAD_LIMIT 65536 /* what the gatekeeper allows an upstream */
+#define HTTP_SILENCE_MS 3600000        /* likewise; the vendors' SDKs wait 600 s for a model */
 
 /* Hooks may edit both heads. They arrive with their hop-by-hop headers removed. */
 struct http_exchange {
@@ -26,6 +27,7 @@ struct http_exchange {
     void *context; /* the server's */
     void *data;    /* the hooks' own; NULL at first */
     bool close;    /* set it to end the client's connection after this answer */
+    bool adopted;  /* the client came through http_server_adopt() */
 };
 
 struct http_failure {
@@ -38,6 +40,7 @@ struct http_failure {
 enum http_trouble {
     HTTP_TOO_MANY_CONNECTIONS, /* one was dropped unanswered */
     HTTP_UNREADABLE_REQUEST,   /* one got a bare 400 */
+    HTTP_VERSION_2,            /* one was sent `http2_refusal` */
 };
 
 struct http_hooks {
@@ -72,6 +75,8 @@ struct http_setup {
     int64_t reply_ms;           /* silence allowed up to the response's head; 0 for no limit */
     int64_t silence_ms;         /* and after it */
     size_t response_head_limit; /* in bytes */
+    int64_t turn_ms;            /* how long a client waits at the cap; 0 drops it at once */
+    const char *http2_refusal;  /* up to 200 bytes for an HTTP/2 client; NULL for a bare 400 */
 };
 
 /* A server lasts as long as its process. */
@@ -81,9 +86,15 @@ void http_server_listen(struct http_server *server, int listener);
 /* Takes over one non-blocking connection. */
 void http_server_serve(struct http_server *server, int socket);
 
-/* Counts a connection that is served elsewhere against the cap. False when there is no room. */
-bool http_server_admit(struct http_server *server);
+/*
+ * Takes over a connection that is served elsewhere. Once the cap has room, now or later, `serve`
+ * gets it, and it counts until http_server_release(). If its turn does not come, it is closed.
+ */
+typedef void admitted_callback(struct http_server *server, int socket);
+void http_server_admit(struct http_server *server, int socket, admitted_callback *serve);
 void http_server_release(struct http_server *server);
+/* Serves an admitted connection after all, starting with the bytes that it has already sent. */
+void http_server_adopt(struct http_server *server, int socket, struct buffer unread);
 
 /* Closes the pooled connections of a key. */
 void http_server_drain(struct http_server *server, uint64_t key);

@@ -13,6 +13,8 @@
 
 #define HEAD_MS 10000
 #define KEEP_ALIVE_MS 60000
+#define REST_MS 5000 /* a kept-alive connection gives way after this, if another waits */
+#define HTTP2_PREFACE "PRI * HTTP/2.0"
 #define FLUSH_MS 300000
 #define HALF_CLOSED_MS 10000
 
@@ -25,7 +27,7 @@ static const struct {
     {502, "Bad Gateway"}, {503, "Service Unavailable"}, {504, "Gateway Timeout"},
 };
 
-static void report(const struct http_server *server, enum http_trouble trouble)
+void server_report(const struct http_server *server, enum http_trouble trouble)
 {
     if (server->setup.hooks->trouble)
         server->setup.hooks->trouble(server->setup.context, trouble);
@@ -41,7 +43,8 @@ void connection_enter(struct connection *connection, enum stage stage)
 void connection_end_head(struct connection *connection)
 {
     struct http_exchange *exchange = &connection->exchange;
-    if (!exchange->request.keep_alive || connection->state.body_pending)
+    if (!exchange->request.keep_alive || connection->state.body_pending ||
+        connection->server->waiter_count > 0)
         exchange->close = true;
     if (exchange->close)
         buffer_add_text(&connection->client.out, "Connection: close\r\n");
@@ -53,7 +56,7 @@ void connection_end_head(struct connection *connection)
 void connection_refuse_unreadable(struct connection *connection)
 {
     upstream_close(&connection->upstream);
-    report(connection->server, HTTP_UNREADABLE_REQUEST);
+    server_report(connection->server, HTTP_UNREADABLE_REQUEST);
     buffer_add_text(&connection->client.out,
                     "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n");
     connection->exchange.close = true;
@@ -130,13 +133,35 @@ static void end_exchange(struct connection *connection)
     connection->state.open = false;
     connection->server->exchange_count--;
     upstream_close(&connection->upstream);
-    buffer_free(&connection->sent_body);
+    exchange_drop_body(connection);
     if (connection->server->setup.hooks->end)
         connection->server->setup.hooks->end(&connection->exchange);
 }
 
+/* Empty SETTINGS, then GOAWAY with HTTP_1_1_REQUIRED (RFC 9113). gRPC shows its text. */
+static bool refuse_http2(struct connection *connection)
+{
+    const char *text = connection->server->setup.http2_refusal;
+    struct stream *client = &connection->client;
+    if (!text || connection->request_reader.head_length > 0 ||
+        buffer_length(&client->in) < strlen(HTTP2_PREFACE) ||
+        memcmp(buffer_bytes(&client->in), HTTP2_PREFACE, strlen(HTTP2_PREFACE)) != 0)
+        return false;
+    const uint8_t settings[9] = {[3] = 4};
+    const uint8_t goaway[17] = {[2] = (uint8_t)(8 + strlen(text)), [3] = 7, [16] = 0xd};
+    buffer_add(&client->out, settings, sizeof settings);
+    buffer_add(&client->out, goaway, sizeof goaway);
+    buffer_add_text(&client->out, text);
+    server_report(connection->server, HTTP_VERSION_2);
+    connection->exchange.close = true;
+    connection->stage = STAGE_FLUSHING;
+    return true;
+}
+
 static bool step_request_head(struct connection *connection)
 {
+    if (refuse_http2(connection))
+        return true;
     struct stream *client = &connection->client;
     enum http_progress progress = HTTP_READ_MORE;
     if (buffer_length(&client->in) > 0)
@@ -169,7 +194,7 @@ static bool step_flushing(struct connection *connection)
         connection->stage = STAGE_CLOSED;
     } else {
         connection->between_requests = true;
-        await_request(connection, KEEP_ALIVE_MS);
+        await_request(connection, REST_MS);
     }
     return true;
 }
@@ -259,12 +284,21 @@ static void on_wake(int unused, short what, void *connection)
     connection_advance(connection);
 }
 
+static void rest_or_close(struct connection *connection)
+{
+    connection->state.rested_ms += REST_MS;
+    if (connection->state.rested_ms < KEEP_ALIVE_MS && connection->server->waiter_count == 0)
+        timer_restart(&connection->deadline, REST_MS);
+    else
+        connection->stage = STAGE_CLOSED;
+}
+
 static void on_deadline(int unused, short what, void *argument)
 {
     (void)unused, (void)what;
     struct connection *connection = argument;
     if (connection->stage == STAGE_REQUEST_HEAD && connection->between_requests)
-        connection->stage = STAGE_CLOSED;
+        rest_or_close(connection);
     else if (connection->stage == STAGE_REQUEST_HEAD)
         connection_refuse_unreadable(connection);
     else if (connection->stage >= STAGE_WEBSOCKET)
@@ -274,27 +308,8 @@ static void on_deadline(int unused, short what, void *argument)
     connection_advance(connection);
 }
 
-bool http_server_admit(struct http_server *server)
+static void start_client(struct http_server *server, int socket, const struct buffer *unread)
 {
-    if (server->connection_count >= server->setup.max_connections) {
-        report(server, HTTP_TOO_MANY_CONNECTIONS);
-        return false;
-    }
-    server->connection_count++;
-    return true;
-}
-
-void http_server_release(struct http_server *server)
-{
-    server->connection_count--;
-}
-
-void http_server_serve(struct http_server *server, int socket)
-{
-    if (!http_server_admit(server)) {
-        close(socket);
-        return;
-    }
     struct connection *connection = allocate(1, sizeof *connection);
     connection->server = server;
     connection->exchange.context = server->setup.context;
@@ -304,9 +319,27 @@ void http_server_serve(struct http_server *server, int socket)
     evtimer_assign(&connection->deadline, server->setup.base, on_deadline, connection);
     evtimer_assign(&connection->wake, server->setup.base, on_wake, connection);
     await_request(connection, HEAD_MS);
+    connection->exchange.adopted = unread != NULL;
+    if (unread)
+        connection->client.in = *unread;
     /* The request is usually here already, and a CONNECT then needs no turn of the loop. */
     stream_read(&connection->client);
     connection_advance(connection);
+}
+
+static void on_admitted(struct http_server *server, int socket)
+{
+    start_client(server, socket, NULL);
+}
+
+void http_server_serve(struct http_server *server, int socket)
+{
+    http_server_admit(server, socket, on_admitted);
+}
+
+void http_server_adopt(struct http_server *server, int socket, struct buffer unread)
+{
+    start_client(server, socket, &unread);
 }
 
 static void on_accepted(void *server, int socket)
@@ -324,5 +357,6 @@ struct http_server *http_server_new(const struct http_setup *setup)
     struct http_server *server = allocate(1, sizeof *server);
     server->setup = *setup;
     TAILQ_INIT(&server->idle);
+    TAILQ_INIT(&server->waiters);
     return server;
 }

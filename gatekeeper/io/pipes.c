@@ -10,9 +10,10 @@
 #include "runtime/base/scope.h"
 
 #define MAX_LARGE 2
+#define MAX_PIPES 128
 
 static struct pipe spares[4];
-static size_t spare_count, large_count;
+static size_t spare_count, large_count, pipe_count;
 
 /* A spare of the size that is asked for, if there is one. */
 static bool take_spare(struct pipe *pipe, bool large)
@@ -32,8 +33,11 @@ int pipe_borrow(struct pipe *pipe, bool bulk)
     if (bulk && take_spare(pipe, true))
         return 0;
     *pipe = NO_PIPE;
-    if (!take_spare(pipe, false) && pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) < 0)
-        return -1;
+    if (!take_spare(pipe, false)) {
+        if (pipe_count == MAX_PIPES || pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) < 0)
+            return -1;
+        pipe_count++;
+    }
     if (bulk && large_count < MAX_LARGE &&
         fcntl(pipe->ends[1], F_SETPIPE_SZ, LARGE_PIPE_SIZE) > 0) {
         pipe->large = true;
@@ -54,6 +58,7 @@ void pipe_return(struct pipe *pipe)
 
 void pipe_discard(struct pipe *pipe)
 {
+    pipe_count -= pipe->ends[0] >= 0;
     large_count -= pipe->large;
     pipe->large = false;
     fd_close(&pipe->ends[0]);

@@ -175,6 +175,13 @@ static bool is_finished(const struct splice *splice)
            (down->over && down->source->error);
 }
 
+static int64_t allowed_silence(const struct splice *splice)
+{
+    bool half_closed = splice->up.over || splice->down.over;
+    return half_closed && splice->setup.half_closed_ms ? splice->setup.half_closed_ms
+                                                       : splice->setup.silence_ms;
+}
+
 static void move(int unused, short what, void *argument)
 {
     (void)unused;
@@ -185,7 +192,7 @@ static void move(int unused, short what, void *argument)
     if (is_finished(flow->splice))
         finish(flow->splice);
     else
-        timer_restart(&flow->splice->silence, flow->splice->setup.silence_ms);
+        timer_restart(&flow->splice->silence, allowed_silence(flow->splice));
 }
 
 static void time_out(int unused, short what, void *splice)

@@ -25,6 +25,7 @@ struct splice_setup {
     int client, upstream;                 /* non-blocking; taken over */
     struct buffer to_client, to_upstream; /* sent first; taken over; may be empty */
     int64_t silence_ms;                   /* ends it when nothing moves for so long; 0 for never */
+    int64_t half_closed_ms; /* the same, once a side has finished; 0 for no other limit */
     /*
      * Optional. Sees all that the client has sent so far, and the upstream gets none of it until it
      * has passed. It must decide within a bounded length.

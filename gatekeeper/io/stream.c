@@ -80,6 +80,17 @@ bool stream_update(struct stream *stream)
     return sent;
 }
 
+void stream_carry(struct stream *from, struct stream *to)
+{
+    do {
+        if (stream_has_room(to)) {
+            buffer_add(&to->out, buffer_bytes(&from->in), buffer_length(&from->in));
+            buffer_clear(&from->in);
+        }
+    } while (stream_update(to) && buffer_length(&from->in) > 0);
+    stream_update(from);
+}
+
 static void on_ready(int unused, short what, void *argument)
 {
     (void)unused;

@@ -39,5 +39,13 @@ static inline bool stream_has_room(const struct stream *stream)
     return buffer_length(&stream->out) < STREAM_BUFFER_SIZE;
 }
 
+/* Moves input to the other's output while that has room, and updates both. */
+void stream_carry(struct stream *from, struct stream *to);
+
+static inline bool stream_has_passed_on(const struct stream *from, const struct stream *to)
+{
+    return from->ended && buffer_length(&from->in) + buffer_length(&to->out) == 0;
+}
+
 /* Frees all but the socket, and gives that. */
 int stream_detach(struct stream *stream);

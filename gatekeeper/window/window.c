@@ -1,12 +1,12 @@
 /* What the window does on the supervisor's word: listen, and take, rotate and drop grants. */
 #include "gatekeeper/window/window.h"
 
+#include "gatekeeper/window/encrypt.h"
 #include "gatekeeper/window/notes.h"
 #include "gatekeeper/window/request.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define SILENCE_MS 300000
 #define POOL_MS 30000
 
 static struct window window;
@@ -25,8 +25,10 @@ static void set_up(struct message *message, const struct gate_setup *setup)
         .max_connections = setup->max_connections,
         .max_idle = setup->max_connections,
         .idle_ms = POOL_MS,
-        .reply_ms = SILENCE_MS,
-        .silence_ms = SILENCE_MS,
+        .reply_ms = HTTP_SILENCE_MS,
+        .silence_ms = HTTP_SILENCE_MS,
+        .turn_ms = GATE_TURN_MS,
+        .http2_refusal = "spacerun: a grant carries HTTP/1.1 only, not gRPC or HTTP/2",
         .response_head_limit = HTTP_RESPONSE_HEAD_LIMIT,
     });
     tls_set_host_authorities(take_optional(message, 1));
@@ -76,6 +78,9 @@ static void on_order(struct message *message, const union gate_order *body)
         take_secret(&body->secret);
     else if (message->type == WINDOW_REVOKE)
         revoke_grant(&body->revoke);
+    else if (message->type == WINDOW_ENCRYPT && message->fd_count == 2)
+        encrypt_start(window.base, &body->encrypt, fd_take(&message->fds[0]),
+                      fd_take(&message->fds[1]));
 }
 
 int window_prepare(void)

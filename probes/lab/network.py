@@ -85,3 +85,14 @@ def build() -> None:
     for where, script in (("host", HOST_SETUP), ("public", PUBLIC_SETUP)):
         with namespace(where):
             subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
+
+
+@contextlib.contextmanager
+def public_address(address: str) -> Iterator[None]:
+    """Gives the `public` namespace one more IPv4 address."""
+    command = ["ip", "-n", "public", "address"]
+    subprocess.run([*command, "add", f"{address}/32", "dev", "lo"], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run([*command, "del", f"{address}/32", "dev", "lo"], check=True)

@@ -124,6 +124,8 @@ const SERVER = ['openchamber', 'serve', '--foreground', '--api-only', '--host', 
 
 /** Beside the proxy variables, HOME and PATH, which spacerun sets. */
 const ENVIRONMENT = {
+  NO_PROXY: 'gatekeeper,localhost,127.0.0.1',
+  no_proxy: 'gatekeeper,localhost,127.0.0.1',
   OPENCODE_DISABLE_MODELS_FETCH: '1',
   OPENCODE_DISABLE_AUTOUPDATE: '1',
   OPENCHAMBER_RELAY_HOST: 'off',
@@ -703,6 +705,7 @@ class Spaces {
     return [
       `--id=${spec.id}`, `--name=${spec.name.trim()}`, `--created=${spec.created}`,
       `--label=openchamber.space.project=${spec.project}`, '--proxy-only',
+      '--max-tunnels=64', '--max-corridor=128', '--max-window=64',
       ...await this.#limitFlags(spec),
       ...this.#supplies.imageFlags(), ...this.#supplies.toolsFlags(),
       ...Object.entries(env).map(([name, value]) => `--env=${name}=${value}`),

@@ -294,6 +294,7 @@ int supervisor_build(struct supervisor *supervisor)
         .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
+        .ask_inside = ports_send_socket,
         .context = supervisor,
     });
     if (!supervisor->egress ||

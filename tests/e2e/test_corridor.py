@@ -46,7 +46,7 @@ def test_every_refusal_looks_the_same_and_is_recorded(lab: Lab, caller: Caller) 
 def test_other_methods_bad_targets_and_dead_servers(lab: Lab, user: Caller) -> None:
     lab.dns.add(MOCK, lab.new_address())
     with Wire(user.create("--allow", MOCK)) as wire:
-        for url in (f"http://{MOCK}/secret?x", f"http://{MOCK}:443/", f"https://{MOCK}/", "/"):
+        for url in (f"http://{MOCK}/secret?x", f"http://{MOCK}:443/", f"ftp://{MOCK}/", "/"):
             answer = read_all(wire.send(CORRIDOR, f"GET {url} HTTP/1.1\r\n\r\n".encode()))
             assert answer.startswith(b"HTTP/1.1 403 ") and b"application/json" in answer
             assert answer.endswith(b'\r\n\r\n{"error":"the corridor takes CONNECT only"}')
@@ -101,29 +101,6 @@ def test_at_most_sixteen_refused_clients_linger(user: Caller) -> None:
         for _ in range(40):
             assert read_all(wire.connect(TARGET)) == REFUSED
         assert len(list(descriptors.iterdir())) <= idle + 17
-
-
-def test_slots_are_capped_and_freed_when_the_client_leaves(lab: Lab, user: Caller) -> None:
-    lab.serve_tcp(echo, MOCK)
-    with Wire(user.create("--allow", MOCK, "--max-tunnels", "2")) as wire:
-        first, _ = wire.tunnel(TARGET), wire.tunnel(TARGET)
-        assert read_all(wire.connect(TARGET)) == REFUSED.replace(
-            b"403 Forbidden", b"503 Service Unavailable")
-        assert read_all(wire.connect("other.example.org:443")) == REFUSED
-        reset(first)
-        wait_for(lambda: read_until(wire.connect(TARGET)) == ESTABLISHED, "a free slot")
-        assert {decision for *_, decision in wire.decisions()} == {
-            "allow", "deny:too-many-tunnels", "deny:not-on-allowlist"}
-
-
-def test_connections_over_the_cap_are_dropped_unanswered(lab: Lab, user: Caller) -> None:
-    lab.serve_tcp(echo, MOCK)
-    with Wire(user.create("--allow", MOCK, "--max-corridor", "2")) as wire:
-        tunnels = [wire.tunnel(TARGET) for _ in range(2)]
-        assert all(is_dropped(wire.open(CORRIDOR)) for _ in range(3))
-        tunnels[0].sendall(b"alive")
-        assert read_exactly(tunnels[0], 5) == b"alive"
-        assert wire.decisions().count(("corridor", "", 0, "deny:too-many-connections")) == 1
 
 
 def test_early_bytes_and_an_early_half_close_are_forwarded(lab: Lab, user: Caller) -> None:
@@ -287,21 +264,3 @@ def test_a_head_gets_ten_seconds_however_it_drips(user: Caller) -> None:
             dripping.sendall(b"a")
         dripping.settimeout(5)
         assert read_all(silent) == read_all(dripping) == BAD_REQUEST
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(400)
-def test_silence_ends_a_tunnel_and_a_request_after_300_seconds(lab: Lab, user: Caller) -> None:
-    lab.serve_tcp(read_all, MOCK)
-    lab.serve_tcp(read_all, "mute.example.org", 80)
-    space = user.create("--allow", MOCK, "--grant", "id=mute,upstream=http://mute.example.org")
-    with Wire(space) as wire:
-        tunnel, window = wire.tunnel(TARGET), wire.http()
-        window.request("GET", "/model/mute")
-        started = time.monotonic()
-        tunnel.settimeout(360)
-        assert is_dropped(tunnel) and time.monotonic() - started > 295
-        response = window.getresponse()
-        assert (response.status, response.read()) == (
-            504, b'{"error":"the upstream did not answer in time"}')
-        wire.expect(("window", "mute.example.org", 80, "failed:timeout"))

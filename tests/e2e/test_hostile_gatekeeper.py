@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import itertools
 import os
+import queue
 import random
 import signal
 import socket
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 import pytest
-from wire import Wire, echo, is_dropped
+from wire import Wire, echo, is_dropped, read_all, read_until
 
 from probes.lab import Caller, Lab, Space, network, wait_for
 
@@ -163,6 +164,34 @@ def test_one_that_never_reads_cannot_block_or_swell_the_supervisor(lab: Lab, use
             for id in range(3000, 200000):
                 gate.channel.send(open_message(id, b"no.example.org"))
     assert space.inspect()["state"] == "running"
+
+
+def test_it_gets_one_request_to_a_parent_proxy_and_no_choice_of_host(lab: Lab,
+                                                                     user: Caller) -> None:
+    heard: queue.Queue[bytes] = queue.Queue()
+
+    def parent(peer: socket.socket) -> None:
+        head = read_until(peer)
+        peer.shutdown(socket.SHUT_WR)
+        heard.put(head + read_all(peer))
+
+    lab.serve_tcp(parent, "proxy.example.org", 3128)
+    space = user.create("--allow=api.example.org:80", env={"HTTPS_PROXY": "proxy.example.org:3128"})
+    other = b"GET http://git.example.org/ HTTP/1.1\r\n\r\n"
+    cases = [(other, b""), (b"CONNECT git.example.org:443 HTTP/1.1\r\n\r\n", b""),
+             (b"GET /a HTTP/1.1\r\nHost: git.example.org\r\n\r\n" + other,
+              b"GET http://api.example.org/a HTTP/1.1\r\nHost: api.example.org\r\n"
+              b"Connection: close\r\n\r\n")]
+    with usurp(space, "gatekeeper") as gate:
+        for id, (sent, expected) in enumerate(cases, 1):
+            peer = gate.ask(open_message(id, b"api.example.org", 80, kind=2))
+            assert peer
+            with peer:
+                peer.settimeout(30)
+                peer.sendall(sent)
+                assert is_dropped(peer)
+            gate.channel.send(struct.pack("=IIHH", END, id, 0, 0))
+            assert heard.get(timeout=30) == expected
 
 
 def test_a_linger_time_on_its_socket_does_not_hold_the_supervisor(lab: Lab, user: Caller) -> None:

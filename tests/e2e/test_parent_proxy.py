@@ -1,9 +1,11 @@
 """Behind a company's proxy."""
 
 import base64
+import re
 import socket
 import threading
 from typing import Optional
+from urllib.parse import urlsplit
 
 import pytest
 from wire import REFUSED, Wire, read_all, read_exactly, read_until
@@ -16,7 +18,7 @@ CREDENTIAL = base64.b64encode(f"me:{PASSWORD}".encode())
 
 
 class Parent:
-    """It alone knows the names under corp.example.org, and greets as ssh does on port 22."""
+    """It alone knows some names, opens no tunnel to port 80, and greets as ssh does on 22."""
 
     def __init__(self, lab: Lab):
         self.lab = lab
@@ -32,12 +34,27 @@ class Parent:
             client.sendall(b"HTTP/1.1 407 Who\r\ncontent-length: 0\r\n\r\n")
             return
         self.asked.append(head.split()[1].decode())
+        if not head.startswith(b"CONNECT "):
+            self.fetch(client, head)
+            return
         host, _, port = self.asked[-1].rpartition(":")
+        if port == "80":
+            client.sendall(b"HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n")
+            return
         client.sendall(b"HTTP/1.0 200 OK\r\nVia: parent\r\n\r\n" + b"SSH-2.0" * (port == "22"))
         if port == "22":
             read_all(client)
             return
-        with socket.create_connection((self.hosts.get(host, host), int(port))) as server:
+        self.join(client, host, int(port))
+
+    def fetch(self, client: socket.socket, head: bytes) -> None:
+        url = urlsplit(self.asked[-1])
+        head = head.replace(f"http://{url.netloc}".encode(), b"", 1)
+        self.join(client, url.netloc, 80, re.sub(rb"Proxy-Authorization: .*\n", b"", head))
+
+    def join(self, client: socket.socket, host: str, port: int, first: bytes = b"") -> None:
+        with socket.create_connection((self.hosts.get(host, host), port)) as server:
+            server.sendall(first)
             threading.Thread(target=self.carry, args=[client, server], daemon=True).start()
             self.carry(server, client)
 
@@ -49,6 +66,31 @@ class Parent:
             sink.shutdown(socket.SHUT_WR)
         except OSError:
             pass
+
+
+class Socks(Parent):
+    def serve(self, client: socket.socket) -> None:
+        def counted() -> bytes:
+            return read_exactly(client, read_exactly(client, 1)[0])
+
+        if read_exactly(client, 1) != b"\5":
+            return
+        if 2 in counted():
+            client.sendall(b"\5\2")
+            right = (read_exactly(client, 1), counted(), counted()) == (
+                b"\1", b"me", PASSWORD.encode())
+            client.sendall(b"\1\0" if right else b"\1\1")
+            if not right:
+                return
+        else:
+            client.sendall(b"\5\0")
+        by_name = read_exactly(client, 4)[3] == 3
+        host = counted().decode() if by_name else socket.inet_ntoa(read_exactly(client, 4))
+        port = int.from_bytes(read_exactly(client, 2), "big")
+        self.asked.append(f"{host}:{port}")
+        client.sendall(b"\5\0\0\3\5proxy\0\0" + b"SSH-2.0" * (port == 22))
+        if port != 22:
+            self.join(client, host, port)
 
 
 @pytest.fixture
@@ -67,8 +109,8 @@ def test_tunnels_plain_http_and_the_window_use_it(lab: Lab, user: Caller, parent
         "--allow=api.example.org", "--allow=git.example.org:80",
         "--grant=id=m,upstream=https://mock.example.org",
         env={**parent.env, "SSL_CERT_FILE": "company.pem"})
-    assert parent.asked == ["api.example.org:443", "git.example.org:80", "mock.example.org:443",
-                            "api.example.org:443"]
+    assert parent.asked == ["api.example.org:443", "http://git.example.org/",
+                            "mock.example.org:443", "api.example.org:443"]
     assert result.stdout.count("hello from the lab") == 3 and "from the model" in result.stdout
     assert "HTTPS_PROXY=http://gatekeeper:3128" in result.stdout
     assert "word-9f2c" not in result.stdout and CREDENTIAL.decode() not in result.stdout
@@ -107,7 +149,45 @@ def test_a_parent_that_fails_is_never_gone_around(user: Caller, parent: Parent, 
 
 
 def test_a_parent_of_another_kind_is_an_error_only_where_it_matters(user: Caller) -> None:
-    env = {"HTTPS_PROXY": "socks5://me:hunter2@proxy.example.org:1080"}
+    env = {"HTTPS_PROXY": "socks4://me:hunter2@proxy.example.org:1080"}
     user.run("--", "true", env=env).ok()
     refused = user.run("--json", "--network=open", "--", "true", env=env)
     assert refused.error["code"] == "invalid_proxy" and "hunter2" not in refused.stderr
+
+
+def test_port_80_goes_as_plain_http_however_the_client_asks(lab: Lab, user: Caller,
+                                                            parent: Parent) -> None:
+    server = lab.serve_http(lambda request: request.reply(request.body), "mock.example.org", 80)
+    post = "curl -sf --data-binary @sent http://mock.example.org/a"
+    user.sh("head -c 900000 /dev/urandom > sent && " + " && ".join(
+        f"{post} -H Expect: {how} | cmp - sent"
+        for how in ("", "-H 'Transfer-Encoding: chunked'", "--proxytunnel", "--noproxy '*'")),
+        "--allow=*.example.org:80", env=parent.env).ok()
+    assert parent.asked.count(f"http://{server.address}/a") == 4
+    assert {request.headers["host"] for request in server.requests} == {"mock.example.org"}
+
+
+@pytest.mark.parametrize("variable, url, host", [
+    ("ALL_PROXY", "socks5h://me:p%40ss:word-9f2c@proxy.example.org:3128", "api.example.org"),
+    ("https_proxy", "SOCKS5://proxy.example.org:3128/", network.PUBLIC)])
+def test_a_socks_parent(lab: Lab, user: Caller, variable: str, url: str, host: str) -> None:
+    parent = Socks(lab)
+    space = user.create("--allow=api.example.org:80", "--allow=*.example.org",
+                        "--allow=only.example.org:22", "--grant=id=m,upstream=https://api.example.org",
+                        env={variable: url})
+    result = space.sh("curl -sf http://api.example.org/ https://git.example.org/ "
+                      "http://gatekeeper:8080/model/m/; env")
+    assert result.stdout.count("hello from the lab") == 3 and "9f2c" not in result.stdout
+    with Wire(space) as wire:
+        assert read_exactly(wire.tunnel("only.example.org:22"), 7) == b"SSH-2.0"
+        assert read_all(wire.connect("private.example.org:443")) == REFUSED
+    assert parent.asked == [f"{host}:80", f"{network.PUBLIC}:443", f"{host}:443",
+                            "only.example.org:22"]
+
+
+def test_a_wrong_socks_password_is_named(lab: Lab, user: Caller) -> None:
+    Socks(lab)
+    env = {"all_proxy": "socks5h://me:wrong@proxy.example.org:3128"}
+    with Wire(user.create("--network=open", env=env)) as wire:
+        assert read_all(wire.connect("api.example.org:443")).startswith(b"HTTP/1.1 502 ")
+        assert wire.decisions()[-1][3] == "failed:EPROXY_LOGIN"

@@ -34,7 +34,8 @@ def error(status: int, text: str) -> tuple[int, bytes]:
 
 def test_the_rest_is_forwarded_as_sent_and_never_walks_out(lab: Lab, caller: Caller) -> None:
     server = lab.serve_http(say_hi, MOCK)
-    passing = ["", "/", "?a=b", "/@scope%2fname", "/100%25", "/a..b/...", "/x?y=%20&z"]
+    passing = ["", "/", "?a=b", "/@scope%2fname", "/100%25", "/a..b/...", "/x?y=%20&z",
+               "/x?q=100%", "?%zz&%"]
     escaping = ["/..", "/../x", "/%2e%2E/x", "/%252e%252e%252fx", "/a\\..\\b", "/..;x", "?../x",
                 "/a%2f..%2fb", "/%zz", "/a%", "/100%25/%252e%252e"]
     with grant(caller, keyed(), f"id=bare,upstream=https://{MOCK}") as wire:
@@ -247,16 +248,6 @@ def test_methods_and_path_narrow_a_grant(lab: Lab, user: Caller) -> None:
         wait_for(lambda: wire.decisions().count(("window", MOCK, 443, "deny:outside-grant")) == 6)
         assert read_until(wire.send(WINDOW, b"CONNECT /model/all HTTP/1.1\r\n\r\n"))[9:11] == b"40"
     assert len(server.requests) == 4
-
-
-def test_connections_over_the_cap_are_dropped(lab: Lab, user: Caller) -> None:
-    with grant(user, "id=m,upstream=http://api.example.org", options=("--max-window=2",)) as wire:
-        held = [wire.http() for _ in range(2)]
-        for connection in held:
-            connection.request("GET", "/model/m")
-            assert connection.getresponse().status == 200
-        assert is_dropped(wire.open(WINDOW))
-        wire.expect(("window", "", 0, "deny:too-many-connections"))
 
 
 def test_a_space_with_no_grant_still_answers(user: Caller) -> None:

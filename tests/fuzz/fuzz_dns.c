@@ -24,6 +24,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint32_t address = (uint32_t)last[0] << 24 | last[1] << 16 | last[2] << 8 | last[3];
     if (address == GATEKEEPER)
         return 0;
+    if (address == INADDR_LOOPBACK) {
+        REQUIRE(strncasecmp((const char *)answer + length - RECORD_SIZE - 14, "localhost", 9) == 0);
+        return 0;
+    }
     REQUIRE(address >> (32 - MADE_UP_PREFIX) == MADE_UP_NETWORK >> (32 - MADE_UP_PREFIX));
     const char *name = made_up_name(address);
     REQUIRE(name && name_valid(name) && made_up_address(name) == address);

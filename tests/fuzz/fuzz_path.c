@@ -21,10 +21,12 @@ static bool has_parent(const char *text, size_t length)
 static size_t decode_once(char *text, size_t length, bool *broken)
 {
     size_t used = 0;
+    bool in_query = false;
     for (size_t at = 0; at < length; at++) {
         bool escape = text[at] == '%' && at + 2 < length && isxdigit((unsigned char)text[at + 1]) &&
                       isxdigit((unsigned char)text[at + 2]);
-        *broken |= text[at] == '%' && !escape;
+        in_query |= text[at] == '?';
+        *broken |= text[at] == '%' && !escape && !in_query;
         text[used] = text[at];
         if (escape) {
             text[used] = (char)strtol((char[]){text[at + 1], text[at + 2], '\0'}, NULL, 16);

@@ -6,8 +6,8 @@
  */
 #include <sys/socket.h>
 
+#include "gatekeeper/http/connection.h"
 #include "gatekeeper/http/reader.h"
-#include "gatekeeper/http/relay.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "tests/fuzz/fuzz.h"
@@ -144,6 +144,7 @@ static void start(void)
     server = http_server_new(&(struct http_setup){.base = base,
                                                   .hooks = &hooks,
                                                   .max_connections = 1,
+                                                  .http2_refusal = "no",
                                                   .max_idle = 1,
                                                   .idle_ms = 60000,
                                                   .response_head_limit = 1024});
@@ -165,7 +166,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fd_close(&run.client);
     act(UPSTREAM_CLOSES, NULL, 0);
     act(UPSTREAM_CLOSES, NULL, 0);
-    REQUIRE(!run.exchange && run.upstream_count == 0 && http_server_admit(server));
-    http_server_release(server);
+    REQUIRE(!run.exchange && run.upstream_count == 0 && server->connection_count == 0 &&
+            server->kept_bytes == 0);
     return 0;
 }

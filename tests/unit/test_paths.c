@@ -11,9 +11,11 @@ Test(paths, escapes)
     static const char *const out[] = {
         "/..",       "/a/../b", "/a\\..\\b", "/..;x",       "?..",   "/..#", "/%2e%2E/",
         "/.%252e/x", "/a%2f..", "/%5c..%5c", "/%%32%65%2e", "/100%", "/%zz", "/100%25/%252e%252e",
+        "/%?a",      "/%3f%",   "?%/%2e%2e",
     };
-    static const char *const in[] = {"",        "/",     "/a..b", "/...", "/.", "/@scope%2fname",
-                                     "/100%25", "?a=..", "/%25zz"};
+    static const char *const in[] = {
+        "",        "/",     "/a..b",  "/...",    "/.",        "/@scope%2fname",
+        "/100%25", "?a=..", "/%25zz", "?q=100%", "/a?%zz&b=%"};
     for (size_t i = 0; i < COUNT(out); i++)
         cr_expect(path_escapes(out[i], strlen(out[i])), "%s", out[i]);
     for (size_t i = 0; i < COUNT(in); i++)

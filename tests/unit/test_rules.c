@@ -52,6 +52,33 @@ Test(rules, entries_as_users_write_them)
     }
 }
 
+Test(rules, addresses)
+{
+    static const char *const bad[] = {
+        "10.0.0.5",
+        "fd12::5:80",
+        "10.0.0.0/8:80",
+        "a.org:80",
+        "10.1:80",
+        "@npm",
+        "127.0.0.2:80",
+        "[::1]:80",
+        "168.63.129.16:80",
+        "[fd20:ce::254]:80",
+        "169.254.169.254:80",
+    };
+    json_auto_t *rules = parse("{}"), *entries = json_array();
+    for (size_t i = 0; i < COUNT(bad); i++)
+        cr_expect_lt(rules_add(entries, bad[i], RULES_ADDRESS), 0, "%s", bad[i]);
+    cr_assert_eq(change(rules, "{'allowAddress': ['10.0.0.5:22', '[FD12:0::5]:443']}"), 0);
+    cr_expect_not(rules_are_closed(rules));
+    cr_expect_str_eq(decision(rules, "10.0.0.5:22"), "allow");
+    cr_expect_str_eq(decision(rules, "[fd12::5]:443"), "allow");
+    cr_expect_str_eq(decision(rules, "10.0.0.5:443"), "deny:not-a-name");
+    cr_assert_eq(change(rules, "{'disallow': ['10.0.0.5', '[fd12::5]:443']}"), 0);
+    cr_expect(rules_are_closed(rules));
+}
+
 Test(rules, a_bad_entry_is_explained)
 {
     static const struct {

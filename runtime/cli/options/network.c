@@ -1,5 +1,7 @@
 #include "runtime/cli/options/network.h"
 
+#include <sys/resource.h>
+
 #include "policy/grant_spec.h"
 #include "policy/rules.h"
 #include "policy/units.h"
@@ -7,8 +9,11 @@
 #include "runtime/base/text.h"
 
 #define MAX_CONNECTION_CAP 4096
+#define USUAL_CAP 256
+#define FILES_FOR_USUAL_CAPS 4096
 
-static const char *const list_flags[RULES_LIST_COUNT] = {"allow", "allow-private", "deny"};
+static const char *const list_flags[RULES_LIST_COUNT] = {"allow", "allow-private", "deny",
+                                                         "allow-address"};
 
 json_t *grant_from_option(const char *text)
 {
@@ -55,6 +60,14 @@ static int read_cap(const struct args *args, const char *flag, uint64_t *cap)
                                                                      : 0;
 }
 
+/* Where few files may be open, the caps stay at 0, which stands for smaller ones. */
+static void choose_caps(struct space_network *network)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_max >= FILES_FOR_USUAL_CAPS)
+        network->max_tunnels = network->max_window = USUAL_CAP;
+}
+
 int network_from_options(const struct args *args, struct space_network *network)
 {
     const char *mode = args_value(args, "network");
@@ -62,6 +75,8 @@ int network_from_options(const struct args *args, struct space_network *network)
                  json_object_set_new(network->rules, "mode", json_string(mode)) < 0))
         return -1;
     network->proxy_only = args_has(args, "proxy-only");
+    network->fake_ip_dns = args_has(args, "fake-ip-dns");
+    choose_caps(network);
     if (read_lists(args, network->rules) < 0 || read_grants(args, network->grants) < 0 ||
         read_cap(args, "max-tunnels", &network->max_tunnels) < 0 ||
         read_cap(args, "max-corridor", &network->max_corridor) < 0)

@@ -4,15 +4,16 @@
 
 static const struct flag flags[] = {
     {"allow-private", 0, NULL, false, "The names may resolve to private addresses"},
+    {"allow-address", 0, NULL, false, "They are not names, but each an ADDRESS:PORT"},
     {0},
 };
 
 static int allow(struct space *space, const struct args *args)
 {
-    return print_if_json(
-        args->json,
-        live_change_rules(space, args_has(args, "allow-private") ? "allowPrivate" : "allow",
-                          args->words + 1));
+    const char *key = args_has(args, "allow-address")   ? "allowAddress"
+                      : args_has(args, "allow-private") ? "allowPrivate"
+                                                        : "allow";
+    return print_if_json(args->json, live_change_rules(space, key, args->words + 1));
 }
 
 const struct verb verb_allow = {

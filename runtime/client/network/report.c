@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "policy/address.h"
 #include "policy/agents.h"
 #include "policy/name.h"
 #include "runtime/base/notice.h"
@@ -58,17 +59,28 @@ json_t *journal_records(const struct journal_contents *contents, uint64_t after)
     return ring_records(&(struct entries){all, count}, after, SIZE_MAX);
 }
 
-/* The agent chose the name. A valid one holds nothing that a shell reads, and is no option. */
+/* The agent chose the host. A valid name holds nothing that a shell reads, and is no option. */
 static char *remedy_text(const struct journal_entry *entry, const char *id)
 {
-    if (entry->remedy == REMEDY_NONE || !name_valid(entry->host))
+    struct address address;
+    bool by_address = entry->remedy == REMEDY_ALLOW_ADDRESS;
+    if (entry->remedy == REMEDY_NONE ||
+        !(by_address ? address_parse(entry->host, &address) : name_valid(entry->host)))
         return NULL;
-    bool private = entry->remedy == REMEDY_ALLOW_PRIVATE;
-    scoped_free char *name =
-        text_format(entry->port == HTTPS_PORT ? "%s" : "%s:%u", entry->host, entry->port);
+    struct target target = {.port = entry->port};
+    char authority[AUTHORITY_SIZE];
+    text_put(target.host, sizeof target.host, "%s", entry->host);
+    target_format(&target, by_address ? 0 : HTTPS_PORT, authority);
+    scoped_free char *word = text_shell_word(authority);
+
+    bool fake = entry->remedy == REMEDY_FAKE_IP_DNS;
+    const char *flag = by_address                                      ? "--allow-address "
+                       : fake || entry->remedy == REMEDY_ALLOW_PRIVATE ? "--allow-private "
+                                                                       : "";
     if (id)
-        return text_format("spacerun allow %s%s %s", private ? "--allow-private " : "", id, name);
-    return text_format("--allow%s %s", private ? "-private" : "", name);
+        return text_format("spacerun allow %s%s %s%s", flag, id, word,
+                           fake ? " # or, for every name, make the space with --fake-ip-dns" : "");
+    return fake ? text_copy("--fake-ip-dns") : text_format("%s%s", *flag ? flag : "--allow ", word);
 }
 
 json_t *journal_destinations(const struct journal_contents *contents, const char *id)
@@ -112,6 +124,8 @@ static const struct {
     {"deny:sni-mismatch", "TLS named another host"},
     {"deny:too-many-tunnels", "too many tunnels (--max-tunnels)"},
     {"deny:too-many-connections", "too many connections (--max-corridor, --max-window)"},
+    {"deny:http2", "a grant cannot carry gRPC or HTTP/2; use the API's REST form, or --allow its "
+                   "host and hand the key over with -e"},
     {"deny:no-grant", "no such grant"},
     {"deny:path-walks-out", "the path leaves its grant"},
     {"deny:outside-grant", "outside the grant's methods or path"},

@@ -30,6 +30,8 @@ enum remedy {
     REMEDY_ALLOW,
     REMEDY_ALLOW_PRIVATE,
     REMEDY_ALLOW_BESIDE_GRANT, /* it would work, but the host is a grant's upstream */
+    REMEDY_ALLOW_ADDRESS,
+    REMEDY_FAKE_IP_DNS,
 };
 
 struct journal_entry {

@@ -35,10 +35,17 @@ static int ask_for_socket(struct loopback_dial *dial, int family)
     return asked;
 }
 
+int loopback_begin_at(struct loopback_dial *dial, socket_asker *ask, void *context,
+                      const struct address *only, int port)
+{
+    *dial = (struct loopback_dial){
+        .ask = ask, .context = context, .port = port, .only = only, .fd = -1};
+    return ask_for_socket(dial, only && !address_is_ipv4(only) ? AF_INET6 : AF_INET);
+}
+
 int loopback_begin(struct loopback_dial *dial, socket_asker *ask, void *context, int port)
 {
-    *dial = (struct loopback_dial){.ask = ask, .context = context, .port = port, .fd = -1};
-    return ask_for_socket(dial, AF_INET);
+    return loopback_begin_at(dial, ask, context, NULL, port);
 }
 
 /* IPv6 is tried only after a refusal, which then stays the cause. */
@@ -51,23 +58,21 @@ static int give_up(const struct loopback_dial *dial, int cause)
 
 static int after_failure(struct loopback_dial *dial, int cause)
 {
-    bool goes_on =
-        cause == ECONNREFUSED && dial->family == AF_INET && ask_for_socket(dial, AF_INET6) == 0;
+    bool goes_on = !dial->only && cause == ECONNREFUSED && dial->family == AF_INET &&
+                   ask_for_socket(dial, AF_INET6) == 0;
     return goes_on ? 0 : give_up(dial, cause);
 }
 
 static int start_connecting(struct loopback_dial *dial)
 {
-    struct sockaddr_in four = {.sin_family = AF_INET,
-                               .sin_port = htons((uint16_t)dial->port),
-                               .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr_in6 six = {
-        .sin6_family = AF_INET6, .sin6_port = four.sin_port, .sin6_addr = in6addr_loopback};
+    struct address usual;
+    address_parse(dial->family == AF_INET ? "127.0.0.1" : "::1", &usual);
+    struct sockaddr_storage to;
+    socklen_t length = address_to_socket(dial->only ?: &usual, (uint16_t)dial->port, &to);
     dial->events = POLLOUT;
     dial->timeout_ms = HANDSHAKE_MS;
     setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    int result = dial->family == AF_INET ? connect(dial->fd, (struct sockaddr *)&four, sizeof four)
-                                         : connect(dial->fd, (struct sockaddr *)&six, sizeof six);
+    int result = connect(dial->fd, (struct sockaddr *)&to, length);
     return result == 0 || errno == EINPROGRESS ? 0 : after_failure(dial, errno);
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "policy/address.h"
 
 /* Has JOB_STARTED sent on the channel, with a new TCP socket of the space's network. */
 typedef int socket_asker(void *context, int family, int channel);
@@ -14,6 +14,7 @@ struct loopback_dial {
     socket_asker *ask;
     void *context;
     int port, family;
+    const struct address *only; /* or NULL */
     /* What to wait for before the next step. `fd` is the caller's, for confined_close(). */
     int fd;
     short events; /* for poll() */
@@ -21,6 +22,10 @@ struct loopback_dial {
 };
 
 int loopback_begin(struct loopback_dial *dial, socket_asker *ask, void *context, int port);
+
+/* The same for one address of the space's, which must outlive the dial. NULL is as above. */
+int loopback_begin_at(struct loopback_dial *dial, socket_asker *ask, void *context,
+                      const struct address *only, int port);
 
 /* 1 when `fd` is the socket, which does not block; 0 to wait again; -1 with the errno as cause. */
 int loopback_step(struct loopback_dial *dial, bool ready);

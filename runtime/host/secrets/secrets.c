@@ -281,7 +281,8 @@ static int check_parent_proxy(const struct space_network *network, const json_t 
 json_t *network_read_secrets(const struct space_network *network, bool strict)
 {
     json_auto_t *secrets = json_pack(
-        "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy", host_setting("https_proxy", "HTTPS_PROXY"),
+        "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy",
+        host_setting("https_proxy", "HTTPS_PROXY") ?: host_setting("all_proxy", "ALL_PROXY"),
         "noProxy", host_setting("no_proxy", "NO_PROXY"), "caFile", host_ca_file());
     if (check_parent_proxy(network, secrets) < 0) {
         if (strict)

@@ -83,6 +83,8 @@ static const struct field network_fields[] = {
     {"allow", TEXTS, IN_JSON, AT(network.rules)},
     {"allowPrivate", TEXTS, IN_JSON, AT(network.rules)},
     {"deny", TEXTS, IN_JSON, AT(network.rules)},
+    {"allowAddress", TEXTS, IN_JSON, AT(network.rules)},
+    {"fakeIpDns", SWITCH, AT(network.fake_ip_dns)},
     {"grants", OBJECTS, AS_JSON, AT(network.grants), .fields = grant_fields},
     {"maxTunnels", WHOLE, AT(network.max_tunnels)},
     {"maxCorridor", WHOLE, AT(network.max_corridor), .most = UINT32_MAX},

@@ -131,11 +131,10 @@ void egress_channel_send(struct egress_channel *channel, uint32_t type, const vo
         stop(channel, true);
 }
 
-void egress_channel_recall_socket(struct egress_channel *channel, uint32_t id)
+void egress_channel_recall(struct egress_channel *channel, uint32_t type, uint32_t id)
 {
     struct parcel *parcel = channel->fd < 0 ? NULL : TAILQ_FIRST(&channel->queue);
-    while (parcel &&
-           (parcel->message.type != GATE_SOCKET || memcmp(parcel->body, &id, sizeof id) != 0))
+    while (parcel && (parcel->message.type != type || memcmp(parcel->body, &id, sizeof id) != 0))
         parcel = TAILQ_NEXT(parcel, link);
     if (parcel)
         parcel_free(channel, parcel);

@@ -30,8 +30,8 @@ void egress_channel_close(struct egress_channel *channel);
 void egress_channel_send(struct egress_channel *channel, uint32_t type, const void *body,
                          size_t length, const int *fds, size_t fd_count);
 
-/* Takes back a GATE_SOCKET that is still queued. */
-void egress_channel_recall_socket(struct egress_channel *channel, uint32_t id);
+/* Takes back a GATE_SOCKET or a WINDOW_ENCRYPT that is still queued, with its descriptors. */
+void egress_channel_recall(struct egress_channel *channel, uint32_t type, uint32_t id);
 
 /* Serves what the peer has sent so far. */
 void egress_channel_drain(struct egress_channel *channel);

@@ -24,11 +24,20 @@ struct connection *connection_find(const struct gate *gate, uint32_t id)
 void connection_end(struct connection *connection)
 {
     struct gate *gate = connection->gate;
+    slot_release(connection);
+    confined_close(&connection->inward.fd);
     lookup_cancel(&connection->lookup);
     dial_free(connection->dial);
     handshake_free(connection->handshake);
+    parent_request_free(connection->parent_request);
+    if (connection->pair[0] >= 0) {
+        egress_channel_recall(&gate->egress->window.channel, WINDOW_ENCRYPT, connection->id);
+        shutdown(connection->pair[0], SHUT_RDWR);
+        confined_close(&connection->pair[0]);
+        confined_close(&connection->pair[1]);
+    }
     if (connection->socket >= 0) {
-        egress_channel_recall_socket(&gate->channel, connection->id);
+        egress_channel_recall(&gate->channel, GATE_SOCKET, connection->id);
         /* Else a gate process could say that it is done, and keep a socket that nobody can cut. */
         shutdown(connection->socket, SHUT_RDWR);
         const struct linger at_once = {.l_onoff = 1};
@@ -37,9 +46,7 @@ void connection_end(struct connection *connection)
         confined_close(&connection->socket);
     }
     LIST_REMOVE(connection, link);
-    gate->connection_count--;
     gate->egress->last_use = monotonic_ms();
-    free(connection->via_parent);
     free(connection);
 }
 
@@ -73,38 +80,53 @@ void connection_refuse(const struct connection *request, const char *decision, e
     send_verdict(request, verdict);
 }
 
+void connection_fail(struct connection *connection, const char *decision, enum remedy remedy,
+                     enum gate_verdict verdict)
+{
+    connection_refuse(connection, decision, remedy, verdict);
+    connection_end(connection);
+}
+
 static void give_up(struct connection *connection, const char *kind, const char *reason,
                     enum remedy remedy, enum gate_verdict verdict)
 {
     char decision[65];
     text_put(decision, sizeof decision, "%s:%s", kind, reason);
-    connection_refuse(connection, decision, remedy, verdict);
-    connection_end(connection);
+    connection_fail(connection, decision, remedy, verdict);
+}
+
+/* Many parents tunnel to port 443 only, and take what is meant for port 80 as requests. */
+static bool may_go_as_requests(const struct connection *connection, const char *failure)
+{
+    return !is_window(connection) && connection->kind != TUNNEL_HTTPS &&
+           connection->target.port == HTTP_PORT &&
+           (text_equal(failure, "EPROXY_403") || text_equal(failure, "EPROXY_405"));
 }
 
 static void on_connected(void *context, int socket, const char *failure)
 {
     struct connection *connection = context;
     struct egress *egress = connection->gate->egress;
+    if (socket < 0 && may_go_as_requests(connection, failure)) {
+        send_verdict(connection, VERDICT_HTTP_ONLY);
+        connection_end(connection);
+        return;
+    }
     if (socket < 0) {
         give_up(connection, "failed", failure, REMEDY_NONE, VERDICT_UNREACHABLE);
         return;
     }
+    bool needs_tunnel =
+        connection->via_parent.port && !connection->handshake && !is_request_to_parent(connection);
     dial_free(pointer_take(&connection->dial));
     handshake_free(pointer_take(&connection->handshake));
-    if (connection->via_parent) {
-        scoped_free char *authority = pointer_take(&connection->via_parent);
+    if (needs_tunnel) {
         connection->handshake = handshake_start(egress->setup.base, egress->parent, socket,
-                                                authority, on_connected, connection);
+                                                &connection->via_parent, on_connected, connection);
         return;
     }
     connection->socket = socket;
-    struct gate_socket given = {
-        .id = connection->id,
-        .check_server_name = !is_window(connection) && connection->target.port == HTTPS_PORT &&
-                             !rules_are_open(egress->rules),
-    };
-    egress_channel_send(&connection->gate->channel, GATE_SOCKET, &given, sizeof given, &socket, 1);
+    hand_over(connection);
 }
 
 static void on_parent_resolved(void *context, const struct answer *answer)
@@ -134,32 +156,46 @@ static void go_through_parent(struct connection *connection, const struct answer
                               bool users_choice)
 {
     struct egress *egress = connection->gate->egress;
-    const struct target *target = &connection->target;
-    char address[ADDRESS_TEXT_SIZE];
     if (!egress->parent->usable) {
         on_connected(connection, -1, "EPROXY_UNSUPPORTED");
         return;
     }
-    if (!users_choice)
-        address_format(preferred_address(answer), address);
-    connection->via_parent = text_format(strchr(target->host, ':') ? "[%s]:%u" : "%s:%u",
-                                         users_choice ? target->host : address, target->port);
+    connection->via_parent = connection->target;
+    if (!users_choice || (egress->parent->kind == PARENT_SOCKS && answer->count > 0))
+        address_to_host(preferred_address(answer), connection->via_parent.host);
     connection->lookup.done = on_parent_resolved;
     lookup_start(&egress->resolver, egress->parent->url.host, &connection->lookup);
+}
+
+static struct address *fake_address_in(const struct answer *answer)
+{
+    for (size_t i = 0; i < answer->count; i++)
+        if (address_is_fake(&answer->addresses[i]))
+            return &answer->addresses[i];
+    return NULL;
 }
 
 static void on_resolved(void *context, const struct answer *answer)
 {
     struct connection *connection = context;
     struct egress *egress = connection->gate->egress;
+    /* Such a resolver may add a made-up IPv6 address, from a range of its own choice. */
+    const struct answer fake = {.addresses = fake_address_in(answer), .count = 1};
+    if (egress->fake_ip_dns && fake.addresses)
+        answer = &fake;
     bool window = is_window(connection);
     struct ruling ruling = {.listed_exactly = true}; /* a grant's upstream is the user's choice */
     if (!window)
-        ruling = rules_judge(egress->rules, &connection->target, connection->plain_http);
+        ruling = rules_judge(egress->rules, &connection->target, connection->kind == TUNNEL_HTTP);
     bool through_parent =
         egress->parent && !parent_proxy_bypassed(egress->parent->no_proxy, &connection->target,
                                                  preferred_address(answer));
 
+    /* A control route may have changed the rules while it waited. */
+    if (ruling.refusal) {
+        connection_fail(connection, ruling.refusal, REMEDY_NONE, VERDICT_REFUSED);
+        return;
+    }
     if (answer->failure && !(through_parent && ruling.listed_exactly)) {
         give_up(connection, "deny:unresolved", answer->failure, REMEDY_NONE,
                 window ? VERDICT_UNRESOLVED : VERDICT_REFUSED);
@@ -168,9 +204,12 @@ static void on_resolved(void *context, const struct answer *answer)
     enum address_class class =
         window ? ADDRESS_PUBLIC
                : interfaces_classify(&egress->interfaces, answer->addresses, answer->count);
+    if (answer == &fake && class == ADDRESS_PRIVATE)
+        class = ADDRESS_PUBLIC;
+    enum remedy remedy = fake.addresses ? REMEDY_FAKE_IP_DNS : REMEDY_ALLOW_PRIVATE;
     if (class > (ruling.may_be_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC)) {
         give_up(connection, "deny", "blocked-address",
-                class == ADDRESS_PRIVATE ? REMEDY_ALLOW_PRIVATE : REMEDY_NONE, VERDICT_REFUSED);
+                class == ADDRESS_PRIVATE ? remedy : REMEDY_NONE, VERDICT_REFUSED);
         return;
     }
     connection->is_private = class == ADDRESS_PRIVATE;
@@ -193,21 +232,24 @@ void connection_start(const struct connection *request)
     }
     if (gate->egress->leaving)
         return;
-    if (gate->connection_count >= gate->max_connections) {
-        connection_refuse(request, "deny:too-many-tunnels", REMEDY_NONE, VERDICT_BUSY);
-        return;
-    }
     struct connection *connection = allocate(1, sizeof *connection);
     *connection = *request;
-    connection->socket = -1;
+    connection->socket = connection->inward.fd = connection->pair[0] = connection->pair[1] = -1;
     connection->lookup = (struct lookup){.done = on_resolved, .context = connection};
     LIST_INSERT_HEAD(&gate->connections, connection, link);
-    gate->connection_count++;
+    slot_request(connection);
+}
 
+void connection_proceed(struct connection *connection)
+{
+    if (connection->refusal) {
+        inward_start(connection);
+        return;
+    }
     const char *host = connection->target.host;
     if (is_window(connection) && text_equal(host, "host.docker.internal"))
         host = "localhost";
-    lookup_start(&gate->egress->resolver, host, &connection->lookup);
+    lookup_start(&connection->gate->egress->resolver, host, &connection->lookup);
 }
 
 static void cut(struct connection *connection)

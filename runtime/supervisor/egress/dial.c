@@ -14,6 +14,7 @@
 
 #define MAX_ADDRESSES 16
 #define STAGGER_MS 250
+#define KEEP_ALIVE_SECONDS 120
 
 struct dial {
     struct event_base *base;
@@ -66,6 +67,13 @@ static void note_error(struct dial *dial, int error)
 {
     if (!dial->error || (error != ENETUNREACH && error != EAFNOSUPPORT && error != EADDRNOTAVAIL))
         dial->error = error;
+}
+
+/* A quiet connection is kept for hours, so a NAT must not forget it, and a dead one must end. */
+static void keep_alive(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEP_ALIVE_SECONDS}, sizeof(int));
 }
 
 static void on_attempt(evutil_socket_t fd, short what, void *context);
@@ -142,6 +150,7 @@ static void on_attempt(evutil_socket_t fd, short what, void *context)
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) < 0)
         error = errno;
     if (error == 0) {
+        keep_alive(fd);
         dial->done(dial->context, take_attempt(finished), NULL);
         return;
     }

@@ -8,6 +8,8 @@
 #include "runtime/supervisor/egress/background.h"
 #include "runtime/supervisor/egress/state.h"
 
+/* For a cap of 0: a space that the first release stored, or one made where few files may be open.
+ */
 #define DEFAULT_MAX_TUNNELS 64
 #define DEFAULT_MAX_CORRIDOR 128
 #define DEFAULT_MAX_WINDOW 64
@@ -66,6 +68,7 @@ static void gate_init(struct gate *gate, struct egress *egress, enum gate_role r
                     .fd = -1},
         .max_connections = most,
     };
+    TAILQ_INIT(&gate->queue);
 }
 
 /* An agent that takes every slot must not leave the supervisor without descriptors. */
@@ -118,7 +121,7 @@ struct egress *egress_new(const struct egress_setup *setup)
     *egress = (struct egress){
         .setup = *setup,
         .rules = json_deep_copy(network->rules) ?: json_object(),
-        .max_corridor = network->max_corridor,
+        .fake_ip_dns = network->fake_ip_dns,
         .interfaces = INTERFACES_INIT,
         .parent = parent_new(setup->secrets),
         .ca_file = ca_file ? text_copy(ca_file) : NULL,
@@ -134,6 +137,9 @@ struct egress *egress_new(const struct egress_setup *setup)
     gate_init(&egress->corridor, egress, ROLE_CORRIDOR,
               network->max_tunnels ?: DEFAULT_MAX_TUNNELS);
     gate_init(&egress->window, egress, ROLE_WINDOW, network->max_window ?: DEFAULT_MAX_WINDOW);
+    size_t twice = 2 * egress->corridor.max_connections;
+    egress->max_corridor =
+        network->max_corridor ?: (twice > DEFAULT_MAX_CORRIDOR ? twice : DEFAULT_MAX_CORRIDOR);
     window_init(egress);
     egress->control = control_new(egress);
     if (egress_start(egress, network, setup->secrets) == 0)
@@ -165,9 +171,7 @@ int egress_attach_corridor(struct egress *egress, int channel)
     egress_detach(egress);
     egress_channel_open(&egress->corridor.channel, egress->setup.base, channel);
 
-    size_t twice = 2 * egress->corridor.max_connections;
-    size_t usual = twice > DEFAULT_MAX_CORRIDOR ? twice : DEFAULT_MAX_CORRIDOR;
-    struct gate_setup setup = {.max_connections = (uint32_t)(egress->max_corridor ?: usual),
+    struct gate_setup setup = {.max_connections = (uint32_t)egress->max_corridor,
                                .address = gatekeeper_address(egress->setup.id)};
     const struct gate_listeners *all = egress->setup.listeners;
     int fds[] = {all->corridor, all->transparent, all->dns_udp, all->dns_tcp};
@@ -206,8 +210,9 @@ int egress_check_changeable(const struct egress *egress)
 
 static bool is_refused_now(const struct connection *connection, const void *rules)
 {
-    struct ruling ruling = rules_judge(rules, &connection->target, connection->plain_http);
-    return ruling.refusal || (connection->is_private && !ruling.may_be_private);
+    struct ruling ruling = rules_judge(rules, &connection->target, connection->kind == TUNNEL_HTTP);
+    return !connection->refusal &&
+           (ruling.refusal || (connection->is_private && !ruling.may_be_private));
 }
 
 static json_t *describe_change(const struct egress *egress, bool changed)
@@ -289,6 +294,11 @@ json_t *egress_describe(const struct egress *egress)
     TAILQ_FOREACH (grant, &egress->grants, link)
         json_array_append_new(grants, grant_summary(grant->spec, grant->has_access));
     return network_summary(egress->rules, grants);
+}
+
+uint64_t egress_cap_hits(const struct egress *egress, enum egress_cap cap)
+{
+    return egress->cap_hits[cap];
 }
 
 int64_t egress_last_use(const struct egress *egress)

@@ -9,6 +9,7 @@
 
 #include "netns/netns.h"
 #include "policy/network.h"
+#include "runtime/host/rpc/loopback.h"
 
 /* The supervisor's environment has been wiped by now. */
 struct egress_setup {
@@ -28,6 +29,7 @@ struct egress_setup {
     int (*start_window)(void *context);
     /* Kills the corridor and the window, after one of them has broken the protocol. */
     void (*kill_gatekeeper)(void *context);
+    socket_asker *ask_inside;
     void *context;
 };
 
@@ -60,6 +62,16 @@ void egress_watch_refusals(struct egress *egress, int fd);
 
 /* As network_describe(), from live state. */
 json_t *egress_describe(const struct egress *egress);
+
+enum egress_cap {
+    EGRESS_CAP_TUNNELS,  /* --max-tunnels */
+    EGRESS_CAP_CORRIDOR, /* --max-corridor */
+    EGRESS_CAP_WINDOW,   /* --max-window */
+    EGRESS_CAP_COUNT,
+};
+
+/* Connections refused at that cap since the start. One that waited and got its turn is not. */
+uint64_t egress_cap_hits(const struct egress *egress, enum egress_cap cap);
 
 /* monotonic_ms() of the last use of the network; the present time while a connection is open. */
 int64_t egress_last_use(const struct egress *egress);

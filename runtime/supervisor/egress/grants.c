@@ -113,6 +113,7 @@ static int window_start(struct egress *egress)
     scoped_fd ca = certificates_open(egress->ca_file);
     egress_channel_send(channel, WINDOW_SETUP, &setup, sizeof setup,
                         (int[]){egress->setup.listeners->window, ca}, ca < 0 ? 1 : 2);
+    hand_over_waiting(egress);
     return status;
 }
 
@@ -123,6 +124,7 @@ static void window_failed(struct egress *egress)
     fd_close(&(int){accept4(egress->setup.listeners->window, NULL, NULL, SOCK_CLOEXEC)});
     egress_record(egress, &(struct event_record){.listener = LISTENER_WINDOW,
                                                  .decision = "failed:window-start"});
+    hand_over_waiting(egress);
     struct timeval pause = timeval_from_ms(WINDOW_RETRY_MS);
     evtimer_add(&egress->window_retry, &pause);
 }
@@ -147,6 +149,16 @@ static void on_window_wanted(evutil_socket_t listener, short what, void *context
     event_assign(&egress->window_built, egress->setup.base, egress->window_build, EV_READ,
                  on_window_built, egress);
     event_add(&egress->window_built, NULL);
+}
+
+void window_summon(struct egress *egress)
+{
+    if (evtimer_pending(&egress->window_retry, NULL)) {
+        hand_over_waiting(egress);
+    } else if (egress->window_build < 0) {
+        event_del(&egress->window_wanted);
+        on_window_wanted(-1, 0, egress);
+    }
 }
 
 static void on_window_retry(evutil_socket_t fd, short what, void *context)

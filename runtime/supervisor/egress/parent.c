@@ -1,6 +1,6 @@
 /*
- * The supervisor says CONNECT itself. A gate process that held a bare socket to the parent could
- * ask it for any host.
+ * The supervisor asks for the tunnel itself. A gate process that held a bare socket to the parent
+ * could ask it for any host.
  */
 #include "runtime/supervisor/egress/parent.h"
 
@@ -8,6 +8,7 @@
 #include <llhttp.h>
 
 #include "policy/encoding.h"
+#include "policy/socks.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -17,6 +18,8 @@
 struct handshake {
     int socket;
     struct event readable, deadline;
+    bool is_socks;
+    struct socks socks;
     llhttp_t parser;
     size_t received;
     connected_callback *done;
@@ -31,12 +34,13 @@ struct parent *parent_new(const json_t *secrets)
         return NULL;
     struct parent *parent = allocate(1, sizeof *parent);
     char userinfo[URL_USERINFO_SIZE] = "";
-    parent->usable = parent_proxy_parse(text, &parent->url, userinfo) == 0;
+    int kind = parent_proxy_parse(text, &parent->url, userinfo);
+    parent->usable = kind >= 0;
+    parent->kind = parent->usable ? (enum parent_kind)kind : PARENT_HTTP;
     parent->no_proxy = text_copy(no_proxy ? no_proxy : "");
     if (parent->usable && userinfo[0]) {
-        char *pair = text_format("%s%s", userinfo, strchr(userinfo, ':') ? "" : ":");
-        parent->credential = basic_credential(pair);
-        secret_free(pair);
+        parent->userinfo = text_format("%s%s", userinfo, strchr(userinfo, ':') ? "" : ":");
+        parent->credential = basic_credential(parent->userinfo);
     }
     explicit_bzero(userinfo, sizeof userinfo);
     return parent;
@@ -46,6 +50,7 @@ void parent_free(struct parent *parent)
 {
     if (!parent)
         return;
+    secret_free(parent->userinfo);
     secret_free(parent->credential);
     free(parent->no_proxy);
     free(parent);
@@ -82,12 +87,47 @@ static const char *read_answer(struct handshake *handshake, char code[32])
     return handshake->parser.status_code < 300 ? "" : code;
 }
 
+/* A new socket has room for it. After a failure, the read reports the end. */
+static void say(int socket, void *bytes, size_t length)
+{
+    if (length > 0 && send(socket, bytes, length, MSG_NOSIGNAL) != (ssize_t)length)
+        shutdown(socket, SHUT_RDWR);
+    explicit_bzero(bytes, length);
+}
+
+static const char *read_socks_answer(struct handshake *handshake)
+{
+    struct socks *socks = &handshake->socks;
+    char bytes[SOCKS_MESSAGE_SIZE];
+    ssize_t got = recv(handshake->socket, bytes, socks_wanted(socks), 0);
+    if (got < 0)
+        return errno == EAGAIN || errno == EINTR ? NULL : errno_name(errno);
+    if (got == 0)
+        return "EPROXY_UNREADABLE";
+    const char *outcome = socks_take(socks, bytes, (size_t)got);
+    say(handshake->socket, socks->out, socks->out_length);
+    return outcome;
+}
+
+static void say_connect(int socket, const struct target *target, const char *credential)
+{
+    char authority[AUTHORITY_SIZE];
+    target_format(target, 0, authority);
+    scoped_free char *request =
+        text_format("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n", authority, authority,
+                    credential ? "Proxy-Authorization: " : "", credential ? credential : "",
+                    credential ? "\r\n" : "");
+    say(socket, request, strlen(request));
+}
+
 static void on_event(evutil_socket_t fd, short what, void *context)
 {
     (void)fd;
     struct handshake *handshake = context;
     char code[32];
-    const char *outcome = what & EV_TIMEOUT ? "ETIMEDOUT" : read_answer(handshake, code);
+    const char *outcome = what & EV_TIMEOUT     ? "ETIMEDOUT"
+                          : handshake->is_socks ? read_socks_answer(handshake)
+                                                : read_answer(handshake, code);
     if (!outcome)
         return;
     event_del(&handshake->readable);
@@ -98,21 +138,21 @@ static void on_event(evutil_socket_t fd, short what, void *context)
 }
 
 struct handshake *handshake_start(struct event_base *base, const struct parent *parent, int socket,
-                                  const char *authority, connected_callback *done, void *context)
+                                  const struct target *target, connected_callback *done,
+                                  void *context)
 {
     static const llhttp_settings_t settings = {.on_headers_complete = on_headers_complete};
     struct handshake *handshake = allocate(1, sizeof *handshake);
     *handshake = (struct handshake){.socket = socket, .done = done, .context = context};
     llhttp_init(&handshake->parser, HTTP_RESPONSE, &settings);
 
-    const char *credential = parent->credential;
-    char *request = text_format("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n", authority,
-                                authority, credential ? "Proxy-Authorization: " : "",
-                                credential ? credential : "", credential ? "\r\n" : "");
-    /* A new socket has room for it. After a failure, the read reports the end. */
-    if (send(socket, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
-        shutdown(socket, SHUT_RDWR);
-    secret_free(request);
+    handshake->is_socks = parent->kind != PARENT_HTTP;
+    if (handshake->is_socks) {
+        socks_begin(&handshake->socks, target, parent->userinfo);
+        say(socket, handshake->socks.out, handshake->socks.out_length);
+    } else {
+        say_connect(socket, target, parent->credential);
+    }
 
     struct timeval limit = timeval_from_ms(DIAL_TIMEOUT_MS);
     event_assign(&handshake->readable, base, socket, EV_READ | EV_PERSIST, on_event, handshake);

@@ -8,8 +8,9 @@
 
 struct parent {
     bool usable;
+    enum parent_kind kind;
     struct url url;
-    char *credential; /* or NULL */
+    char *userinfo, *credential; /* "user:password" and its Basic form, or NULL */
     char *no_proxy;
 };
 
@@ -19,5 +20,6 @@ void parent_free(struct parent *parent);
 
 /* Asks for a tunnel on a socket to the parent, which it takes over. As dial_start() otherwise. */
 struct handshake *handshake_start(struct event_base *base, const struct parent *parent, int socket,
-                                  const char *authority, connected_callback *done, void *context);
+                                  const struct target *target, connected_callback *done,
+                                  void *context);
 void handshake_free(struct handshake *handshake);

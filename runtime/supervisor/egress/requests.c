@@ -9,10 +9,14 @@
 static enum remedy remedy_for(const json_t *rules, const struct connection *request)
 {
     const struct target *target = &request->target;
+    struct address address;
+    if (address_parse(target->host, &address))
+        return address_classify(&address, NULL, 0) == ADDRESS_FORBIDDEN ? REMEDY_NONE
+                                                                        : REMEDY_ALLOW_ADDRESS;
     json_auto_t *trial =
         json_pack("{s:[o], s:O*}", "allow", json_sprintf("%s:%u", target->host, target->port),
                   "deny", json_object_get(rules, "deny"));
-    if (rules_judge(trial, target, request->plain_http).refusal)
+    if (rules_judge(trial, target, request->kind == TUNNEL_HTTP).refusal)
         return REMEDY_NONE;
     const struct live_grant *grant;
     TAILQ_FOREACH (grant, &request->gate->egress->grants, link)
@@ -24,20 +28,20 @@ static enum remedy remedy_for(const json_t *rules, const struct connection *requ
 static void open_tunnel(struct gate *gate, const union gate_request *body)
 {
     const struct corridor_open *open = &body->open;
-    struct connection request = {.gate = gate,
-                                 .id = open->id,
-                                 .target.port = open->port,
-                                 .plain_http = open->kind == TUNNEL_HTTP};
+    struct connection request = {
+        .gate = gate, .id = open->id, .target.port = open->port, .kind = open->kind};
     /* Not normalised again: the corridor did that, and whatever else it sends is no valid name. */
     text_put(request.target.host, HOST_SIZE, "%s", open->host);
 
     const json_t *rules = gate->egress->rules;
-    const char *refusal = rules_judge(rules, &request.target, request.plain_http).refusal;
+    const char *refusal = rules_judge(rules, &request.target, request.kind == TUNNEL_HTTP).refusal;
+    if (is_space_itself(gate->egress->setup.id, request.target.host))
+        request.refusal = refusal ?: "deny:not-a-name";
     if (connection_find(gate, request.id))
         egress_channel_break(&gate->channel);
     else if (refusal && gate->egress->setup.maintenance) /* no `allow` would have helped */
         connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
-    else if (refusal)
+    else if (refusal && !request.refusal)
         connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
     else
         connection_start(&request);
@@ -50,7 +54,9 @@ static void end_tunnel(struct gate *gate, const union gate_request *body)
         return;
     char failure[48];
     text_put(failure, sizeof failure, "failed:%s", errno_name(body->end.error));
-    if (body->end.ending != ENDING_CLOSED)
+    if (body->end.ending == ENDING_FAILED && connection->kind == TUNNEL_HTTPS)
+        egress_channel_drain(&gate->egress->window.channel); /* it may know a better reason */
+    if (body->end.ending != ENDING_CLOSED && !connection->failure_recorded && !connection->refusal)
         connection_record(connection,
                           body->end.ending == ENDING_FAILED ? failure : "deny:sni-mismatch");
     connection_end(connection);
@@ -112,11 +118,30 @@ static const struct {
     [NOTE_OUTSIDE_GRANT] = {"deny:outside-grant", "unknown-grant", true},
     [NOTE_REUSED] = {"allow", NULL, true},
     [NOTE_FAILED] = {"failed", "unknown-grant", true},
+    [NOTE_HTTP2] = {"deny:http2", "", false},
 };
+
+static void note_tls_failure(const struct egress *egress, const struct gate_note *note)
+{
+    struct connection *connection = connection_find(&egress->corridor, note->serial);
+    if (!connection || connection->kind != TUNNEL_HTTPS || connection->failure_recorded)
+        return;
+    char failure[48];
+    text_put(failure, sizeof failure, "failed:%s", note->text);
+    connection_record(connection, failure);
+    connection->failure_recorded = true;
+}
 
 static void take_note(struct gate *gate, const union gate_request *body)
 {
     const struct gate_note *note = &body->note;
+    if (note->kind == NOTE_TLS_FAILED) {
+        note_tls_failure(gate->egress, note);
+        return;
+    }
+    if (note->kind == NOTE_TOO_MANY_CONNECTIONS)
+        gate->egress->cap_hits[gate->listener == LISTENER_WINDOW ? EGRESS_CAP_WINDOW
+                                                                 : EGRESS_CAP_CORRIDOR]++;
     if (!notes[note->kind].decision) {
         egress_record_rarely(gate->egress, gate->listener, note->kind);
         return;

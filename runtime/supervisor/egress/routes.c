@@ -70,6 +70,7 @@ static json_t *post_network(struct egress *egress, json_t *body)
     json_object_set_new(egress->rules, "mode", json_string(mode));
     json_object_set(egress->rules, rule_list_keys[RULES_ALLOW], names);
     json_array_clear(json_object_get(egress->rules, rule_list_keys[RULES_PRIVATE]));
+    json_array_clear(json_object_get(egress->rules, rule_list_keys[RULES_ADDRESS]));
     return json_pack("{s:b}", "ok", true);
 }
 

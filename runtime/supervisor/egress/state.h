@@ -2,7 +2,10 @@
  * What the files of egress share.
  *
  *   requests.c    what a gate process may ask, and the decisions that need no lookup
- *   connection.c  lookup, address check, journal, dial, hand-over: the only source of sockets
+ *   slots.c       the cap on connections, and the queue behind it
+ *   connection.c  lookup, address check, journal, dial: the only source of sockets that lead out
+ *   inward.c      connections that lead back into the space
+ *   handover.c    what a gate process gets: the socket itself, or one that leads to it
  *   grants.c      the live grants, and the window that serves them
  *   rotation.c    reading their secrets again
  *   routes.c      the control routes, which control.c serves
@@ -16,7 +19,7 @@
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/egress/interfaces.h"
 #include "runtime/supervisor/egress/journal.h"
-#include "runtime/supervisor/egress/parent.h"
+#include "runtime/supervisor/egress/parent_request.h"
 
 #define DECISION_CLOSED "deny:network-closed"
 
@@ -26,24 +29,36 @@ struct gate {
     enum listener listener;
     struct egress_channel channel;
     LIST_HEAD(, connection) connections;
-    size_t connection_count, max_connections;
+    size_t connection_count, max_connections; /* those with a slot */
+    TAILQ_HEAD(, connection) queue;
+    size_t queue_length;
 };
 
 struct connection {
     struct gate *gate;
     uint32_t id;
     struct target target;
-    bool plain_http;           /* the corridor's */
+    enum tunnel_kind kind;     /* the corridor's */
     char grant[GRANT_ID_SIZE]; /* the window's */
+    const char *refusal;       /* set if the target is the space itself: for when nothing listens */
+
+    bool has_slot;
+    struct event wait; /* for its slot, and then for each step inwards */
+    TAILQ_ENTRY(connection) queue_link;
 
     /* It is at one of these steps. */
+    struct loopback_dial inward;
+    struct address inward_address;
     struct lookup lookup;
     struct dial *dial;
     struct handshake *handshake;
     int socket;
+    bool awaits_window;
+    int pair[2]; /* if the corridor does not get `socket`: its end, and the other */
+    struct parent_request *parent_request;
 
-    bool is_private, drops_unsent;
-    char *via_parent; /* what to ask the parent proxy for, or NULL */
+    bool is_private, drops_unsent, failure_recorded;
+    struct target via_parent; /* what to ask the parent proxy for; its port is 0 for none */
     LIST_ENTRY(connection) link;
 };
 
@@ -68,7 +83,9 @@ struct live_grant {
 struct egress {
     struct egress_setup setup;
     json_t *rules;
-    uint64_t max_corridor;
+    size_t max_corridor;
+    uint64_t cap_hits[EGRESS_CAP_COUNT];
+    bool fake_ip_dns;
     struct gate corridor, window;
     struct event window_wanted, window_built, window_retry;
     int window_build; /* from spawn_window(), or -1 */
@@ -100,13 +117,33 @@ void egress_record_rarely(struct egress *egress, enum listener listener, enum no
 /* requests.c */
 void gate_serve(void *context, uint32_t type, const union gate_request *body);
 
+/* slots.c */
+/* Calls connection_proceed() once there is a slot, or fails the connection. */
+void slot_request(struct connection *connection);
+void slot_release(struct connection *connection);
+
+/* inward.c */
+bool is_space_itself(const char *id, const char *host);
+void inward_start(struct connection *connection);
+
+/* handover.c. The connection has its `socket`. */
+void hand_over(struct connection *connection);
+/* The window has started, or has failed to. */
+void hand_over_waiting(struct egress *egress);
+/* Its `socket` leads to a parent that takes this request as it is, and needs no tunnel. */
+bool is_request_to_parent(const struct connection *connection);
+
 /* connection.c */
 struct connection *connection_find(const struct gate *gate, uint32_t id);
-/* `request` has the fields up to `grant`. */
+/* `request` has the fields up to `refusal`. */
 void connection_start(const struct connection *request);
+void connection_proceed(struct connection *connection);
 /* Records the decision and answers. */
 void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
                        enum gate_verdict verdict);
+/* The same for one that has started, which it ends. */
+void connection_fail(struct connection *connection, const char *decision, enum remedy remedy,
+                     enum gate_verdict verdict);
 void connection_record(const struct connection *connection, const char *decision);
 void connection_end(struct connection *connection);
 /* Ends those for which `is_doomed` is true, or all for NULL, whatever the gate process does. */
@@ -124,6 +161,8 @@ void grant_update_secret(struct live_grant *grant, const char *secret);
 void window_init(struct egress *egress);
 /* Starts it if a grant needs it, else at its first connection. */
 int window_provide(struct egress *egress);
+/* Starts it now, without waiting. */
+void window_summon(struct egress *egress);
 void window_forget(struct egress *egress);
 
 /* rotation.c */
