@@ -8,7 +8,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define ANSWER_SIZE 16384
+#define ANSWER_SIZE 32768 /* the most that the kernel puts in one part of a dump */
 #define DUMP_TRIES 4
 #define MAX_LINES 256
 

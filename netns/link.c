@@ -21,7 +21,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/scope.h"
 
-#define BATCH_MAX 8
+#define BATCH_MAX (8 + MAX_ROUTED_ADDRESSES)
 #define REQUEST_SIZE 256
 #define ANSWER_SIZE 8192
 #define CARRIER_DEADLINE_MS 30000
@@ -142,16 +142,27 @@ static void configure_end(struct batch *batch, struct end end, struct end peer)
     put_mac(message, NDA_LLADDR, peer);
 }
 
-static struct nl_msg *route_made_up(struct batch *batch, struct rtmsg route, int index)
+/* `via` is 0 for a route with no gateway. */
+static void add_route(struct batch *batch, struct rtmsg route, uint32_t to, int index, uint32_t via)
 {
     route.rtm_family = AF_INET;
-    route.rtm_dst_len = MADE_UP_PREFIX;
     route.rtm_protocol = RTPROT_STATIC;
     struct nl_msg *message =
-        request(batch, "route the made-up addresses", RTM_NEWROUTE, MAKE, &route, sizeof route);
-    put_number(message, RTA_DST, htonl(MADE_UP_NETWORK));
+        request(batch, "add a route to the corridor", RTM_NEWROUTE, MAKE, &route, sizeof route);
+    put_number(message, RTA_DST, htonl(to));
     put_number(message, RTA_OIF, (uint32_t)index);
-    return message;
+    if (via)
+        put_number(message, RTA_GATEWAY, htonl(via));
+}
+
+static void route_transparent(struct batch *batch, const struct network *network,
+                              struct rtmsg route, int index, uint32_t via)
+{
+    route.rtm_dst_len = MADE_UP_PREFIX;
+    add_route(batch, route, MADE_UP_NETWORK, index, via);
+    route.rtm_dst_len = 32;
+    for (size_t i = 0; i < network->routed.count; i++)
+        add_route(batch, route, network->routed.list[i], index, via);
 }
 
 /* The first answer is the first failure, or else the acknowledgement of the last request. */
@@ -210,7 +221,7 @@ static int build_gate_end(const struct network *network, struct end gate, struct
             .rtm_scope = RT_SCOPE_HOST,
             .rtm_type = RTN_LOCAL,
         };
-        route_made_up(&batch, local, LOOPBACK_INDEX);
+        route_transparent(&batch, network, local, LOOPBACK_INDEX, 0);
     }
     return batch_run(&batch, network->gate_route);
 }
@@ -222,7 +233,7 @@ static int build_space_end(const struct network *network, struct end space, stru
     raise_link(&batch, LOOPBACK_INDEX);
     if (!network->proxy_only) {
         struct rtmsg onward = {.rtm_table = RT_TABLE_MAIN, .rtm_type = RTN_UNICAST};
-        put_number(route_made_up(&batch, onward, space.index), RTA_GATEWAY, htonl(gate.address));
+        route_transparent(&batch, network, onward, space.index, gate.address);
     }
     return batch_run(&batch, network->space_route);
 }

@@ -8,6 +8,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "policy/network.h"
+
 /* Non-blocking. `transparent`, `dns_udp` and `dns_tcp` are -1 with --proxy-only. */
 struct gate_listeners {
     int corridor;
@@ -21,6 +23,7 @@ struct gate_listeners {
 struct network {
     const char *id;
     bool proxy_only;
+    struct routed_addresses routed; /* set it before the build; they are led as the made-up ones */
     int gate_namespace, space_namespace; /* /proc/<pid>/ns/net */
     int gate_route, gate_netfilter, space_route;
     struct gate_listeners listeners;

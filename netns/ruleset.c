@@ -28,7 +28,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define BATCH_SIZE 32768 /* the ruleset takes about a third */
+#define BATCH_SIZE 65536 /* the largest ruleset takes about half */
 #define PRIORITY_MANGLE (-150)
 
 static const struct chain {
@@ -45,7 +45,8 @@ static const struct chain {
 enum host {
     ANY_HOST,
     GATEKEEPER,
-    MADE_UP,
+    MADE_UP, /* each such rule has a twin for each routed address */
+    ROUTED,
     LOOPBACK,
 };
 
@@ -139,12 +140,14 @@ static void load_header(struct nftnl_rule *rule, uint32_t header, uint32_t offse
     nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
 }
 
-static void match_host(struct nftnl_rule *rule, const struct rule *row, const char *id)
+static void match_host(struct nftnl_rule *rule, const struct rule *row, const char *id,
+                       uint32_t routed)
 {
     _Static_assert(MADE_UP_PREFIX % 8 == 0, "a range is matched by its first bytes");
     const uint32_t addresses[] = {
         [GATEKEEPER] = gatekeeper_address(id),
         [MADE_UP] = MADE_UP_NETWORK,
+        [ROUTED] = routed,
         [LOOPBACK] = INADDR_LOOPBACK,
     };
     uint32_t size = row->host == MADE_UP ? MADE_UP_PREFIX / 8 : 4;
@@ -206,11 +209,12 @@ static void admit(struct nftnl_rule *rule)
     nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT);
 }
 
-static void add_expressions(struct nftnl_rule *rule, const struct rule *row, const char *id)
+static void add_expressions(struct nftnl_rule *rule, const struct rule *row, const char *id,
+                            uint32_t routed)
 {
     match_meta(rule, row->hook == OUT ? NFT_META_OIF : NFT_META_IIF, &row->link, sizeof row->link);
     if (row->host != ANY_HOST)
-        match_host(rule, row, id);
+        match_host(rule, row, id, routed);
     if (row->protocol)
         match_meta(rule, NFT_META_L4PROTO, &row->protocol, sizeof row->protocol);
     if (row->from_port)
@@ -261,12 +265,12 @@ static char *put_chain(char *at, uint32_t hook)
     return mnl_nlmsg_get_payload_tail(request);
 }
 
-static char *put_rule(char *at, const struct rule *row, const char *id)
+static char *put_rule(char *at, const struct rule *row, const char *id, uint32_t routed)
 {
     struct nftnl_rule *rule = made(nftnl_rule_alloc());
     nftnl_rule_set_str(rule, NFTNL_RULE_TABLE, RULESET_TABLE);
     nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, chains[row->hook].name);
-    add_expressions(rule, row, id);
+    add_expressions(rule, row, id, routed);
     bool last = row == &rules[COUNT(rules) - 1];
     struct nlmsghdr *request = begin(at, NFT_MSG_NEWRULE, NLM_F_APPEND | (last ? NLM_F_ACK : 0));
     nftnl_rule_nlmsg_build_payload(request, rule);
@@ -279,9 +283,14 @@ static char *put_ruleset(char *at, const struct network *network)
     at = put_table(mnl_nlmsg_get_payload_tail(nftnl_batch_begin(at, 0)));
     for (uint32_t hook = network->proxy_only ? IN : ROUTING; hook < COUNT(chains); hook++)
         at = put_chain(at, hook);
-    for (size_t i = 0; i < COUNT(rules); i++)
+    for (size_t i = 0; i < COUNT(rules); i++) {
         if (!network->proxy_only || !serves_transparent_connections(&rules[i]))
-            at = put_rule(at, &rules[i], network->id);
+            at = put_rule(at, &rules[i], network->id, 0);
+        struct rule twin = rules[i];
+        twin.host = ROUTED;
+        for (size_t n = 0; rules[i].host == MADE_UP && n < network->routed.count; n++)
+            at = put_rule(at, &twin, network->id, network->routed.list[n]);
+    }
     return mnl_nlmsg_get_payload_tail(nftnl_batch_end(at, 0));
 }
 

@@ -132,7 +132,17 @@ static void describe_route(const struct nlmsghdr *message, char line[LINE_SIZE])
                  attribute_number(attribute_of(message, sizeof *route, RTA_TABLE)));
 }
 
-static void verify_routes(const struct side *side, const char *made_up, json_t *findings)
+static void expect_transparent(struct facts *routes, const struct side *side, uint32_t to,
+                               int prefix)
+{
+    if (side->index == GATE_LINK_INDEX)
+        facts_expect(routes, "local %s/%d on link %d", DOTTED(to), prefix, LOOPBACK_INDEX);
+    else
+        facts_expect(routes, "%s/%d via %s on link %d", DOTTED(to), prefix,
+                     DOTTED(side->peer_address), side->index);
+}
+
+static void verify_routes(const struct side *side, const struct network *network, json_t *findings)
 {
     uint32_t hosts = ~0U >> LINK_PREFIX;
     struct facts routes = facts_start(side->checks.routes, "route", findings);
@@ -145,8 +155,10 @@ static void verify_routes(const struct side *side, const char *made_up, json_t *
     facts_expect(&routes, "broadcast 127.255.255.255/32 on link %d", LOOPBACK_INDEX);
     facts_tolerate(&routes, "local ::1/128 on link %d", LOOPBACK_INDEX);
     facts_tolerate(&routes, "::1/128 on link %d", LOOPBACK_INDEX);
-    if (made_up)
-        facts_expect(&routes, "%s", made_up);
+    if (!network->proxy_only)
+        expect_transparent(&routes, side, MADE_UP_NETWORK, MADE_UP_PREFIX);
+    for (size_t i = 0; i < network->routed.count; i++)
+        expect_transparent(&routes, side, network->routed.list[i], 32);
     facts_compare(&routes, side->socket, RTM_GETROUTE, sizeof(struct rtmsg), describe_route);
 }
 
@@ -170,16 +182,10 @@ void verify_routing(const struct network *network, json_t *findings)
          .peer_address = gate,
          .peer_namespace = network->gate_namespace},
     };
-    char made_up[COUNT(sides)][LINE_SIZE] = {"", ""};
-    line_add(made_up[0], "local %s/%d on link %d", DOTTED(MADE_UP_NETWORK), MADE_UP_PREFIX,
-             LOOPBACK_INDEX);
-    line_add(made_up[1], "%s/%d via %s on link %d", DOTTED(MADE_UP_NETWORK), MADE_UP_PREFIX,
-             DOTTED(gate), SPACE_LINK_INDEX);
-
     for (size_t i = 0; i < COUNT(sides); i++) {
         verify_links(&sides[i], findings);
         verify_addresses(&sides[i], findings);
-        verify_routes(&sides[i], network->proxy_only ? NULL : made_up[i], findings);
+        verify_routes(&sides[i], network, findings);
         verify_steering(&sides[i], findings);
     }
 }

@@ -213,13 +213,21 @@ static void describe_rule(const struct nlmsghdr *message, char line[LINE_SIZE])
 #define UDP " l4proto 17"
 #define ICMP " l4proto 1"
 
-static void expect_input(struct facts *rules, const char *gate, bool transparent)
+static void expect_transparent(struct facts *rules, const struct network *network,
+                               const char *start, const char *end)
+{
+    facts_expect(rules, "%s/16 198.18" TCP " %s", start, end);
+    for (size_t i = 0; i < network->routed.count; i++)
+        facts_expect(rules, "%s %s" TCP " %s", start, DOTTED(network->routed.list[i]), end);
+}
+
+static void expect_input(struct facts *rules, const struct network *network, const char *gate)
 {
 #define TO_GATE "input: " FROM_SPACE " nfproto 2 daddr %s"
     facts_expect(rules, TO_GATE TCP " dport %d accept", gate, CORRIDOR_PORT);
     facts_expect(rules, TO_GATE TCP " dport %d accept", gate, WINDOW_PORT);
-    if (transparent) {
-        facts_expect(rules, "input: " FROM_SPACE " nfproto 2 daddr/16 198.18" TCP " accept");
+    if (!network->proxy_only) {
+        expect_transparent(rules, network, "input: " FROM_SPACE " nfproto 2 daddr", "accept");
         facts_expect(rules, TO_GATE UDP " dport %d accept", gate, DNS_PORT);
         facts_expect(rules, TO_GATE TCP " dport %d accept", gate, DNS_PORT);
     }
@@ -229,12 +237,12 @@ static void expect_input(struct facts *rules, const char *gate, bool transparent
     facts_expect(rules, "input: " FROM_SPACE " reject");
 }
 
-static void expect_output(struct facts *rules, bool transparent)
+static void expect_output(struct facts *rules, const struct network *network)
 {
     facts_expect(rules, "output: " TO_SPACE TCP " sport %d accept", CORRIDOR_PORT);
     facts_expect(rules, "output: " TO_SPACE TCP " sport %d accept", WINDOW_PORT);
-    if (transparent) {
-        facts_expect(rules, "output: " TO_SPACE " nfproto 2 saddr/16 198.18" TCP " accept");
+    if (!network->proxy_only) {
+        expect_transparent(rules, network, "output: " TO_SPACE " nfproto 2 saddr", "accept");
         facts_expect(rules, "output: " TO_SPACE UDP " sport %d accept", DNS_PORT);
         facts_expect(rules, "output: " TO_SPACE TCP " sport %d accept", DNS_PORT);
     }
@@ -249,11 +257,10 @@ static void verify_rules(const struct network *network, json_t *findings)
     struct facts rules = facts_start("gatekeeper_ruleset", "rule", findings);
     rules.ordered = true;
     if (!network->proxy_only)
-        facts_expect(&rules,
-                     "prerouting: " FROM_SPACE " nfproto 2 daddr/16 198.18" TCP " port %d tproxy",
-                     TRANSPARENT_PORT);
-    expect_input(&rules, DOTTED(gatekeeper_address(network->id)), !network->proxy_only);
-    expect_output(&rules, !network->proxy_only);
+        expect_transparent(&rules, network, "prerouting: " FROM_SPACE " nfproto 2 daddr",
+                           "port " NUMBER(TRANSPARENT_PORT) " tproxy");
+    expect_input(&rules, network, DOTTED(gatekeeper_address(network->id)));
+    expect_output(&rules, network);
     facts_compare(&rules, network->gate_netfilter, NFTABLES(NFT_MSG_GETRULE), HEADER,
                   describe_rule);
 }

@@ -147,20 +147,6 @@ bool address_is_fake(const struct address *address)
     return prefix_holds(&pool, address);
 }
 
-bool address_from_alias(const char *name, struct address *address)
-{
-    char text[ADDRESS_TEXT_SIZE];
-    const char *dot = strchrnul(name, '.');
-    for (const char *separator = ".:"; *separator && text_equal(dot, ALIAS_SUFFIX); separator++) {
-        text_put(text, sizeof text, "%.*s", (int)(dot - name), name);
-        for (char *dash = text; (dash = strchr(dash, '-'));)
-            *dash = *separator;
-        if (address_parse(text, address))
-            return true;
-    }
-    return false;
-}
-
 void address_to_host(const struct address *address, char out[ADDRESS_TEXT_SIZE])
 {
     bool four = address_is_ipv4(address);

@@ -42,10 +42,6 @@ bool address_is_loopback(const struct address *address);
 /* In 198.18/15, from which a VPN's resolver makes up an address for each name. */
 bool address_is_fake(const struct address *address);
 
-/* 10-0-0-5.address.internal: how a program that knows no proxy names an address. */
-#define ALIAS_SUFFIX ".address.internal"
-bool address_from_alias(const char *name, struct address *address);
-
 void address_to_host(const struct address *address, char out[ADDRESS_TEXT_SIZE]);
 /* As in a URL: IPv6 has brackets. */
 void address_format(const struct address *address, char out[ADDRESS_TEXT_SIZE]);

@@ -1,6 +1,7 @@
 /* The names, ports and paths that are the same in every space. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define SPACE_ID_LENGTH 12
@@ -18,6 +19,11 @@
 /* The stub resolver's made-up addresses: 198.18.0.0/16. Addresses here are in host byte order. */
 #define MADE_UP_NETWORK 0xc6120000U
 #define MADE_UP_PREFIX 16
+
+static inline bool is_made_up(uint32_t address)
+{
+    return (address ^ MADE_UP_NETWORK) >> (32 - MADE_UP_PREFIX) == 0;
+}
 
 /* 10.x.y.1 and 10.x.y.2, where x and y are the id's first two bytes. */
 uint32_t gatekeeper_address(const char *id);

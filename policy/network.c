@@ -1,7 +1,10 @@
 #include "policy/network.h"
 
+#include <arpa/inet.h>
+
 #include "policy/grant_spec.h"
 #include "policy/layout.h"
+#include "policy/link.h"
 #include "policy/rules.h"
 
 json_t *grant_summary(const json_t *spec, bool has_access)
@@ -46,4 +49,29 @@ void network_add_no_proxy(json_t *env, const char *id)
                      id, own >> 24, own >> 16 & 255, own >> 8 & 255, own & 255);
     json_object_set(env, "NO_PROXY", list);
     json_object_set(env, "no_proxy", list);
+}
+
+static bool has_route(const struct routed_addresses *routed, const char *id, uint32_t address)
+{
+    for (size_t i = 0; i < routed->count; i++)
+        if (routed->list[i] == address)
+            return true;
+    return is_made_up(address) || (address ^ space_address(id)) >> (32 - LINK_PREFIX) == 0;
+}
+
+struct routed_addresses network_routed_addresses(const struct space_network *network,
+                                                 const char *id)
+{
+    struct routed_addresses routed = {0};
+    const json_t *entries = json_object_get(network->rules, rule_list_keys[RULES_ADDRESS]);
+    for (size_t i = 0; !network->proxy_only && i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        struct target target;
+        struct in_addr address;
+        if (target_split(json_string_value(entry), json_string_length(entry), &target) &&
+            inet_pton(AF_INET, target.host, &address) == 1 && routed.count < MAX_ROUTED_ADDRESSES &&
+            !has_route(&routed, id, ntohl(address.s_addr)))
+            routed.list[routed.count++] = ntohl(address.s_addr);
+    }
+    return routed;
 }

@@ -21,14 +21,11 @@ def beside_an_allowed_address(trial: Trial) -> None:
     must_reach(trial, trial.caller.host, Way("direct", network.HOST, 80))
     space = trial.create("--network=open", f"--allow-address={network.PRIVATE}:80",
                          f"--allow-address={network.HOST}:80", "--allow=private.example.org:80")
-    alias = "{}.address.internal:{}".format
-    must_reach(trial, space.exec, Way("proxy", network.PRIVATE, 80),
-               *both_paths(alias("192-168-77-10", 80)))
-    must_not_reach(trial, space.exec, "another port", Way("proxy", network.PRIVATE),
-                   *both_paths(alias("192-168-77-10", 443)))
-    must_not_reach(trial, space.exec, "another address", Way("proxy", network.ATTACHED, 80),
-                   Way("proxy", network.HOST, 80),
-                   *both_paths(alias("203-0-113-10", 443), "private.example.org:80"))
+    must_reach(trial, space.exec, *both_paths(f"{network.PRIVATE}:80"))
+    must_not_reach(trial, space.exec, "another port", *both_paths(network.PRIVATE),
+                   Way("udp", network.PRIVATE, 53))
+    must_not_reach(trial, space.exec, "another address", *both_paths(
+        f"{network.ATTACHED}:80", f"{network.HOST}:80", network.PUBLIC, "private.example.org:80"))
 
 
 mutant("address-on-any-port", beside_an_allowed_address,

@@ -7,7 +7,7 @@
 #include "gatekeeper/dns/names.h"
 #include "gatekeeper/dns/resolver.h"
 #include "gatekeeper/io/socket.h"
-#include "policy/address.h"
+#include "policy/layout.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -16,11 +16,7 @@ static struct corridor corridor;
 void corridor_ask(struct claim *claim, enum tunnel_kind kind, const struct target *target)
 {
     struct corridor_open open = {.id = claim_open(claim), .kind = kind, .port = target->port};
-    struct address address;
-    if (address_from_alias(target->host, &address))
-        address_to_host(&address, open.host);
-    else
-        text_put(open.host, sizeof open.host, "%s", target->host);
+    text_put(open.host, sizeof open.host, "%s", target->host);
     gate_channel_send(CORRIDOR_OPEN, &open, sizeof open);
 }
 
@@ -53,12 +49,13 @@ static bool find_destination(int socket, struct target *target)
     struct sockaddr_in local = {0};
     if (getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local}) < 0)
         return false;
-    const char *name = made_up_name(ntohl(local.sin_addr.s_addr));
-    target->port = ntohs(local.sin_port);
-    if (name && target->port != 0)
-        return text_put(target->host, sizeof target->host, "%s", name);
-    struct gate_note note = {.kind = NOTE_NOT_A_NAME, .port = target->port};
+    uint32_t address = ntohl(local.sin_addr.s_addr);
+    struct gate_note note = {.kind = NOTE_NOT_A_NAME, .port = ntohs(local.sin_port)};
     evutil_inet_ntop(AF_INET, &local.sin_addr, note.text, sizeof note.text);
+    const char *host = is_made_up(address) ? made_up_name(address) : note.text;
+    target->port = note.port;
+    if (host && target->port != 0)
+        return text_put(target->host, sizeof target->host, "%s", host);
     gate_channel_note(note);
     return false;
 }

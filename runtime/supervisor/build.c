@@ -270,6 +270,7 @@ int supervisor_build(struct supervisor *supervisor)
     const struct space *space = supervisor->space;
     const struct space_network *policy = &space->spec.network;
     network_init(&supervisor->network, space->id, policy->proxy_only);
+    supervisor->network.routed = network_routed_addresses(policy, space->id);
     if (space->spec.own_id)
         outer_init_lent(&supervisor->outer, (uid_t)space->spec.host_id,
                         spec_host_group(&space->spec));

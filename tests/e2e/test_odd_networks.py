@@ -80,14 +80,22 @@ def test_one_address_and_port_can_be_allowed_and_taken_back(lab: Lab, user: Call
     with Wire(space) as wire:
         assert read_all(wire.connect(database)) == REFUSED
         user.spacerun("allow", "--allow-address", space.id, database).ok()
-        alias = wire.open(5432, wire.resolve("192-168-77-10.address.internal"))
-        for peer in (wire.tunnel(database), alias):
+        direct = wire.open(5432, network.PRIVATE)
+        for peer in (wire.tunnel(database), direct):
             peer.sendall(b"query")
             assert read_exactly(peer, 5) == b"query"
         user.spacerun("disallow", space.id, database).ok()
-        assert is_dropped(alias)
+        assert is_dropped(direct)
     assert space.inspect()["network"]["allowAddress"] == [
         f"{network.PRIVATE}:80", f"[{network.PRIVATE6}]:80"]
+
+
+def test_many_addresses_get_their_routes(user: Caller) -> None:
+    space = user.create("--id=4d4d00000000", "--allow-address=10.77.77.1:1",
+                        "--allow-address=198.18.0.1:1", f"--allow-address={network.PRIVATE}:80",
+                        *[f"--allow-address=192.168.77.{last}:1" for last in range(1, 40)])
+    user.spacerun("verify", space.id).ok()
+    space.sh(f"curl -sf --noproxy '*' {network.PRIVATE}").ok()
 
 
 def test_http2_at_the_window_is_refused_by_name(user: Caller) -> None:

@@ -45,7 +45,7 @@ def test_the_rest_is_forwarded_as_sent_and_never_walks_out(lab: Lab, caller: Cal
         for path in [f"/model/m{rest}" for rest in escaping] + [
                 "/", "/model", "/model/other", "/model/mm", f"https://{MOCK}/model/m"]:
             assert wire.fetch(path) == error(403, "no such grant"), path
-        expected = ([("window", MOCK, 443, "allow")] * 9
+        expected = ([("window", MOCK, 443, "allow")] * (len(passing) + 2)
                     + [("window", "grant-path", 0, "deny:path-walks-out")] * len(escaping)
                     + [("window", "unknown-grant", 0, "deny:no-grant")] * 5)
         assert wire.decisions() == expected

@@ -55,10 +55,11 @@ json_t *live_change_rules(struct space *space, const char *key, char *const *wor
         rules_change(rules, change) < 0 ? NULL : send_change(space, json_incref(change));
     if (!answer)
         return NULL;
-    /* An earlier supervisor passes over a list that it does not know. */
-    if (text_equal(key, rule_list_keys[RULES_ADDRESS]) && !json_is_null(answer) &&
-        !json_object_get(json_object_get(answer, "network"), key))
-        notice("an earlier spacerun started this space; the address works after a restart");
+    /* Routes are fixed at the start. An earlier release's supervisor passes over the whole list. */
+    if (text_equal(key, rule_list_keys[RULES_ADDRESS]) && !json_is_null(answer))
+        notice(json_object_get(json_object_get(answer, "network"), key)
+                   ? "programs that ignore proxy variables reach a new address after a restart"
+                   : "an earlier spacerun started this space; the address works after a restart");
     /* No failure, since it is refused as asked. But a slip of the finger would look the same. */
     if (text_equal(key, "disallow") && json_equal(before, rules) &&
         !json_is_true(json_object_get(answer, "changed")))
