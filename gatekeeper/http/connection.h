@@ -48,6 +48,7 @@ struct exchange_state {
     bool body_pending;   /* some of the request's body is still to come */
     bool body_forgotten; /* `sent_body` is incomplete */
     bool awaits_continue;
+    bool greeted;      /* as an HTTP/2 client */
     bool retried;      /* a pooled connection proved dead; the next one must be new */
     bool as_chunks;    /* how the response's body goes to the client */
     bool half_closed;  /* a WebSocket's client has finished */

@@ -76,7 +76,7 @@ struct http_setup {
     int64_t silence_ms;         /* and after it */
     size_t response_head_limit; /* in bytes */
     int64_t turn_ms;            /* how long a client waits at the cap; 0 drops it at once */
-    const char *http2_refusal;  /* up to 200 bytes for an HTTP/2 client; NULL for a bare 400 */
+    const char *http2_refusal;  /* under 127 bytes for an HTTP/2 client; NULL for a bare 400 */
 };
 
 /* A server lasts as long as its process. */

@@ -8,13 +8,13 @@
 #include <strings.h>
 
 #include "gatekeeper/http/connection.h"
+#include "gatekeeper/http/http2.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
 #define HEAD_MS 10000
 #define KEEP_ALIVE_MS 60000
 #define REST_MS 5000 /* a kept-alive connection gives way after this, if another waits */
-#define HTTP2_PREFACE "PRI * HTTP/2.0"
 #define FLUSH_MS 300000
 #define HALF_CLOSED_MS 10000
 
@@ -138,21 +138,17 @@ static void end_exchange(struct connection *connection)
         connection->server->setup.hooks->end(&connection->exchange);
 }
 
-/* Empty SETTINGS, then GOAWAY with HTTP_1_1_REQUIRED (RFC 9113). gRPC shows its text. */
-static bool refuse_http2(struct connection *connection)
+static bool step_http2(struct connection *connection)
 {
-    const char *text = connection->server->setup.http2_refusal;
     struct stream *client = &connection->client;
-    if (!text || connection->request_reader.head_length > 0 ||
-        buffer_length(&client->in) < strlen(HTTP2_PREFACE) ||
-        memcmp(buffer_bytes(&client->in), HTTP2_PREFACE, strlen(HTTP2_PREFACE)) != 0)
+    if (!connection->state.greeted) {
+        connection->state.greeted = true;
+        http2_greet(&client->out);
+        server_report(connection->server, HTTP_VERSION_2);
+    }
+    if (!http2_refuse(&client->in, &client->out, connection->server->setup.http2_refusal) &&
+        !client->ended)
         return false;
-    const uint8_t settings[9] = {[3] = 4};
-    const uint8_t goaway[17] = {[2] = (uint8_t)(8 + strlen(text)), [3] = 7, [16] = 0xd};
-    buffer_add(&client->out, settings, sizeof settings);
-    buffer_add(&client->out, goaway, sizeof goaway);
-    buffer_add_text(&client->out, text);
-    server_report(connection->server, HTTP_VERSION_2);
     connection->exchange.close = true;
     connection->stage = STAGE_FLUSHING;
     return true;
@@ -160,8 +156,9 @@ static bool refuse_http2(struct connection *connection)
 
 static bool step_request_head(struct connection *connection)
 {
-    if (refuse_http2(connection))
-        return true;
+    if (connection->server->setup.http2_refusal && connection->request_reader.head_length == 0 &&
+        http2_is_spoken(&connection->client.in))
+        return step_http2(connection);
     struct stream *client = &connection->client;
     enum http_progress progress = HTTP_READ_MORE;
     if (buffer_length(&client->in) > 0)

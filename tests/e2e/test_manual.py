@@ -62,7 +62,8 @@ def test_completions(lab: Lab, user: Caller, shell: Callable[[Lab, Caller], Comp
     user.create("--no-start", "--name", "my-space")
     complete = shell(lab, user)
     assert complete("spacerun insp") == complete("spacerun --host ssh://a@b insp") == {"inspect"}
-    assert complete("spacerun run --allow-") == {"--allow-file", "--allow-private"}
+    assert complete("spacerun run --allow-") == {
+        "--allow-address", "--allow-file", "--allow-private"}
     assert complete("spacerun ps --fil") == {"--filter"}
     assert complete("spacerun create --network o") == {"open"}
     assert complete("spacerun stop my") == {"my-space"}

@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from wire import CORRIDOR, REFUSED, WINDOW, Wire, echo, is_dropped, read_all, read_exactly
+from wire import CORRIDOR, REFUSED, Wire, echo, is_dropped, read_all, read_exactly
 
 from probes.lab import Caller, Lab, network
 from probes.lab.authority import Authority
@@ -99,10 +99,7 @@ def test_many_addresses_get_their_routes(user: Caller) -> None:
 
 
 def test_http2_at_the_window_is_refused_by_name(user: Caller) -> None:
-    grant = "--grant=id=m,upstream=https://api.example.org"
-    with Wire(user.create(grant)) as wire:
-        answer = read_all(wire.send(WINDOW, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))
-    assert answer[:9] == b"\0\0\0\4\0\0\0\0\0" and answer[12] == 7 and b"gRPC" in answer
-    assert answer[11] == len(answer) - 18
-    result = user.sh("curl -s --http2-prior-knowledge http://gatekeeper:8080/model/m", grant)
-    assert result.returncode != 0 and "cannot carry gRPC" in result.stderr
+    result = user.sh("curl -si --http2-prior-knowledge http://gatekeeper:8080/model/m",
+                     "--grant=id=m,upstream=https://api.example.org")
+    assert result.stdout.startswith("HTTP/2 505") and "grpc-status: 12" in result.stdout
+    assert "not gRPC" in result.stdout and "cannot carry gRPC" in result.stderr

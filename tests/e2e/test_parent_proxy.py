@@ -158,11 +158,15 @@ def test_a_parent_of_another_kind_is_an_error_only_where_it_matters(user: Caller
 def test_port_80_goes_as_plain_http_however_the_client_asks(lab: Lab, user: Caller,
                                                             parent: Parent) -> None:
     server = lab.serve_http(lambda request: request.reply(request.body), "mock.example.org", 80)
+    parent.hosts["mock.example.org"] = server.address
     post = "curl -sf --data-binary @sent http://mock.example.org/a"
     user.sh("head -c 900000 /dev/urandom > sent && " + " && ".join(
         f"{post} -H Expect: {how} | cmp - sent"
-        for how in ("", "-H 'Transfer-Encoding: chunked'", "--proxytunnel", "--noproxy '*'")),
-        "--allow=*.example.org:80", env=parent.env).ok()
+        for how in ("", "-H 'Transfer-Encoding: chunked'", "--proxytunnel", "--noproxy '*'",
+                    "--noproxy '*' --connect-to ::gatekeeper:8080 --request-target /model/m/a")),
+        "--allow=*.example.org:80", "--grant=id=m,upstream=http://mock.example.org",
+        env=parent.env).ok()
+    assert parent.asked[-2:] == ["mock.example.org:80", "http://mock.example.org/a"]
     assert parent.asked.count(f"http://{server.address}/a") == 4
     assert {request.headers["host"] for request in server.requests} == {"mock.example.org"}
 

@@ -30,8 +30,9 @@ void connection_end(struct connection *connection)
     dial_free(connection->dial);
     handshake_free(connection->handshake);
     parent_request_free(connection->parent_request);
-    if (connection->pair[0] >= 0) {
+    if (connection->kind == TUNNEL_HTTPS)
         egress_channel_recall(&gate->egress->window.channel, WINDOW_ENCRYPT, connection->id);
+    if (connection->pair[0] >= 0) {
         shutdown(connection->pair[0], SHUT_RDWR);
         confined_close(&connection->pair[0]);
         confined_close(&connection->pair[1]);
@@ -95,25 +96,33 @@ static void give_up(struct connection *connection, const char *kind, const char 
     connection_fail(connection, decision, remedy, verdict);
 }
 
-/* Many parents tunnel to port 443 only, and take what is meant for port 80 as requests. */
-static bool may_go_as_requests(const struct connection *connection, const char *failure)
+/* Many parents tunnel to port 443 only, and take plain HTTP as requests. True if it goes so now. */
+static bool go_as_requests(struct connection *connection, const char *failure)
 {
-    return !is_window(connection) && connection->kind != TUNNEL_HTTPS &&
-           connection->target.port == HTTP_PORT &&
-           (text_equal(failure, "EPROXY_403") || text_equal(failure, "EPROXY_405"));
+    struct egress *egress = connection->gate->egress;
+    if (!text_equal(failure, "EPROXY_403") && !text_equal(failure, "EPROXY_405"))
+        return false;
+    if (connection->is_plain_grant) {
+        connection->kind = TUNNEL_HTTP;
+        handshake_free(pointer_take(&connection->handshake));
+        lookup_start(&egress->resolver, egress->parent->url.host, &connection->lookup);
+        return true;
+    }
+    if (is_window(connection) || connection->kind == TUNNEL_HTTPS ||
+        connection->target.port != HTTP_PORT)
+        return false;
+    send_verdict(connection, VERDICT_HTTP_ONLY);
+    connection_end(connection);
+    return true;
 }
 
 static void on_connected(void *context, int socket, const char *failure)
 {
     struct connection *connection = context;
     struct egress *egress = connection->gate->egress;
-    if (socket < 0 && may_go_as_requests(connection, failure)) {
-        send_verdict(connection, VERDICT_HTTP_ONLY);
-        connection_end(connection);
-        return;
-    }
     if (socket < 0) {
-        give_up(connection, "failed", failure, REMEDY_NONE, VERDICT_UNREACHABLE);
+        if (!go_as_requests(connection, failure))
+            give_up(connection, "failed", failure, REMEDY_NONE, VERDICT_UNREACHABLE);
         return;
     }
     bool needs_tunnel =

@@ -237,6 +237,7 @@ int grants_put(struct egress *egress, const json_t *spec, const char *secret, js
     struct live_grant *grant = allocate(1, sizeof *grant);
     *grant = (struct live_grant){.egress = egress,
                                  .upstream.port = checked.upstream.port,
+                                 .has_tls = checked.upstream.tls,
                                  .spec = json_deep_copy(spec),
                                  .secret = secret ? text_copy(secret) : NULL,
                                  .has_access = has_access,

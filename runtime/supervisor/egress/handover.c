@@ -1,6 +1,6 @@
 /*
  * A gate process usually gets the socket itself. For an https:// request, and for a request to a
- * parent proxy, the corridor gets one end of a pair instead. The other end is the window's, which
+ * parent proxy, it gets one end of a pair instead. The other end is the window's, which
  * adds TLS, or the supervisor's own. The supervisor keeps a copy of all three, to cut them.
  */
 #include "runtime/base/text.h"
@@ -50,7 +50,7 @@ void hand_over(struct connection *connection)
         connection->parent_request = parent_request_start(&(struct parent_request_setup){
             .base = egress->setup.base,
             .parent = egress->parent,
-            .corridor = pair[1],
+            .gate = pair[1],
             .socket = connection->socket,
             .target = &connection->target,
             .asked = &connection->via_parent,

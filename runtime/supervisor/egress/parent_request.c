@@ -1,5 +1,5 @@
 /*
- * A parent serves any host that a request names, and wants its password in each. So the corridor
+ * A parent serves any host that a request names, and wants its password in each. So a gate process
  * never holds that socket. Its one request is read again here, aimed at the destination that was
  * judged, and framed anew; whatever follows it is left unread. The response is not parsed.
  */
@@ -14,7 +14,7 @@ struct parent_request {
     struct transport transport; /* first, so that each converts to the other */
     const char *credential;
     char host[AUTHORITY_SIZE], asked[AUTHORITY_SIZE];
-    struct stream corridor, parent;
+    struct stream gate, parent;
     struct http_head head;
     struct http_reader reader;
     enum {
@@ -31,7 +31,7 @@ struct parent_request {
  */
 static ssize_t read_bytes_only(struct transport *transport, void *bytes, size_t length)
 {
-    int socket = ((struct parent_request *)transport)->corridor.socket;
+    int socket = ((struct parent_request *)transport)->gate.socket;
     struct msghdr message = {.msg_iov = &(struct iovec){bytes, length}, .msg_iovlen = 1};
     ssize_t got = recvmsg(socket, &message, MSG_PEEK);
     transport->waits_for = EV_READ;
@@ -43,7 +43,7 @@ static ssize_t read_bytes_only(struct transport *transport, void *bytes, size_t 
 static ssize_t write_bytes(struct transport *transport, const void *bytes, size_t length)
 {
     transport->waits_for = EV_WRITE;
-    return send(((struct parent_request *)transport)->corridor.socket, bytes, length, MSG_NOSIGNAL);
+    return send(((struct parent_request *)transport)->gate.socket, bytes, length, MSG_NOSIGNAL);
 }
 
 static bool never_pending(struct transport *transport)
@@ -79,7 +79,7 @@ static bool write_head(struct parent_request *request)
 
 static bool pass_request(struct parent_request *request)
 {
-    struct buffer *in = &request->corridor.in, *out = &request->parent.out;
+    struct buffer *in = &request->gate.in, *out = &request->parent.out;
     enum http_progress progress = HTTP_READ_MORE;
     if (request->stage == READING_HEAD && buffer_length(in) > 0 &&
         (progress = http_read_head(&request->reader, in)) == HTTP_READ_DONE && !write_head(request))
@@ -128,20 +128,20 @@ static bool shows_password(struct parent_request *request, const struct buffer *
 static bool pass_response(struct parent_request *request)
 {
     struct buffer *in = &request->parent.in;
-    if (buffer_length(in) == 0 || !stream_has_room(&request->corridor))
+    if (buffer_length(in) == 0 || !stream_has_room(&request->gate))
         return true;
     if (shows_password(request, in))
         return false;
-    buffer_add(&request->corridor.out, buffer_bytes(in), buffer_length(in));
+    buffer_add(&request->gate.out, buffer_bytes(in), buffer_length(in));
     buffer_clear(in);
     return true;
 }
 
 static void stop(struct parent_request *request)
 {
-    if (request->corridor.socket < 0)
+    if (request->gate.socket < 0)
         return;
-    shutdown(stream_detach(&request->corridor), SHUT_RDWR);
+    shutdown(stream_detach(&request->gate), SHUT_RDWR);
     stream_detach(&request->parent);
 }
 
@@ -152,9 +152,9 @@ static void on_changed(void *argument)
     do {
         good = pass_request(request) && pass_response(request);
         moved = stream_update(&request->parent);
-        moved |= stream_update(&request->corridor);
+        moved |= stream_update(&request->gate);
     } while (good && moved);
-    if (!good || stream_has_passed_on(&request->parent, &request->corridor))
+    if (!good || stream_has_passed_on(&request->parent, &request->gate))
         stop(request);
 }
 
@@ -166,13 +166,13 @@ struct parent_request *parent_request_start(const struct parent_request_setup *s
     request->credential = setup->parent->credential;
     target_format(setup->target, HTTP_PORT, request->host);
     target_format(setup->asked, HTTP_PORT, request->asked);
-    /* The corridor's own head can be a little longer than the one that it read. */
+    /* The gate process's own head can be a little longer than the one that it read. */
     http_reader_start(&request->reader, HTTP_REQUEST, &request->head,
                       2 * (size_t)HTTP_REQUEST_HEAD_LIMIT);
-    stream_open(&request->corridor, setup->base, setup->corridor, &request->transport);
+    stream_open(&request->gate, setup->base, setup->gate, &request->transport);
     stream_open(&request->parent, setup->base, setup->socket, NULL);
-    request->corridor.changed = request->parent.changed = on_changed;
-    request->corridor.owner = request->parent.owner = request;
+    request->gate.changed = request->parent.changed = on_changed;
+    request->gate.owner = request->parent.owner = request;
     on_changed(request);
     return request;
 }

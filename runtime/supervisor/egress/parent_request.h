@@ -1,4 +1,4 @@
-/* One plain HTTP request, from the corridor to a parent proxy, and its response. */
+/* One plain HTTP request, from a gate process to a parent proxy, and its response. */
 #pragma once
 
 #include "runtime/supervisor/egress/parent.h"
@@ -6,7 +6,7 @@
 struct parent_request_setup {
     struct event_base *base;
     const struct parent *parent;
-    int corridor, socket;        /* the caller's, and open until parent_request_free() */
+    int gate, socket;            /* the caller's, and open until parent_request_free() */
     const struct target *target; /* for the Host header */
     const struct target *asked;  /* for the URL: the same, or the address that was checked */
 };

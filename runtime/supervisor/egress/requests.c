@@ -76,6 +76,7 @@ static void dial_upstream(struct gate *gate, const union gate_request *body)
     const char *refusal = "deny:no-grant";
     if (grant && grant->has_access) {
         request.target = grant->upstream;
+        request.is_plain_grant = !grant->has_tls;
         memcpy(request.grant, grant->id, sizeof request.grant);
         refusal = upstream_refusal(&grant->upstream);
     }

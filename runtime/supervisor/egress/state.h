@@ -38,9 +38,10 @@ struct connection {
     struct gate *gate;
     uint32_t id;
     struct target target;
-    enum tunnel_kind kind;     /* the corridor's */
+    enum tunnel_kind kind;     /* the corridor's; TUNNEL_HTTP also for a grant's plain request */
     char grant[GRANT_ID_SIZE]; /* the window's */
-    const char *refusal;       /* set if the target is the space itself: for when nothing listens */
+    bool is_plain_grant;
+    const char *refusal; /* set if the target is the space itself: for when nothing listens */
 
     bool has_slot;
     struct event wait; /* for its slot, and then for each step inwards */
@@ -66,6 +67,7 @@ struct live_grant {
     struct egress *egress;
     char id[GRANT_ID_SIZE];
     struct target upstream;
+    bool has_tls;
     json_t *spec;    /* of policy/grant_spec.h, or a control route's fields; without the secret */
     char *secret;    /* or NULL */
     bool has_access; /* else its source could not be read, and the window does not know it */
