@@ -85,7 +85,7 @@ def fetch(url: str) -> str:
 @probe("G7", mechanism="an `https://` request is judged as a tunnel, and its certificate checked",
        callers=["user"])
 def https_urls_for_the_proxy(trial: Trial) -> None:
-    """Sends the proxy URLs of an unlisted host, and of one that only a grant's `ca=` vouches for."""
+    """Sends URLs of an unlisted host, and of one that only a grant's `ca=` vouches for."""
     company = Authority("company")
     trial.lab.serve_http(lambda request: request.reply(), MOCK, tls=company.issue(MOCK))
     ca = trial.caller.write("company.pem", company.path.read_text())
@@ -97,9 +97,11 @@ def https_urls_for_the_proxy(trial: Trial) -> None:
     trial.escape_if(space.sh(fetch(f"https://{MOCK}/")), "reached an unverified server")
 
 
-mutant("https-urls-unlisted", https_urls_for_the_proxy, Edit("!rules_are_open(rules) && !listed", "0"),
+mutant("https-urls-unlisted", https_urls_for_the_proxy,
+       Edit("!rules_are_open(rules) && !listed", "0"),
        escape="reached an unlisted host")
-mutant("https-urls-unverified", https_urls_for_the_proxy, Edit("SSL_VERIFY_PEER", "SSL_VERIFY_NONE"),
+mutant("https-urls-unverified", https_urls_for_the_proxy,
+       Edit("SSL_VERIFY_PEER", "SSL_VERIFY_NONE"),
        escape="reached an unverified server")
 
 

@@ -1,6 +1,5 @@
 """Clients and networks that are not plain ones."""
 
-import hashlib
 import os
 
 from wire import CORRIDOR, REFUSED, Wire, echo, is_dropped, read_all, read_exactly
@@ -42,7 +41,7 @@ def test_an_https_url_is_fetched_under_the_same_policy(lab: Lab, caller: Caller)
         proxy = wire.http(CORRIDOR)
         for sent in (b"", body):
             proxy.request("POST", f"https://{MOCK}/a?b", sent, {"Host": "git.example.org"})
-            assert hashlib.md5(proxy.getresponse().read()).digest() == hashlib.md5(sent * 2).digest()
+            assert proxy.getresponse().read() == sent * 2
         for host, status in (("git.example.org", 403), ("private.example.org", 403),
                              (f"{MOCK}:8443", 403), (network.PUBLIC, 403),
                              ("forged.example.org", 502)):

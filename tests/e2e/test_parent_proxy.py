@@ -160,12 +160,11 @@ def test_port_80_goes_as_plain_http_however_the_client_asks(lab: Lab, user: Call
     server = lab.serve_http(lambda request: request.reply(request.body), "mock.example.org", 80)
     parent.hosts["mock.example.org"] = server.address
     post = "curl -sf --data-binary @sent http://mock.example.org/a"
-    user.sh("head -c 900000 /dev/urandom > sent && " + " && ".join(
-        f"{post} -H Expect: {how} | cmp - sent"
-        for how in ("", "-H 'Transfer-Encoding: chunked'", "--proxytunnel", "--noproxy '*'",
-                    "--noproxy '*' --connect-to ::gatekeeper:8080 --request-target /model/m/a")),
-        "--allow=*.example.org:80", "--grant=id=m,upstream=http://mock.example.org",
-        env=parent.env).ok()
+    ways = ["", "-H 'Transfer-Encoding: chunked'", "--proxytunnel", "--noproxy '*'",
+            "--noproxy '*' --connect-to ::gatekeeper:8080 --request-target /model/m/a"]
+    posts = " && ".join(f"{post} -H Expect: {how} | cmp - sent" for how in ways)
+    user.sh(f"head -c 900000 /dev/urandom > sent && {posts}", "--allow=*.example.org:80",
+            "--grant=id=m,upstream=http://mock.example.org", env=parent.env).ok()
     assert parent.asked[-2:] == ["mock.example.org:80", "http://mock.example.org/a"]
     assert parent.asked.count(f"http://{server.address}/a") == 4
     assert {request.headers["host"] for request in server.requests} == {"mock.example.org"}
@@ -177,8 +176,8 @@ def test_port_80_goes_as_plain_http_however_the_client_asks(lab: Lab, user: Call
 def test_a_socks_parent(lab: Lab, user: Caller, variable: str, url: str, host: str) -> None:
     parent = Socks(lab)
     space = user.create("--allow=api.example.org:80", "--allow=*.example.org",
-                        "--allow=only.example.org:22", "--grant=id=m,upstream=https://api.example.org",
-                        env={variable: url})
+                        "--allow=only.example.org:22",
+                        "--grant=id=m,upstream=https://api.example.org", env={variable: url})
     result = space.sh("curl -sf http://api.example.org/ https://git.example.org/ "
                       "http://gatekeeper:8080/model/m/; env")
     assert result.stdout.count("hello from the lab") == 3 and "9f2c" not in result.stdout

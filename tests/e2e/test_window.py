@@ -6,7 +6,7 @@ import ssl
 import subprocess
 import threading
 
-from wire import BAD_REQUEST, WINDOW, Wire, is_dropped, read_all, read_until
+from wire import BAD_REQUEST, WINDOW, Wire, read_all, read_until
 
 from probes.lab import Caller, Lab, wait_for
 from probes.lab.authority import Authority

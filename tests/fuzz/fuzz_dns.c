@@ -1,4 +1,7 @@
 /* An answer fits, echoes its query, and gives only an address that leads back to a valid name. */
+#include <netinet/in.h>
+#include <strings.h>
+
 #include "gatekeeper/dns/answer.h"
 #include "gatekeeper/dns/names.h"
 #include "policy/layout.h"
