@@ -1,18 +1,18 @@
 #include "policy/environment.h"
 
 #include "policy/grant_spec.h"
+#include "policy/labels.h"
 #include "policy/layout.h"
 #include "policy/machine_variables.h"
+#include "policy/network.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
 #define PROXY "http://gatekeeper:3128"
-#define NOT_PROXIED "gatekeeper,localhost,127.0.0.1"
 
 static const char *const fixed[][2] = {
-    {"HOME", SPACE_HOME},      {"HTTP_PROXY", PROXY},       {"HTTPS_PROXY", PROXY},
-    {"http_proxy", PROXY},     {"https_proxy", PROXY},      {"NO_PROXY", NOT_PROXIED},
-    {"no_proxy", NOT_PROXIED}, {"NODE_USE_ENV_PROXY", "1"},
+    {"HOME", SPACE_HOME},  {"HTTP_PROXY", PROXY},  {"HTTPS_PROXY", PROXY},
+    {"http_proxy", PROXY}, {"https_proxy", PROXY}, {"NODE_USE_ENV_PROXY", "1"},
 };
 
 const struct session_variable session_variables[] = {
@@ -86,6 +86,7 @@ json_t *space_environment(const struct space_spec *space, json_t *session)
     extend_path(env, space);
     if (space->takes_session)
         add_login(space, env);
+    network_add_no_proxy(env, label_get(space->labels, "id"));
     json_object_update(env, space->env);
     for (size_t i = 0; i < json_array_size(space->network.grants); i++)
         grant_spec_add_environment(json_array_get(space->network.grants, i), env);

@@ -123,10 +123,13 @@ const SERVER = ['openchamber', 'serve', '--foreground', '--api-only', '--host', 
   '--port', SERVER_PORT];
 
 /** The web server's own, whatever the size of the machine. */
-const FIXED_LIMITS = ['--pids-limit=512', '--tmp-size=256m', '--shm-size=64m'];
+const FIXED_LIMITS = ['--pids-limit=512', '--tmp-size=256m', '--shm-size=64m',
+  '--max-tunnels=64', '--max-corridor=128', '--max-window=64'];
 
 /** Beside the proxy variables, HOME and PATH, which spacerun sets. */
 const ENVIRONMENT = {
+  NO_PROXY: 'gatekeeper,localhost,127.0.0.1',
+  no_proxy: 'gatekeeper,localhost,127.0.0.1',
   OPENCODE_DISABLE_MODELS_FETCH: '1',
   OPENCODE_DISABLE_AUTOUPDATE: '1',
   OPENCHAMBER_RELAY_HOST: 'off',

@@ -1,6 +1,7 @@
 /* The limits that a space has run into, so that its user hears why a program failed. */
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/supervisor.h"
 
 #define GAUGES_PATIENCE_MS 200
@@ -9,6 +10,12 @@ static const char *const gauge_names[GAUGE_COUNT][2] = {
     [GAUGE_PROCESSES] = {"processes", "--pids-limit"},
     [GAUGE_TMP] = {"tmp", "--tmp-size"},
     [GAUGE_SHM] = {"shm", "--shm-size"},
+};
+
+static const char *const cap_names[EGRESS_CAP_COUNT][2] = {
+    [EGRESS_CAP_TUNNELS] = {"tunnels", "--max-tunnels"},
+    [EGRESS_CAP_CORRIDOR] = {"corridor", "--max-corridor"},
+    [EGRESS_CAP_WINDOW] = {"window", "--max-window"},
 };
 
 static void add_count(json_t *counts, const char *limit, const char *flag, json_int_t at,
@@ -24,6 +31,9 @@ json_t *reached_counts(const struct supervisor *supervisor)
     for (size_t i = 0; i < GAUGE_COUNT; i++)
         add_count(counts, gauge_names[i][0], gauge_names[i][1], supervisor->gauges[i].at,
                   supervisor->gauges[i].near);
+    for (enum egress_cap cap = 0; cap < EGRESS_CAP_COUNT; cap++)
+        add_count(counts, cap_names[cap][0], cap_names[cap][1],
+                  (json_int_t)egress_cap_hits(supervisor->egress, cap), 0);
     return counts;
 }
 

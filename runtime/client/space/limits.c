@@ -32,7 +32,9 @@ static char *describe(const struct space_limits *limits, const char *limit)
     if (text_equal(limit, "shm"))
         return text_format("filled the %s of /dev/shm",
                            format_size(limits->shm_bytes ?: LEAST_SHM_BYTES, size));
-    return text_format("reached its limit of %s", limit);
+    if (text_equal(limit, "tunnels"))
+        return text_copy("opened more tunnels at once than it may");
+    return text_format("opened more connections to the %s than it may", limit);
 }
 
 /* A limit can end the whole space, and then its last words have the answer. */
