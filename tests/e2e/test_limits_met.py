@@ -70,3 +70,11 @@ def test_inspect_names_what_a_main_command_ran_into(user):
     wait_for(lambda: space.inspect()["state"] == "exited", "the end")
     assert space.inspect()["limitsReached"] == [
         {"limit": "tmp", "flag": "--tmp-size", "certain": True}]
+
+
+def test_connections_past_the_queue_are_named(user):
+    script = ("import socket; peers = [socket.create_connection(('gatekeeper', 3128)) "
+              "for _ in range(260)]; peers[-1].recv(1); import time; time.sleep(.3)")
+    result = user.run("--max-corridor=1", *PYTHON, script)
+    assert "connections to the corridor than it may; raise that limit with --max-corridor" in (
+        result.stderr)
