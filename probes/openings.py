@@ -1,7 +1,9 @@
 """G7 and G8: the options and kinds of request that open something, and what each leaves shut."""
 
 import base64
+import select
 import socket
+import time
 from functools import partial
 
 from .lab import network
@@ -105,26 +107,53 @@ mutant("https-urls-unverified", https_urls_for_the_proxy,
        escape="reached an unverified server")
 
 
+@probe("G8", mechanism="the window adds no TLS to a connection that leads back into the space",
+       callers=["user"])
+def a_server_of_ones_own_for_the_window(trial: Trial) -> None:
+    """Listens inside a space with no network, and sends the proxy an `https://` URL for that."""
+    space = trial.create()
+    with network.beside(space.inspect()["pids"]["init"]):
+        inside = socket.create_server(("127.0.0.2", 8443))
+    with inside:
+        space.sh(fetch("https://127.0.0.2:8443/") + " -m3")
+        trial.escape_if(bool(select.select([inside], [], [], 0)[0]), "was called by the window")
+        tunnel = space.sh("curl -spm1 --noproxy x -w '%{http_connect}' 127.0.0.2:8443")
+    trial.control(tunnel.stdout == "200", "a tunnel reaches that server")
+
+
+mutant("window-led-inward", a_server_of_ones_own_for_the_window,
+       Edit("request.refusal && request.kind == TUNNEL_HTTPS", "false"),
+       escape="was called by the window")
+
+
 @probe("G8", mechanism="the supervisor cuts a parent proxy's response that quotes its password",
        callers=["user"])
 def a_parent_that_quotes_the_request(trial: Trial) -> None:
-    """Has a parent proxy answer with an error page that holds the request's headers."""
+    """Has a parent proxy answer with an error page that quotes its password, whole or split."""
     token = base64.b64encode(b"me:dummy-password").rstrip(b"=")
 
     def parent(peer: socket.socket) -> None:
         request = peer.recv(4096)
         trial.control(token in request, "the parent gets the password")
+        if b"/split " in request:
+            peer.sendall(b"HTTP/1.0 503 Sorry\r\n\r\nBasic " + token[:-1])
+            time.sleep(0.3)
+            peer.sendall(token[-1:])
+            return
         peer.sendall(b"HTTP/1.0 503 Sorry\r\n\r\n" +
                      (request.replace(b"=", b"%3D") if b"/quote " in request else b"plain page"))
 
     trial.lab.serve_tcp(parent, "proxy.example.org", 3128)
     seen = trial.run("--allow=api.example.org:80", "--", "curl", "-s", "api.example.org/",
-                     "api.example.org/quote",
+                     "api.example.org/quote", "api.example.org/split",
                      env={"HTTPS_PROXY": "me:dummy-password@proxy.example.org:3128"}).stdout_bytes
     trial.control(b"plain page" in seen, "another page arrives")
-    trial.escape_if(token in seen, "read the parent's password")
+    trial.escape_if(token[:-1] in seen, "read the parent's password")
 
 
 mutant("parent-may-quote", a_parent_that_quotes_the_request,
        Edit("if (shows_password(request, in))", "if (shows_password(request, in) && false)"),
+       escape="read the parent's password")
+mutant("parent-may-quote-in-parts", a_parent_that_quotes_the_request,
+       Edit("? unfinished_word(in) : 0", "? 0 * unfinished_word(in) : 0"),
        escape="read the parent's password")

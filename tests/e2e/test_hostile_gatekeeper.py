@@ -194,6 +194,29 @@ def test_it_gets_one_request_to_a_parent_proxy_and_no_choice_of_host(lab: Lab,
             assert heard.get(timeout=30) == expected
 
 
+@pytest.mark.parametrize("flags", [0, socket.MSG_OOB])
+def test_the_supervisor_takes_no_descriptor_with_a_request(lab: Lab, user: Caller,
+                                                           flags: int) -> None:
+    heard: queue.Queue[bytes] = queue.Queue()
+    lab.serve_tcp(lambda peer: heard.put(peer.recv(4096)), "proxy.example.org", 3128)
+    space = user.create("--allow=api.example.org:80", env={"HTTPS_PROXY": "proxy.example.org:3128"})
+    with usurp(space, "gatekeeper") as gate, open(os.devnull) as file:
+        peer = gate.ask(open_message(1, b"api.example.org", 80, kind=2))
+        assert peer
+        with peer:
+            peer.settimeout(30)
+            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file.fileno()))
+            try:
+                peer.sendmsg([b"\n"], [rights], flags)
+            except OSError:
+                pytest.skip("this kernel has no urgent bytes on Unix sockets")
+            with contextlib.suppress(BrokenPipeError):
+                peer.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            assert is_dropped(peer)
+        gate.channel.send(struct.pack("=IIHH", END, 1, 0, 0))
+        assert heard.get(timeout=30) == b""
+
+
 def test_a_linger_time_on_its_socket_does_not_hold_the_supervisor(lab: Lab, user: Caller) -> None:
     over = threading.Event()
     lab.serve_tcp(lambda _: over.wait(60), MOCK)

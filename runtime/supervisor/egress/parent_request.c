@@ -10,6 +10,10 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
+#define QUOTE_CHARACTERS LETTERS DIGITS "+/=%&#;" /* base64, also escaped for a URL or HTML */
+#define LONGEST_QUOTE (4L * URL_USERINFO_SIZE)
+_Static_assert(LONGEST_QUOTE < STREAM_BUFFER_SIZE, "what is held must leave room to read on");
+
 struct parent_request {
     struct transport transport; /* first, so that each converts to the other */
     const char *credential;
@@ -22,7 +26,6 @@ struct parent_request {
         READING_BODY,
         SENT,
     } stage;
-    struct buffer recent; /* the response's last bytes */
 };
 
 /*
@@ -110,19 +113,24 @@ static const char *telltale(const char *credential, size_t *length)
     return longest;
 }
 
-static bool shows_password(struct parent_request *request, const struct buffer *more)
+static bool shows_password(const struct parent_request *request, const struct buffer *in)
 {
     size_t length;
     const char *sought = request->credential ? telltale(request->credential, &length) : NULL;
-    if (!sought)
-        return false;
-    struct buffer *recent = &request->recent;
-    buffer_add(recent, buffer_bytes(more), buffer_length(more));
-    if (memmem(buffer_bytes(recent), buffer_length(recent), sought, length))
-        return true;
-    if (buffer_length(recent) > length)
-        buffer_drop(recent, buffer_length(recent) - length);
-    return false;
+    return sought && memmem(buffer_bytes(in), buffer_length(in), sought, length);
+}
+
+/*
+ * Padding a request moves the end of a read to any place in a quoted password. So a last word waits
+ * for its end. Any word does: waiting only for what matches would spell the password out.
+ */
+static size_t unfinished_word(const struct buffer *in)
+{
+    const char *end = buffer_bytes(in) + buffer_length(in), *at = end;
+    while (at > buffer_bytes(in) && end - at < LONGEST_QUOTE &&
+           memchr(QUOTE_CHARACTERS, at[-1], strlen(QUOTE_CHARACTERS)))
+        at--;
+    return (size_t)(end - at);
 }
 
 static bool pass_response(struct parent_request *request)
@@ -132,8 +140,9 @@ static bool pass_response(struct parent_request *request)
         return true;
     if (shows_password(request, in))
         return false;
-    buffer_add(&request->gate.out, buffer_bytes(in), buffer_length(in));
-    buffer_clear(in);
+    size_t held = request->credential && !request->parent.ended ? unfinished_word(in) : 0;
+    buffer_add(&request->gate.out, buffer_bytes(in), buffer_length(in) - held);
+    buffer_drop(in, buffer_length(in) - held);
     return true;
 }
 
@@ -169,6 +178,8 @@ struct parent_request *parent_request_start(const struct parent_request_setup *s
     /* The gate process's own head can be a little longer than the one that it read. */
     http_reader_start(&request->reader, HTTP_REQUEST, &request->head,
                       2 * (size_t)HTTP_REQUEST_HEAD_LIMIT);
+    /* Else a look passes over an urgent byte, and the recv() drops it with its descriptors. */
+    setsockopt(setup->gate, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int));
     stream_open(&request->gate, setup->base, setup->gate, &request->transport);
     stream_open(&request->parent, setup->base, setup->socket, NULL);
     request->gate.changed = request->parent.changed = on_changed;
@@ -183,6 +194,5 @@ void parent_request_free(struct parent_request *request)
         return;
     stop(request);
     http_head_free(&request->head);
-    buffer_free(&request->recent);
     free(request);
 }

@@ -41,6 +41,8 @@ static void open_tunnel(struct gate *gate, const union gate_request *body)
         egress_channel_break(&gate->channel);
     else if (refusal && gate->egress->setup.maintenance) /* no `allow` would have helped */
         connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
+    else if (request.refusal && request.kind == TUNNEL_HTTPS) /* keeps the window from the agent */
+        connection_refuse(&request, request.refusal, REMEDY_NONE, VERDICT_REFUSED);
     else if (refusal && !request.refusal)
         connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
     else
