@@ -94,7 +94,8 @@ static bool pass_request(struct parent_request *request)
         buffer_add_text(out, request->head.chunked ? "0\r\n\r\n" : "");
         request->stage = SENT;
     }
-    return progress != HTTP_READ_BROKEN;
+    bool cut_short = request->gate.ended && request->stage != SENT && buffer_length(in) == 0;
+    return progress != HTTP_READ_BROKEN && !cut_short;
 }
 
 /* An error page may quote the request, and escape the signs in it. So look between the signs. */
