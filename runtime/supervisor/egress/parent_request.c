@@ -128,8 +128,8 @@ static bool shows_password(const struct parent_request *request, const struct bu
 static size_t unfinished_word(const struct buffer *in)
 {
     const char *end = buffer_bytes(in) + buffer_length(in), *at = end;
-    while (at > buffer_bytes(in) && end - at < LONGEST_QUOTE &&
-           memchr(QUOTE_CHARACTERS, at[-1], strlen(QUOTE_CHARACTERS)))
+    while (at > buffer_bytes(in) && end - at < LONGEST_QUOTE && at[-1] &&
+           strchr(QUOTE_CHARACTERS, at[-1]))
         at--;
     return (size_t)(end - at);
 }
