@@ -185,6 +185,23 @@ def test_the_default_caps_stop_a_bomb(user: Caller, work: str) -> None:
     assert project.everything() == before
 
 
+@pytest.mark.parametrize("levels", [6, 9])
+def test_a_branch_is_refused_for_the_paths_of_a_commit_on_the_way(user: Caller,
+                                                                  levels: int) -> None:
+    project = Project.make(user)
+    space = project.space(f"""entry="100644 blob $(echo x | git hash-object -w --stdin)"
+        for level in $(seq {levels}); do
+            tree=$(for name in 0 1 2 3 4 5 6 7; do printf '%s\\t%s\\n' "$entry" $name; done |
+                git mktree)
+            entry="040000 tree $tree"
+        done
+        wide=$(git commit-tree -p HEAD -m wide $tree)
+        git update-ref HEAD $(git commit-tree -p $wide -m back HEAD^{{tree}}); echo new >new""")
+    refused = apply(space, "--branch", "work", "--max-changes", "1000")
+    assert outcome(refused) == "result_too_many_changes"
+    assert paths(apply(space)) == ["new"]
+
+
 @pytest.mark.parametrize("damage", ["rm -rf .git", "rm -rf .git; git init -q",
                                     "echo nonsense >.git/index"])
 def test_files_come_out_of_a_damaged_repository(user: Caller, damage: str) -> None:

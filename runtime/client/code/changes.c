@@ -55,17 +55,20 @@ void side_entry(struct paths *entries, const char *path, const struct side *side
     paths_add(entries, entry);
 }
 
+/* Ten small trees can hold a billion paths, and git gathers all before it prints one. */
+static struct program listing_caps(const struct checkout *checkout)
+{
+    return (struct program){.output_limit = checkout->caps.listing,
+                            .memory_limit = MEBIBYTES(128) + 4 * checkout->caps.listing};
+}
+
 int changes_list(const struct checkout *checkout, const struct repo *repo, const char *from,
                  const char *to, struct changes *changes)
 {
     scoped_process git = {0};
-    struct program list = {
-        .argv = ARGS("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to,
-                     "--"),
-        .output_limit = checkout->caps.listing,
-        /* Ten small trees can hold a billion paths, and git gathers all before it prints one. */
-        .memory_limit = MEBIBYTES(128) + 4 * checkout->caps.listing,
-    };
+    struct program list = listing_caps(checkout);
+    list.argv =
+        ARGS("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to, "--");
     if (git_run(repo, list, &git) < 0) {
         if (git.status != GIT_DIED)
             return error_is(ERR_COMMAND_OUTPUT_TOO_LARGE) ? fail_too_many(checkout, "changed paths")
@@ -81,29 +84,45 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
                                                        : take_listing(&git, changes);
 }
 
+static int list_commits(const struct repo *repo, const char *commits, struct program compare,
+                        struct process *git)
+{
+    compare.argv =
+        ARGS("diff-tree", "--stdin", "-r", "-z", "-m", "--root", "--no-renames", "--no-commit-id");
+    compare.input = commits;
+    compare.input_length = strlen(commits);
+    return git_run(repo, compare, git);
+}
+
 int changes_committed(const struct checkout *checkout, const char *then, struct changes *changes)
 {
     scoped_process commits = {0};
+    scoped_process git = {0};
     struct program list = {.argv = ARGS("rev-list", "--ignore-missing", "HEAD", "--not",
                                         *then ? then : "--", *then ? "--" : NULL)};
-    if (git_run(&checkout->repo, list, &commits) < 0)
+    if (git_run(&checkout->repo, list, &commits) < 0 ||
+        list_commits(&checkout->repo, commits.out.text,
+                     (struct program){.output_limit = MEBIBYTES(1024)}, &git) < 0)
         return -1;
-    return changes_in_commits(&checkout->repo, commits.out.text, 0, changes);
+    return take_listing(&git, changes);
 }
 
-int changes_in_commits(const struct repo *repo, const char *commits, uint64_t memory_limit,
-                       struct changes *changes)
+/* G11. A commit on the way can hold paths that the result has not. All their objects are there. */
+int changes_in_commits(const struct checkout *checkout, const struct repo *repo,
+                       const char *commits, struct changes *changes)
 {
+    static const char what[] = "paths in its commits";
     scoped_process git = {0};
-    struct program compare = {
-        .argv = ARGS("diff-tree", "--stdin", "-r", "-z", "-m", "--root", "--no-renames",
-                     "--no-commit-id"),
-        .input = commits,
-        .input_length = strlen(commits),
-        .output_limit = MEBIBYTES(1024),
-        .memory_limit = memory_limit,
-    };
-    return git_run(repo, compare, &git) < 0 ? -1 : take_listing(&git, changes);
+    if (list_commits(repo, commits, listing_caps(checkout), &git) < 0)
+        return git.status == GIT_DIED || error_is(ERR_COMMAND_OUTPUT_TOO_LARGE)
+                   ? fail_too_many(checkout, what)
+                   : -1;
+    if (take_listing(&git, changes) < 0)
+        return -1;
+    uint64_t paths = 0;
+    for_each_change (change, changes)
+        paths += change == changes->items || !text_equal(change->path, change[-1].path);
+    return paths > checkout->caps.changes ? fail_too_many(checkout, what) : 0;
 }
 
 int changes_measure(const struct checkout *checkout, const struct repo *repo,

@@ -53,8 +53,8 @@ int changes_list(const struct checkout *checkout, const struct repo *repo, const
 /* What the user's commits since `then`, or all if that is "", did. A path may come many times. */
 int changes_committed(const struct checkout *checkout, const char *then, struct changes *changes);
 /* The same for any commits, one a line. */
-int changes_in_commits(const struct repo *repo, const char *commits, uint64_t memory_limit,
-                       struct changes *changes);
+int changes_in_commits(const struct checkout *checkout, const struct repo *repo,
+                       const char *commits, struct changes *changes);
 int changes_measure(const struct checkout *checkout, const struct repo *repo,
                     struct changes *changes);
 void changes_free(struct changes *changes);

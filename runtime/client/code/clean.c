@@ -251,7 +251,7 @@ int clean_commits(struct checkout *checkout, const struct work *work, bool dry_r
         &work->objects, ARGS("rev-list", "--reverse", "--topo-order", result, not_start, "--"));
     scoped_free char *lines = commits ? text_format("%s%s", commits, *commits ? "\n" : "") : NULL;
     scoped(changes_free) struct changes changes = {0};
-    if (!lines || changes_in_commits(&work->objects, lines, checkout->caps.memory, &changes) < 0 ||
+    if (!lines || changes_in_commits(checkout, &work->objects, lines, &changes) < 0 ||
         clean_blobs(&cleaning, &changes) < 0 ||
         endings_normalise(checkout, work, &changes, cleaning.blobs, &cleaning.changed) < 0)
         return -1;
