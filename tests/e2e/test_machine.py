@@ -48,6 +48,14 @@ def test_a_secret_is_not_copied_in_as_a_setting(user: Caller) -> None:
     assert "every space can read" in result.stderr and not result.stdout
 
 
+def test_a_registry_with_an_ldap_password_stays_out(user: Caller) -> None:
+    registry = "libreoffice/registry"
+    with present_in_etc([f"{registry}/main.xcd"]):
+        assert "main.xcd" in user.sh(f"ls /etc/{registry}").ok().stdout
+        with present_in_etc([f"{registry}/oo-ldap.xcd"]):
+            user.sh(f"test ! -e /etc/{registry}/oo-ldap.xcd").ok()
+
+
 def test_a_machine_id_is_the_spaces_own(user: Caller) -> None:
     space = user.create()
     assert space.exec("cat", "/etc/machine-id").ok().stdout == (space.id * 3)[:32] + "\n"

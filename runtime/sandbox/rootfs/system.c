@@ -1,5 +1,6 @@
 /* G1: the list of everything that a space sees of the host's system. */
 #include <fnmatch.h>
+#include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -150,12 +151,20 @@ static bool is_given(const struct space_spec *spec, const char *path)
     return false;
 }
 
+/* LibreOffice's settings for LDAP go among the rest of its registry, and hold a password. */
+static bool holds_password(const char *path)
+{
+    scoped(globfree) glob_t found = {0};
+    return text_equal(path, "/etc/libreoffice/registry") &&
+           glob("/etc/libreoffice/registry/*ldap*.xcd", 0, NULL, &found) == 0;
+}
+
 /* One that is missing, out of the space's reach, or a link to nowhere, is left out. */
 static void add_host_entry(const struct space_spec *spec, struct plan *plan, const char *path)
 {
     struct stat found;
     char real[PATH_MAX];
-    if (lstat(path, &found) < 0 || is_given(spec, path))
+    if (lstat(path, &found) < 0 || is_given(spec, path) || holds_password(path))
         return;
     bool is_link = S_ISLNK(found.st_mode);
     if ((is_link && !realpath(path, real)) || !space_reaches(spec, is_link ? real : path))
