@@ -79,6 +79,15 @@ def test_run_starts_with_what_the_image_ships(caller: Caller) -> None:
               "/var/run/mysqld/pid /var/tmp/new", "--image", "it").ok()
 
 
+@pytest.mark.parametrize("entries", [
+    [file("run/large", bytes(65 << 20))],
+    [file("srv/large", bytes(65 << 20)), symlink("var/run", "/srv")]], ids=["folder", "link"])
+def test_a_large_run_is_not_copied_into_memory(user: Caller, entries: list[Entry]) -> None:
+    load(user, *entries)
+    result = user.sh("df -k | awk '$6 ~ /run$/ && $3 > 1024'", "--image", "it").ok()
+    assert result.stdout == "" and "run stays read-only: it holds over 64 MiB" in result.stderr
+
+
 @pytest.mark.parametrize("kind, options, overlaid", [
     ("user", [], True), ("root", [], True), ("root", ["--disk", "64m"], True),
     ("user", ["--own-id"], False), ("user", [], False)])
@@ -120,6 +129,10 @@ def test_a_folder_that_stays_read_only_is_named(user: Caller) -> None:
         load(user, file("go/large", bytes(3 << 20)), env=["GOPATH=/go"])
         result = user.sh("ls /go/large && ! touch /go/new", "--image", "it", "--disk", "4m").ok()
         assert "/go stays read-only: a copy of it would take over half of --disk" in result.stderr
+        load(user, *(file(f"{name}/large", bytes(3 << 19)) for name in "abc"),
+             env=["GOPATH=/a:/b:/c"])
+        result = user.sh("touch /a/new && ls /c/large", "--image", "it", "--disk", "4m").ok()
+        assert "/b stays read-only" in result.stderr
         load(user, *(folder(f"open/{number:02}", 0o777) for number in range(18)))
         result = user.sh("touch /open/15/new", "--image", "it").ok()
         assert "/open/16 and 1 more stay read-only" in result.stderr

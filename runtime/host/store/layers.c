@@ -65,6 +65,18 @@ bool image_ships_in(const struct space *space, const char *path)
     return false;
 }
 
+char *image_seed(const struct space *space, const char *folder, uint64_t *bytes)
+{
+    const char *image = space->spec.image.root;
+    scoped_free char *real = image ? image_resolve(space, folder) : NULL;
+    scoped_free char *source =
+        real && image_ships_in(space, real) ? text_format("%s%s", image, real) : NULL;
+    *bytes = 0;
+    return source && tree_charge(space->store->dir, source, NULL, bytes) == 0
+               ? pointer_take(&source)
+               : NULL;
+}
+
 static void add_outermost(json_t *folders, const char *path)
 {
     for (size_t i = json_array_size(folders); i-- > 0;) {
@@ -158,8 +170,10 @@ struct making {
 
 static int copy_folder(const struct making *making, int source)
 {
-    uint64_t bytes, limit = making->space->spec.limits.disk_bytes;
-    if (limit && (tree_charge(source, ".", NULL, &bytes) < 0 || bytes > limit / 2))
+    uint64_t bytes, others, limit = making->space->spec.limits.disk_bytes;
+    if (limit &&
+        (tree_charge(source, ".", NULL, &bytes) < 0 ||
+         tree_charge(making->files, LAYERS, NULL, &others) < 0 || bytes + others > limit / 2))
         return fail(ERR_STORE_WRITE_FAILED, "a copy of it would take over half of --disk");
     scoped_fd upper = open_dir_at(making->files, DRAFT "/upper");
     if (tree_copy(source, upper) < 0 || (!making->space->spec.throwaway && syncfs(upper) < 0))
@@ -204,8 +218,24 @@ static int make_layer(void *context)
     return -1;
 }
 
+static void tell_of_large_seed(const struct space *space)
+{
+    static const char *const folders[] = {"/run", "/var/run", "/var/lock"};
+    for (size_t i = 0; i < COUNT(folders) && !space->spec.read_only; i++) {
+        uint64_t bytes;
+        free(image_seed(space, folders[i], &bytes));
+        if (bytes > MOST_SEED_BYTES) {
+            notice("the image's %s stays read-only: it holds over %llu MiB, which would be kept in "
+                   "memory. Move those files elsewhere in the image.",
+                   folders[i], MOST_SEED_BYTES >> 20);
+            return;
+        }
+    }
+}
+
 void layers_make(const struct space *space)
 {
+    tell_of_large_seed(space);
     json_auto_t *folders = layers_wanted(space);
     /* The start itself reports files that cannot be opened. */
     scoped_fd files = json_array_size(folders) > 0 ? space_open_files(space) : -1;

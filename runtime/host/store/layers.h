@@ -9,6 +9,7 @@
 #include "runtime/host/store/store.h"
 
 #define LAYERS "layers"
+#define MOST_SEED_BYTES (64ULL << 20)
 #define LAYER_PATH_SIZE 32
 
 /* The paths of those folders, with no links in them and none within another. */
@@ -32,3 +33,9 @@ char *image_resolve(const struct space *space, const char *path);
 
 /* Whether that path, which has no links, is a folder with anything in it. */
 bool image_ships_in(const struct space *space, const char *path);
+
+/*
+ * What the image has in a folder that is kept in memory, as a path in the store, or NULL. G11: with
+ * more than MOST_SEED_BYTES, the folder stays the image's own.
+ */
+char *image_seed(const struct space *space, const char *folder, uint64_t *bytes);

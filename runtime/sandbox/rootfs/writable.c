@@ -5,7 +5,6 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/base/tree.h"
 #include "runtime/host/store/layers.h"
 #include "runtime/sandbox/rootfs/plan.h"
 
@@ -18,13 +17,11 @@ static const struct {
 /* It starts with what the image has there, and has room for that on top. */
 static void plan_run_folder(const struct space *space, const char *target, struct plan *plan)
 {
-    const char *image = space->spec.image.root;
     struct planned_mount mount = {.kind = MOUNT_TMPFS, .target = (char *)target, .writable = true};
-    scoped_free char *real = image ? image_resolve(space, target) : NULL;
-    scoped_free char *source =
-        real && image_ships_in(space, real) ? text_format("%s%s", image, real) : NULL;
-    if (source && tree_charge(space->store->dir, source, NULL, &mount.size) == 0)
-        mount.source = source;
+    scoped_free char *source = image_seed(space, target, &mount.size);
+    if (mount.size > MOST_SEED_BYTES)
+        return;
+    mount.source = source;
     mount.size += RUN_BYTES;
     if (!mount.source || plan_source(plan, space->store->dir, mount) < 0)
         plan_mount(plan, mount);
