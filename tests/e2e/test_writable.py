@@ -81,7 +81,7 @@ def test_run_starts_with_what_the_image_ships(caller: Caller) -> None:
 
 @pytest.mark.parametrize("entries", [
     [file("run/large", bytes(65 << 20))],
-    [file("srv/large", bytes(65 << 20)), symlink("var/run", "/srv")]], ids=["folder", "link"])
+    [file("srv/large", bytes(65 << 20)), symlink("run", "/srv")]], ids=["folder", "link"])
 def test_a_large_run_is_not_copied_into_memory(user: Caller, entries: list[Entry]) -> None:
     load(user, *entries)
     result = user.sh("df -k | awk '$6 ~ /run$/ && $3 > 1024'", "--image", "it").ok()

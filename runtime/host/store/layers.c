@@ -221,9 +221,13 @@ static int make_layer(void *context)
 static void tell_of_large_seed(const struct space *space)
 {
     static const char *const folders[] = {"/run", "/var/run", "/var/lock"};
-    for (size_t i = 0; i < COUNT(folders) && !space->spec.read_only; i++) {
-        uint64_t bytes;
-        free(image_seed(space, folders[i], &bytes));
+    if (!space->spec.image.root || space->spec.read_only)
+        return;
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        /* A link in /var is replaced, wherever it leads. */
+        uint64_t bytes = 0;
+        if (i == 0 || image_ships_in(space, folders[i]))
+            free(image_seed(space, folders[i], &bytes));
         if (bytes > MOST_SEED_BYTES) {
             notice("the image's %s stays read-only: it holds over %llu MiB, which would be kept in "
                    "memory. Move those files elsewhere in the image.",
