@@ -1,14 +1,13 @@
 """Runs each suite as an ordinary user outside and in a default space, and lists what differs."""
 
 import argparse
-import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from probes.lab import REPOSITORY, Caller, enter
 
-from .suites import SUITES, Suite
+from .suites import SUITES
 from .walls import WALLS
 
 SECONDS = 3000
@@ -16,9 +15,11 @@ REPORTS = REPOSITORY / "build/parity"
 Results = dict[str, tuple[str, str]]
 
 
-def results(suite: Suite, caller: Caller, *wrapper: str) -> Results:
+def results(name: str, caller: Caller, *wrapper: str) -> Results:
+    suite = SUITES[name]
     done = caller.host(*wrapper, "sh", "-c", suite.script, timeout=SECONDS)
-    found = {name: (verdict, said) for name, verdict, said in suite.read(done.stdout)}
+    (REPORTS / f"{name}-{'inside' if wrapper else 'outside'}").write_bytes(done.stdout_bytes)
+    found = {test: (verdict, said) for test, verdict, said in suite.read(done.stdout)}
     if not any(verdict == "pass" for verdict, _ in found.values()):
         sys.exit(f"No test passed: {done}")
     return found
@@ -52,11 +53,9 @@ def main() -> int:
     with enter() as lab, ThreadPoolExecutor() as pool:
         for name in names:
             with lab.caller("user") as bare, lab.caller("delegated") as confined:
-                sides = (pool.submit(results, SUITES[name], bare),
-                         pool.submit(results, SUITES[name], confined, "spacerun", "run", "--"))
+                sides = (pool.submit(results, name, bare),
+                         pool.submit(results, name, confined, "spacerun", "run", "--"))
                 outside, inside = (side.result() for side in sides)
-            (REPORTS / f"{name}.json").write_text(
-                json.dumps({"outside": outside, "inside": inside}, indent=1))
             unexplained += compare(name, outside, inside)
     return bool(unexplained)
 

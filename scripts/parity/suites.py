@@ -23,7 +23,8 @@ def read_junit(report: str) -> Iterator[Outcome]:
                     for tag, verdict in (("failure", "fail"), ("error", "fail"), ("skipped", "skip"))
                     if (found := case.find(tag)) is not None]
         verdict, said = verdicts[0] if verdicts else ("pass", "")
-        yield case.attrib["name"].removeprefix("test."), verdict, said.rpartition("\n")[2]
+        said = said.rpartition("\n")[2]
+        yield case.get("name", f"set-up: {said}").removeprefix("test."), verdict, said
 
 
 def read_go(report: str) -> Iterator[Outcome]:
@@ -52,7 +53,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "cpython": Suite(
-        "python3 -m test -j4 --timeout 1200 --junit-xml report.xml "
+        "python3 -m test -j6 --timeout 1200 --junit-xml report.xml "
         f"{' '.join(f'test_{name}' for name in CPYTHON)} >&2; cat report.xml", read_junit),
     "go": Suite(f"go test -short -json -vet=off {' '.join(GO)}", read_go),
     # A process for each test, since GLib's programs abort at their first failure.
