@@ -18,7 +18,7 @@ def load(trial: Trial, env: list[str], *entries: Entry) -> None:
                           input=tar_of(Image([tar(*entries)], env).oci())).ok()
 
 
-@probe("G1", mechanism="an overlay, whose changes lie with the space's own files",
+@probe("G16", mechanism="an overlay, whose changes lie with the space's own files",
        checks=["mounts"])
 def image_folder_shared(trial: Trial) -> None:
     """Changes, adds and removes files in a writable folder of the image that spaces share."""
