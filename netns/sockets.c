@@ -11,6 +11,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
+#include "runtime/base/text.h"
 
 #define FIELD(name) offsetof(struct network, name)
 
@@ -97,9 +98,19 @@ int netns_open_gate_sockets(bool proxy_only, int fds[NETNS_MAX_SOCKETS])
     return (int)count;
 }
 
+/* The space has no capability, and this network is its own. */
+static int allow_low_ports_and_ping(void)
+{
+    char groups[32];
+    text_put(groups, sizeof groups, "%u %u", getegid(), getegid());
+    if (set_for_namespace("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0)
+        return -1;
+    return set_for_namespace("/proc/sys/net/ipv4/ping_group_range", groups);
+}
+
 int netns_open_space_sockets(int fds[NETNS_MAX_SOCKETS])
 {
-    if (keep_ipv6_off_new_links() < 0)
+    if (keep_ipv6_off_new_links() < 0 || allow_low_ports_and_ping() < 0)
         return -1;
     fds[0] = open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
     return fds[0] < 0 ? -1 : 1;

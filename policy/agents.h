@@ -1,5 +1,5 @@
 /*
- * What is known about each coding agent, so that a grant's preset is all that it needs to start.
+ * What is known about each coding agent and package manager, so that a preset is all that it needs.
  * This is convenience and no wall: the agent can change or ignore every bit of it.
  */
 #pragma once
@@ -9,7 +9,10 @@
 
 #include "policy/space_spec.h"
 
-/* In a text, {url} is the grant's window URL and {project} the project's folder in the space. */
+/*
+ * In a text, {url} is the grant's window URL, {registry} that from its "//" on, and {project} the
+ * project's folder in the space.
+ */
 struct agent_file {
     const char *path; /* beneath the space's home */
     const char *text;

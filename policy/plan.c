@@ -7,7 +7,6 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
-#define SHM_BYTES (64 << 20)
 #define GATEKEEPER_TMP_BYTES (16 << 20)
 #define GATEKEEPER_PROCESSES 512
 
@@ -31,7 +30,6 @@ static const struct {
     /* Other users' files show as nobody's, and git would distrust a repository given with --ro. */
     {ENTRY_FILE, "/etc/gitconfig", "[safe]\n\tdirectory = *\n", false},
     {ENTRY_LINK, "/etc/mtab", "/proc/self/mounts", false},
-    {ENTRY_LINK, "/var/tmp", "/tmp", false},
 };
 
 bool lies_within(const char *path, const char *folder)
@@ -68,6 +66,8 @@ static void unplan(struct plan *plan, const char *path)
         if (comes_with_it || text_equal(mount->target, path)) {
             free(mount->target);
             free(mount->source);
+            free(mount->controllers);
+            free(mount->layer);
             memmove(mount, mount + 1, (--plan->mount_count - i) * sizeof *mount);
         }
     }
@@ -85,6 +85,8 @@ void plan_mount(struct plan *plan, struct planned_mount mount)
 {
     mount.target = text_copy(mount.target);
     mount.source = mount.source ? text_copy(mount.source) : NULL;
+    mount.controllers = mount.controllers ? text_copy(mount.controllers) : NULL;
+    mount.layer = mount.layer ? text_copy(mount.layer) : NULL;
     /* The host may stack several mounts on one folder, and they all come along. */
     if (mount.kind != MOUNT_INHERITED)
         unplan(plan, mount.target);
@@ -97,12 +99,27 @@ void plan_mount(struct plan *plan, struct planned_mount mount)
     plan->mounts[at] = mount;
 }
 
+void plan_cover(struct plan *plan, const char *target)
+{
+    plan->mounts = reallocate(plan->mounts, plan->mount_count + 1, sizeof *plan->mounts);
+    plan->mounts[plan->mount_count++] =
+        (struct planned_mount){.kind = MOUNT_HIDDEN, .target = text_copy(target), .no_exec = true};
+}
+
+bool ro_meets(const struct space_spec *space, const char *path)
+{
+    for (size_t i = 0; i < space->ro_count; i++)
+        if (lies_within(path, space->ro[i].target) || lies_within(space->ro[i].target, path))
+            return true;
+    return false;
+}
+
 void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const char *content)
 {
     unplan(plan, path);
     plan->entries = reallocate(plan->entries, plan->entry_count + 1, sizeof *plan->entries);
     plan->entries[plan->entry_count++] =
-        (struct planned_entry){kind, text_copy(path), text_copy(content)};
+        (struct planned_entry){kind, text_copy(path), text_copy(content), false};
 }
 
 struct planned_mount *plan_enclosing(const struct plan *plan, const char *path)
@@ -179,7 +196,8 @@ void plan_basics(struct plan *plan, const char *id, const struct space_spec *spa
     plan_mount(plan,
                (struct planned_mount){
                    .kind = MOUNT_DEVPTS, .target = "/dev/pts", .writable = true, .no_exec = true});
-    plan_tmpfs(plan, "/dev/shm", SHM_BYTES, !space->read_only, true);
+    uint64_t shm_bytes = for_gatekeeper ? 0 : space->limits.shm_bytes;
+    plan_tmpfs(plan, "/dev/shm", shm_bytes ?: LEAST_SHM_BYTES, !space->read_only, true);
     if (for_gatekeeper)
         plan_tmpfs(plan, "/tmp", GATEKEEPER_TMP_BYTES, true, true);
     else
@@ -206,11 +224,15 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->mount_count; i++) {
         free(plan->mounts[i].target);
         free(plan->mounts[i].source);
+        free(plan->mounts[i].controllers);
+        free(plan->mounts[i].layer);
     }
     for (size_t i = 0; i < plan->entry_count; i++) {
         free(plan->entries[i].path);
         free(plan->entries[i].content);
     }
+    if (plan->owned_image > 0)
+        close(plan->owned_image);
     free(plan->image.source);
     free(plan->mounts);
     free(plan->entries);

@@ -12,13 +12,16 @@ enum mount_kind {
     MOUNT_BIND,      /* a file or folder, with the mounts beneath it */
     MOUNT_INHERITED, /* one of those mounts beneath */
     MOUNT_OVERLAY,   /* a read-only view of a folder, in which sockets and FIFOs lead nowhere */
+    MOUNT_LAYERED,   /* the same, but writable: changes go to `layer`, and never to the folder */
     MOUNT_DEVICE,
-    MOUNT_TMPFS,
+    MOUNT_TMPFS, /* starts with a copy of its source, if it has one */
     MOUNT_PROC,
     MOUNT_DEVPTS,
-    MOUNT_QUEUES, /* Landlock lets no POSIX message queue open unless a rule names their root */
-    MOUNT_SEALED, /* a part of /proc, read-only over itself */
-    MOUNT_HIDDEN, /* a part of /proc, under an empty file or folder */
+    MOUNT_QUEUES,  /* Landlock lets no POSIX message queue open unless a rule names their root */
+    MOUNT_SEALED,  /* a part of /proc, read-only over itself */
+    MOUNT_HIDDEN,  /* a part of /proc, under an empty file or folder */
+    MOUNT_CGROUP1, /* its own group; or, with no `inode`, one that the next mount covers */
+    MOUNT_CGROUP2,
 };
 
 struct planned_mount {
@@ -27,25 +30,32 @@ struct planned_mount {
     char *source;           /* absolute, or relative to the store; NULL for kinds that have none */
     uint64_t device, inode; /* what the source was when it was checked */
     uint64_t size;          /* of a tmpfs */
+    char *controllers;      /* of a v1 cgroup */
+    char *layer;       /* the folder with an overlay's upper/ and work/; named as `source` is */
+    bool never_synced; /* else an overlay's end waits for its whole file system's writes */
     bool is_file, writable, no_exec;
+    bool may_vanish; /* it covers a host file, and goes when the host replaces that */
 };
 
 enum entry_kind {
     ENTRY_FOLDER,
+    ENTRY_PRIVATE_FOLDER,
     ENTRY_FILE,
     ENTRY_LINK,
 };
 
-/* Something that is made in the root, and not mounted. */
+/* Something that is made in the root or in a tmpfs, and not mounted. */
 struct planned_entry {
     enum entry_kind kind;
     char *path;
     char *content; /* a file's text or a link's target */
+    bool is_copy;  /* of the host's file at that path */
 };
 
 struct plan {
     char hostname[16];
     struct planned_mount image;   /* source is NULL on the host's system */
+    int owned_image;              /* if above 0, a detached mount in which some sources lie */
     struct planned_mount *mounts; /* each after the one that it lies in */
     size_t mount_count;
     struct planned_entry *entries;
@@ -59,6 +69,12 @@ struct plan {
 /* Copies the strings. Takes the place of whatever was planned at that path. */
 void plan_mount(struct plan *plan, struct planned_mount mount);
 void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const char *content);
+
+/* Puts an empty folder on top of the mount that is planned there. */
+void plan_cover(struct plan *plan, const char *target);
+
+/* True when an --ro goes to that path, to a folder above it, or to a place beneath it. */
+bool ro_meets(const struct space_spec *space, const char *path);
 
 /* The innermost mount that the path lies in, or NULL for the root. */
 struct planned_mount *plan_enclosing(const struct plan *plan, const char *path);

@@ -1,5 +1,7 @@
 #include "policy/space_spec.h"
 
+#include <sys/param.h>
+
 #include "policy/labels.h"
 #include "policy/rules.h"
 #include "runtime/base/scope.h"
@@ -17,6 +19,25 @@ void spec_init(struct space_spec *spec)
         json_object_set_new(spec->network.rules, rule_list_keys[list], json_array());
 }
 
+static void raise_default(const struct space_limits *limits, enum asked_limit asked,
+                          uint64_t *value, uint64_t wanted)
+{
+    if (!(limits->asked & asked))
+        *value = MAX(*value, wanted);
+}
+
+void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t user_processes)
+{
+    raise_default(limits, ASKED_MEMORY, &limits->memory_bytes, machine_bytes / 2 / MIB * MIB);
+    /* The most is a quarter of the smallest pid_max that a kernel starts with. */
+    uint64_t processes = MIN(MAX(machine_bytes / (4 * MIB), 1024), 8192);
+    raise_default(limits, ASKED_PIDS, &limits->pids, MIN(processes, user_processes / 2));
+    /* These two count as memory, and no kill frees them, so they leave a quarter of it. */
+    uint64_t mebibytes = MIN(limits->memory_bytes, machine_bytes) / MIB;
+    raise_default(limits, ASKED_TMP, &limits->tmp_bytes, mebibytes / 2 * MIB);
+    raise_default(limits, ASKED_SHM, &limits->shm_bytes, MAX(mebibytes / 4 * MIB, LEAST_SHM_BYTES));
+}
+
 void spec_free(struct space_spec *spec)
 {
     json_decref(spec->labels);
@@ -24,6 +45,7 @@ void spec_free(struct space_spec *spec)
     json_decref(spec->network.rules);
     json_decref(spec->network.grants);
     json_decref(spec->image.env);
+    json_decref(spec->image.open_folders);
     for (size_t i = 0; i < spec->held_count; i++)
         free(spec->held[i]);
     free(spec->held);
@@ -51,4 +73,11 @@ unsigned spec_host_group(const struct space_spec *spec)
 void spec_reset_workdir(struct space_spec *spec)
 {
     spec->workdir = spec_hold(spec, text_format("/spaces/%s", label_get(spec->labels, "id")));
+}
+
+int limits_cpu_count(const struct space_limits *limits, int available)
+{
+    if (limits->cpus <= 0 || limits->cpus >= available)
+        return available;
+    return (int)limits->cpus + (limits->cpus > (int)limits->cpus);
 }

@@ -13,6 +13,8 @@
 /* What a space may write past --disk, so that it is seen to have outgrown it. */
 #define DISK_MARGIN MIB
 
+#define LEAST_SHM_BYTES (64 * MIB)
+
 /* A limit that the user gave is enforced or refused. A default may go unenforced. */
 enum asked_limit {
     ASKED_MEMORY = 1 << 0,
@@ -20,11 +22,13 @@ enum asked_limit {
     ASKED_TMP = 1 << 2,
     ASKED_DISK = 1 << 3,
     ASKED_CPUS = 1 << 4,
+    ASKED_SHM = 1 << 5,
 };
 
 /* `pids` is also RLIMIT_NPROC and `cpu_seconds` is RLIMIT_CPU, so those two need no cgroup. */
 struct space_limits {
     uint64_t memory_bytes, pids, tmp_bytes;
+    uint64_t shm_bytes;               /* 0: LEAST_SHM_BYTES */
     uint64_t disk_bytes, cpu_seconds; /* 0: no limit */
     double cpus;                      /* 0: no limit */
     uint64_t asked;
@@ -34,8 +38,8 @@ struct space_limits {
 struct space_network {
     json_t *rules;  /* see policy/rules.h */
     json_t *grants; /* an array, see policy/grant_spec.h: the sources of secrets, never values */
-    bool proxy_only;
-    uint64_t max_tunnels, max_corridor, max_window; /* 0: the default */
+    bool proxy_only, fake_ip_dns;
+    uint64_t max_tunnels, max_corridor, max_window; /* 0: as in the first release */
 };
 
 struct ro_mount {
@@ -51,6 +55,7 @@ struct space_image {
     const char *id, *name;
     const char *root; /* a path in the store */
     json_t *env;
+    json_t *open_folders; /* those that it made writable for any user; may be NULL */
 };
 
 struct space_tools {
@@ -80,7 +85,9 @@ struct space_spec {
     struct space_network network;
     struct ro_mount *ro;
     size_t ro_count;
-    const char *ro_path; /* the folders of the caller's PATH that `ro` shows; PATH gains them */
+    const char *path_first, *path_last; /* folders of the caller's PATH, around the root's own */
+    bool takes_session;                 /* see session_variables in policy/environment.h */
+    char **authorities; /* host files with certificates to trust; ends with NULL, and may be NULL */
     struct published_port *ports;
     size_t port_count;
     struct space_image image;
@@ -97,6 +104,7 @@ struct space_spec {
     bool throwaway;        /* nothing in it is worth keeping once it has stopped */
     bool held_by_run; /* the `run` that made it decides whether it stays. A `start` clears both. */
     bool read_only;   /* work and home too, so /tmp is the one scratch folder */
+    bool fixed_image; /* no folder of the image is writable; for a throwaway, and not stored */
 
     void **held; /* the memory behind every text and list above */
     size_t held_count;
@@ -106,10 +114,16 @@ struct space_spec {
 void spec_init(struct space_spec *spec);
 void spec_free(struct space_spec *spec);
 
+/* Raises each limit that was not asked for, to fit a machine and what one user may run on it. */
+void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t user_processes);
+
 /* Takes over the memory, and gives it back to be used for as long as the spec lives. */
 void *spec_hold(struct space_spec *spec, void *memory);
 /* The same for a copy. NULL gives NULL. */
 char *spec_text(struct space_spec *spec, const char *text);
+
+/* How many of that many CPUs are worth using: --cpus, rounded up. */
+int limits_cpu_count(const struct space_limits *limits, int available);
 
 /* Of a space with a `host_id`. */
 unsigned spec_host_group(const struct space_spec *spec);

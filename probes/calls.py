@@ -30,18 +30,19 @@ LAST_OLDER = 448
 UNFILTERED = (335, 336) if ON_X86 else ()
 
 SPACE_EPERM = """
-    add_key bpf chroot fsconfig fsmount fsopen fspick keyctl mount mount_setattr move_mount
-    open_by_handle_at open_tree perf_event_open pivot_root reboot request_key setdomainname
-    sethostname setns syslog umount2 userfaultfd""".split()
+    acct add_key bpf chroot clock_settime fsconfig fsmount fsopen fspick keyctl mount
+    mount_setattr move_mount open_by_handle_at open_tree perf_event_open pivot_root
+    reboot request_key setdomainname sethostname setns settimeofday swapoff swapon
+    syslog umount2 userfaultfd vhangup""".split()
 # A space may make every other call up to LAST_OLDER, and those in NEWER.
 SPACE_ENOSYS = """
-    _sysctl acct adjtimex afs_syscall clock_adjtime clock_settime clone3 create_module
-    delete_module epoll_ctl_old epoll_wait_old fanotify_init fanotify_mark finit_module
+    _sysctl adjtimex afs_syscall clock_adjtime clone3 create_module delete_module
+    epoll_ctl_old epoll_wait_old fanotify_init fanotify_mark finit_module
     get_kernel_syms get_thread_area getpmsg init_module io_uring_enter io_uring_register
-    io_uring_setup ioperm iopl kcmp kexec_file_load kexec_load lookup_dcookie memfd_secret
-    migrate_pages modify_ldt move_pages name_to_handle_at nfsservctl pidfd_getfd process_madvise
-    process_mrelease putpmsg query_module quotactl quotactl_fd remap_file_pages security
-    set_thread_area settimeofday swapoff swapon sysfs tuxcall uselib ustat vhangup
+    io_uring_setup ioperm iopl kcmp kexec_file_load kexec_load lookup_dcookie
+    memfd_secret migrate_pages modify_ldt move_pages name_to_handle_at nfsservctl
+    pidfd_getfd process_madvise process_mrelease putpmsg query_module quotactl
+    quotactl_fd remap_file_pages security set_thread_area sysfs tuxcall uselib ustat
     vserver""".split()
 ANY_HELPER = """
     brk clock_gettime close exit exit_group fcntl fstat futex getpid getrandom gettid lseek madvise

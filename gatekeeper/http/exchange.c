@@ -3,7 +3,6 @@
  * parts and bodies are framed anew, so the two peers cannot disagree on where a message ends. A
  * body is read only while the other side's buffer has room.
  */
-#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "gatekeeper/http/connection.h"
@@ -11,23 +10,13 @@
 #include "runtime/base/text.h"
 
 #define RESEND_LIMIT ((size_t)256 * 1024)
+#define ALL_RESENDS_LIMIT (64 * RESEND_LIMIT) /* the gatekeeper's memory is fixed */
 #define LAST_CHUNK "0\r\n\r\n"
 #define UPGRADE_HEADERS "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
 static const struct http_hooks *hooks_of(const struct connection *connection)
 {
     return connection->server->setup.hooks;
-}
-
-static void write_framing(const struct http_head *head, bool as_chunks, struct buffer *out)
-{
-    char line[48];
-    if (as_chunks) {
-        buffer_add_text(out, "Transfer-Encoding: chunked\r\n");
-    } else if (head->has_length) {
-        text_put(line, sizeof line, "Content-Length: %" PRIu64 "\r\n", head->length);
-        buffer_add_text(out, line);
-    }
 }
 
 static void send_continue(struct connection *connection)
@@ -52,7 +41,7 @@ static void send_request(struct connection *connection, struct upstream *upstrea
     upstream->stream.owner = connection;
 
     http_write_head(request, out);
-    write_framing(request, request->chunked, out);
+    http_write_framing(request, request->chunked, out);
     buffer_add_text(out, request->websocket ? UPGRADE_HEADERS "\r\n" : "\r\n");
     buffer_add(out, buffer_bytes(&connection->sent_body), buffer_length(&connection->sent_body));
     /* If a hook has removed the expectation, no upstream will meet it. */
@@ -115,8 +104,8 @@ static void cut_short(struct connection *connection)
 {
     upstream_close(&connection->upstream);
     connection->exchange.close = true;
-    connection->state.reset =
-        !connection->state.as_chunks && !connection->exchange.response.has_length;
+    connection->state.reset = !connection->state.as_chunks &&
+                              (connection->state.edit || !connection->exchange.response.has_length);
     connection_enter(connection, STAGE_FLUSHING);
 }
 
@@ -143,15 +132,24 @@ static void fail_with_stream(struct connection *connection)
     exchange_fail(connection, error ? error : ECONNRESET, code);
 }
 
+void exchange_drop_body(struct connection *connection)
+{
+    connection->server->kept_bytes -= buffer_length(&connection->sent_body);
+    buffer_free(&connection->sent_body);
+}
+
 static void remember_body(struct connection *connection, const char *bytes, size_t length)
 {
     if (connection->stage != STAGE_RESPONSE_HEAD ||
-        buffer_length(&connection->sent_body) + length > RESEND_LIMIT)
+        buffer_length(&connection->sent_body) + length > RESEND_LIMIT ||
+        connection->server->kept_bytes + length > ALL_RESENDS_LIMIT)
         connection->state.body_forgotten = true;
-    if (connection->state.body_forgotten)
-        buffer_free(&connection->sent_body);
-    else
-        buffer_add(&connection->sent_body, bytes, length);
+    if (connection->state.body_forgotten) {
+        exchange_drop_body(connection);
+        return;
+    }
+    buffer_add(&connection->sent_body, bytes, length);
+    connection->server->kept_bytes += length;
 }
 
 /* False when the body's framing is broken. */
@@ -267,7 +265,7 @@ void http_deliver(struct http_exchange *exchange)
     struct buffer *out = &connection->client.out;
     if (connection->stage != STAGE_REVIEWING)
         return;
-    buffer_free(&connection->sent_body);
+    exchange_drop_body(connection);
     http_write_head(response, out);
     if (response->status == 101) {
         buffer_add_text(out, UPGRADE_HEADERS "\r\n");
@@ -275,12 +273,44 @@ void http_deliver(struct http_exchange *exchange)
         connection_enter(connection, STAGE_WEBSOCKET);
         return;
     }
-    bool uncounted = response->has_body && !response->has_length;
+    bool uncounted = response->has_body && (connection->state.edit || !response->has_length);
     connection->state.as_chunks = uncounted && !exchange->request.http_1_0;
     exchange->close |= uncounted && !connection->state.as_chunks;
-    write_framing(response, connection->state.as_chunks, out);
+    if (connection->state.as_chunks || !uncounted)
+        http_write_framing(response, connection->state.as_chunks, out);
     connection_end_head(connection);
     connection_enter(connection, STAGE_RESPONSE_BODY);
+}
+
+void http_deliver_edited(struct http_exchange *exchange, http_body_editor *edit)
+{
+    struct connection *connection = connection_of(exchange);
+    connection->state.edit = edit;
+    buffer_free(&connection->unedited);
+    http_deliver(exchange);
+}
+
+static void pass_edited(struct connection *connection, bool last)
+{
+    scoped(buffer_free) struct buffer edited = {0};
+    struct buffer *out = &connection->client.out;
+    connection->state.edit(&connection->exchange, &connection->unedited, &edited, last);
+    bool framed = connection->state.as_chunks && buffer_length(&edited) > 0;
+    char size[24];
+    text_put(size, sizeof size, "%zx\r\n", buffer_length(&edited));
+    buffer_add_text(out, framed ? size : "");
+    buffer_add(out, buffer_bytes(&edited), buffer_length(&edited));
+    buffer_add_text(out, framed ? "\r\n" : "");
+}
+
+static enum http_progress read_response_body(struct connection *connection, struct buffer *in)
+{
+    struct http_reader *reader = &connection->response_reader;
+    if (!connection->state.edit)
+        return http_read_body(reader, in, &connection->client.out, connection->state.as_chunks);
+    enum http_progress progress = http_read_body(reader, in, &connection->unedited, false);
+    pass_edited(connection, false);
+    return progress;
 }
 
 static enum http_progress download(struct connection *connection)
@@ -292,9 +322,7 @@ static enum http_progress download(struct connection *connection)
     if (!stream_has_room(&connection->client))
         return HTTP_READ_MORE;
     if (buffer_length(&upstream->in) > 0) {
-        enum http_progress progress =
-            http_read_body(&connection->response_reader, &upstream->in, &connection->client.out,
-                           connection->state.as_chunks);
+        enum http_progress progress = read_response_body(connection, &upstream->in);
         if (progress != HTTP_READ_MORE)
             return progress;
     }
@@ -315,6 +343,8 @@ bool exchange_step_response_body(struct connection *connection)
     if (progress == HTTP_READ_MORE)
         return false;
     if (progress == HTTP_READ_DONE) {
+        if (connection->state.edit)
+            pass_edited(connection, true);
         buffer_add_text(&connection->client.out, connection->state.as_chunks ? LAST_CHUNK : "");
         pool_put(&connection->upstream,
                  connection->state.body_pending ? 0 : connection->state.pool_ms);

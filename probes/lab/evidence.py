@@ -27,6 +27,7 @@ GUARANTEES = {
     "G13": "make the host run or overwrite anything through its files or output",
     "G14": "reach a host socket or FIFO in a folder given with --ro",
     "G15": "use the network or a key while the user believes that its space is stopped",
+    "G16": "change what another space sees through anything that they share",
 }
 
 

@@ -122,8 +122,14 @@ const DATA = '/home/space/.openchamber-space';
 const SERVER = ['openchamber', 'serve', '--foreground', '--api-only', '--host', '127.0.0.1',
   '--port', SERVER_PORT];
 
+/** The web server's own, whatever the size of the machine. */
+const FIXED_LIMITS = ['--pids-limit=512', '--tmp-size=256m', '--shm-size=64m',
+  '--max-tunnels=64', '--max-corridor=128', '--max-window=64'];
+
 /** Beside the proxy variables, HOME and PATH, which spacerun sets. */
 const ENVIRONMENT = {
+  NO_PROXY: 'gatekeeper,localhost,127.0.0.1',
+  no_proxy: 'gatekeeper,localhost,127.0.0.1',
   OPENCODE_DISABLE_MODELS_FETCH: '1',
   OPENCODE_DISABLE_AUTOUPDATE: '1',
   OPENCHAMBER_RELAY_HOST: 'off',
@@ -687,7 +693,7 @@ class Spaces {
   /** @param {SpaceSpec} spec */
   async #limitFlags(spec) {
     const basic = this.#options.allowBasic && (await this.#cli.ask('check')).grade === 'basic';
-    return basic ? [] : [`--memory=${spec.memoryBytes}`];
+    return [...FIXED_LIMITS, ...basic ? [] : [`--memory=${spec.memoryBytes}`]];
   }
 
   /**
@@ -702,7 +708,7 @@ class Spaces {
     };
     return [
       `--id=${spec.id}`, `--name=${spec.name.trim()}`, `--created=${spec.created}`,
-      `--label=openchamber.space.project=${spec.project}`, '--proxy-only',
+      `--label=openchamber.space.project=${spec.project}`, '--proxy-only', '--plain-env',
       ...await this.#limitFlags(spec),
       ...this.#supplies.imageFlags(), ...this.#supplies.toolsFlags(),
       ...Object.entries(env).map(([name, value]) => `--env=${name}=${value}`),

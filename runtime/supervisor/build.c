@@ -245,10 +245,13 @@ static int spawn_both(struct supervisor *supervisor, const struct space_network 
         return -1;
     /* G8: no core file. Not sooner, since a child would inherit it and get no id map. */
     prctl(PR_SET_DUMPABLE, 0);
-    if (disk_open(supervisor) < 0 || rootfs_plan_space(supervisor->space, supervisor->own_disk,
-                                                       secret_paths, &supervisor->plan) < 0)
+    if (disk_open(supervisor) < 0 ||
+        rootfs_plan_space(supervisor->space, supervisor->own_disk, secret_paths,
+                          supervisor->launch.maintenance, &supervisor->plan) < 0)
         return -1;
     disk_plan(supervisor, &supervisor->plan);
+    if (cgroups_plan_view(supervisor->cgroups, &supervisor->space->spec, &supervisor->plan) < 0)
+        return -1;
     return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir,
                        supervisor->own_disk, &supervisor->init);
 }
@@ -270,6 +273,7 @@ int supervisor_build(struct supervisor *supervisor)
     const struct space *space = supervisor->space;
     const struct space_network *policy = &space->spec.network;
     network_init(&supervisor->network, space->id, policy->proxy_only);
+    supervisor->network.routed = network_routed_addresses(policy, space->id);
     if (space->spec.own_id)
         outer_init_lent(&supervisor->outer, (uid_t)space->spec.host_id,
                         spec_host_group(&space->spec));
@@ -294,6 +298,7 @@ int supervisor_build(struct supervisor *supervisor)
         .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
+        .ask_inside = ports_send_socket,
         .context = supervisor,
     });
     if (!supervisor->egress ||

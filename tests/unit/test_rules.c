@@ -52,6 +52,33 @@ Test(rules, entries_as_users_write_them)
     }
 }
 
+Test(rules, addresses)
+{
+    static const char *const bad[] = {
+        "10.0.0.5",
+        "fd12::5:80",
+        "10.0.0.0/8:80",
+        "a.org:80",
+        "10.1:80",
+        "@npm",
+        "127.0.0.2:80",
+        "[::1]:80",
+        "168.63.129.16:80",
+        "[fd20:ce::254]:80",
+        "169.254.169.254:80",
+    };
+    json_auto_t *rules = parse("{}"), *entries = json_array();
+    for (size_t i = 0; i < COUNT(bad); i++)
+        cr_expect_lt(rules_add(entries, bad[i], RULES_ADDRESS), 0, "%s", bad[i]);
+    cr_assert_eq(change(rules, "{'allowAddress': ['10.0.0.5:22', '[FD12:0::5]:443']}"), 0);
+    cr_expect_not(rules_are_closed(rules));
+    cr_expect_str_eq(decision(rules, "10.0.0.5:22"), "allow");
+    cr_expect_str_eq(decision(rules, "[fd12::5]:443"), "allow");
+    cr_expect_str_eq(decision(rules, "10.0.0.5:443"), "deny:not-a-name");
+    cr_assert_eq(change(rules, "{'disallow': ['10.0.0.5', '[fd12::5]:443']}"), 0);
+    cr_expect(rules_are_closed(rules));
+}
+
 Test(rules, a_bad_entry_is_explained)
 {
     static const struct {
@@ -97,6 +124,19 @@ Test(rules, every_preset_is_exactly_these_names)
         {"@github", "['github.com', 'api.github.com', 'codeload.github.com',"
                     " 'raw.githubusercontent.com', 'objects.githubusercontent.com',"
                     " 'release-assets.githubusercontent.com']"},
+        {"@github-lfs", "['github.com', 'lfs.github.com', 'github-cloud.githubusercontent.com',"
+                        " 'github-cloud.s3.amazonaws.com']"},
+        {"@node", "['nodejs.org', 'repo.yarnpkg.com']"},
+        {"@jsr", "['jsr.io', 'npm.jsr.io']"},
+        {"@rustup", "['static.rust-lang.org', 'sh.rustup.rs']"},
+        {"@gradle", "['services.gradle.org', 'downloads.gradle.org', 'plugins.gradle.org',"
+                    " 'plugins-artifacts.gradle.org', 'repo.maven.apache.org']"},
+        {"@nuget", "['api.nuget.org', 'globalcdn.nuget.org']"},
+        {"@composer", "['repo.packagist.org', 'packagist.org', 'getcomposer.org']"},
+        {"@hex", "['repo.hex.pm', 'builds.hex.pm']"},
+        {"@conda", "['conda.anaconda.org', 'repo.anaconda.com']"},
+        {"@playwright", "['cdn.playwright.dev', 'playwright.download.prss.microsoft.com']"},
+        {"@alpine", "['dl-cdn.alpinelinux.org']"},
         {"@go", "['proxy.golang.org', 'sum.golang.org']"},
         {"@maven", "['repo.maven.apache.org', 'repo1.maven.org']"},
         {"@npm", "['registry.npmjs.org', 'registry.yarnpkg.com']"},

@@ -7,6 +7,8 @@
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/options/network.h"
 #include "runtime/client/code/code.h"
+#include "runtime/client/space/limits.h"
+#include "runtime/client/space/login.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/host/store/own_disk.h"
 #include "runtime/host/store/subids.h"
@@ -25,23 +27,30 @@ const struct flag space_flags[] = {
     {"allow", 0, "NAME[:PORT]", true, "Let the space reach a name, *.suffix or @preset"},
     {"allow-file", 0, "FILE", true, "Allow the names in a file, one a line"},
     {"allow-private", 0, "NAME[:PORT]", true, "Allow a name that resolves to a private address"},
+    {"allow-address", 0, "ADDRESS:PORT", true, "Allow one port of a server that has no name"},
+    {"fake-ip-dns", 0, NULL, false, "Trust a VPN's resolver that answers names from 198.18/15"},
     {"deny", 0, "NAME", true, "Refuse a name in every mode"},
     {"grant", 0, "SPEC", true,
      "Use a key without seeing it: a preset, or id=ID,upstream=URL,header=NAME,env=VAR"},
     {"proxy-only", 0, NULL, false, "No stub resolver and no transparent connections"},
-    {"max-tunnels", 0, "N", false, "Tunnels open at once (default: 64)"},
-    {"max-corridor", 0, "N", false, "Connections to the corridor (default: 128)"},
-    {"max-window", 0, "N", false, "Connections to the window (default: 64)"},
+    {"max-tunnels", 0, "N", false, "Tunnels open at once (default: 256)"},
+    {"max-corridor", 0, "N", false, "Connections to the corridor (default: 512)"},
+    {"max-window", 0, "N", false, "Connections to the window (default: 256)"},
     {"journal", 0, "FILE", false, "Also write the journal to this file, as JSON Lines"},
     {"env", 'e', "NAME[=VALUE]", true, "Hand over a variable, which the agent can read"},
     {"env-file", 0, "FILE", true, "Hand over the variables in a file"},
+    {"plain-env", 0, NULL, false,
+     "Set no variable but HOME, PATH, LANG, the proxy's and those handed over"},
     {"ro", 0, "PATH", true, "Show a host folder or file, read-only: HOSTPATH[:PATH]"},
     {"image", 0, "REF", false, "The root filesystem (default: the host's system folders)"},
     {"tools", 0, "KEY", false, "Mount this tools volume, read-only"},
-    {"memory", 'm', "SIZE", false, "Memory, with no swap (default: 4g)"},
-    {"pids-limit", 0, "N", false, "Processes and threads (default: 512)"},
+    {"memory", 'm', "SIZE", false,
+     "Memory, with no swap (default: half the machine's, and at least 4g)"},
+    {"pids-limit", 0, "N", false,
+     "Processes and threads (default: 1024 to 8192, by the machine's size)"},
     {"cpus", 0, "N", false, "CPU cores, such as 1.5 (default: all)"},
-    {"tmp-size", 0, "SIZE", false, "The size of /tmp (default: 256m)"},
+    {"tmp-size", 0, "SIZE", false, "The size of /tmp (default: half the memory)"},
+    {"shm-size", 0, "SIZE", false, "The size of /dev/shm (default: a quarter of the memory)"},
     {"disk", 0, "SIZE", false, "Stop the space when its files outgrow this"},
     {"require-disk", 0, "KIND", false,
      "kernel: refuse to start where --disk would only be watched"},
@@ -134,6 +143,7 @@ static int read_limits(const struct args *args, struct space_limits *limits)
         {"memory", &limits->memory_bytes, ASKED_MEMORY, 8 * MIB, 0},
         {"pids-limit", &limits->pids, ASKED_PIDS, 4, 4194304},
         {"tmp-size", &limits->tmp_bytes, ASKED_TMP, 4096, 0},
+        {"shm-size", &limits->shm_bytes, ASKED_SHM, 4096, 0},
         {"disk", &limits->disk_bytes, ASKED_DISK, MIB / 16, 0},
     };
     for (size_t i = 0; i < COUNT(options); i++) {
@@ -149,6 +159,7 @@ static int read_limits(const struct args *args, struct space_limits *limits)
                         "--%s must be at least %s", flag, format_size(min, (char[SIZE_TEXT]){0}));
         limits->asked |= options[i].asked;
     }
+    limits_fit_this_machine(limits);
     return args_has(args, "cpus") ? read_cpus(args_value(args, "cpus"), limits) : 0;
 }
 
@@ -242,5 +253,9 @@ int new_space_from_options(struct args *args, char *const *command, struct new_s
         read_own_id(args, spec) < 0 || network_from_options(args, &spec->network) < 0 ||
         read_mounts(args, planned) < 0 || read_project(args, planned) < 0)
         return -1;
-    return new_space_ready(planned, args_value(args, "image"), args_value(args, "tools"));
+    if (new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
+        return -1;
+    spec->takes_session = !args_has(args, "plain-env");
+    login_take_path(spec);
+    return 0;
 }

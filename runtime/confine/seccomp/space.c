@@ -1,7 +1,7 @@
 /* G3 and G4: what a space may ask of the kernel. */
 #include <linux/netlink.h>
+#include <linux/sched.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -60,7 +60,9 @@ static const char allowed[] =
 static const char forbidden[] =
     "mount umount2 pivot_root chroot setns open_tree move_mount fsopen fsconfig fsmount fspick "
     "mount_setattr sethostname setdomainname add_key request_key keyctl bpf perf_event_open "
-    "userfaultfd open_by_handle_at syslog reboot";
+    "userfaultfd open_by_handle_at syslog reboot "
+    /* as for any ordinary user */
+    "clock_settime settimeofday acct swapon swapoff vhangup";
 
 #define NO_FAMILY(number)       \
     {                           \

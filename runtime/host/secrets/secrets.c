@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "policy/certificates.h"
 #include "policy/encoding.h"
 #include "policy/grant.h"
 #include "policy/grant_spec.h"
@@ -11,6 +12,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/json.h"
 #include "runtime/base/notice.h"
+#include "runtime/base/saved_text.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/host/secrets/lent.h"
@@ -102,8 +104,15 @@ static char *from_file(const char *path)
         error_set_hint("file= names a file that holds the key. For a program, use command=.");
         return NULL;
     }
-    char *secret = tidy(text, length, path);
+    scoped_free char *decoded = userfile_decode(path, text, length);
     explicit_bzero(text, length);
+    if (!decoded) {
+        fail_as(ERR_SECRET_UNAVAILABLE);
+        return NULL;
+    }
+    const char *line = userfile_trim(decoded);
+    char *secret = tidy(line, strlen(line), path);
+    explicit_bzero(decoded, 2 * (length + 1));
     return secret;
 }
 
@@ -200,22 +209,16 @@ bool grant_secret_rotates(const json_t *spec)
 
 int certificates_open(const char *path)
 {
-    static const char *const bundles[] = {
-        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, NixOS */
-        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-        "/etc/ssl/ca-bundle.pem",             /* openSUSE */
-        "/etc/ssl/cert.pem",                  /* Alpine */
-    };
     int fd = path ? open_regular(path) : -1;
-    for (size_t i = 0; !path && fd < 0 && i < COUNT(bundles); i++)
-        fd = open_regular(bundles[i]);
+    for (size_t i = 0; !path && fd < 0 && system_bundles[i]; i++)
+        fd = open_regular(system_bundles[i]);
     return fd;
 }
 
 static int check_certificates(const char *path, const char *origin)
 {
     scoped_fd fd = certificates_open(path);
-    scoped_free char *text = fd < 0 ? NULL : read_all(fd, 16U << 20, NULL);
+    scoped_free char *text = fd < 0 ? NULL : read_all(fd, CERTIFICATES_LIMIT, NULL);
     if (!text)
         error_set_errno(ERR_INVALID_GRANT, "cannot read the certificates in %s (%s)", path, origin);
     else if (!strstr(text, "CERTIFICATE-----"))
@@ -281,7 +284,8 @@ static int check_parent_proxy(const struct space_network *network, const json_t 
 json_t *network_read_secrets(const struct space_network *network, bool strict)
 {
     json_auto_t *secrets = json_pack(
-        "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy", host_setting("https_proxy", "HTTPS_PROXY"),
+        "{s:{}, s:o*, s:o*, s:o*}", "grants", "proxy",
+        host_setting("https_proxy", "HTTPS_PROXY") ?: host_setting("all_proxy", "ALL_PROXY"),
         "noProxy", host_setting("no_proxy", "NO_PROXY"), "caFile", host_ca_file());
     if (check_parent_proxy(network, secrets) < 0) {
         if (strict)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "policy/space_spec.h"
+#include "policy/plan.h"
 
 struct cgroups;
 
@@ -22,6 +22,12 @@ struct cgroups *cgroups_create(const char *id, int space_dir, const struct space
 bool cgroups_strong(const struct cgroups *cgroups);
 const char *cgroups_advice(const struct cgroups *cgroups);
 
+/* The space's own group in the hierarchy with those controllers, or NULL. */
+const char *cgroups_folder(const struct cgroups *cgroups, const char *controllers);
+/* Lets the space read the limits that are in force. Comes after all other mounts are planned. */
+int cgroups_plan_view(const struct cgroups *cgroups, const struct space_spec *spec,
+                      struct plan *plan);
+
 /* For clone3()'s CLONE_INTO_CGROUP, or -1. The new process then calls cgroups_enter() either way.
  */
 int cgroups_clone_target(const struct cgroups *cgroups, enum cgroup_part part);
@@ -31,6 +37,7 @@ int cgroups_enter(const struct cgroups *cgroups, enum cgroup_part part);
 
 /* {memoryBytes, pids, cpuMs, oomKills}, each null where no cgroup counts it. */
 json_t *cgroups_usage(const struct cgroups *cgroups, enum cgroup_part part);
+json_int_t cgroups_oom_kills(const struct cgroups *cgroups); /* in the space; 0 with no cgroup */
 
 /* Removes the groups, once their processes are gone, and frees. Takes NULL. */
 void cgroups_destroy(struct cgroups *cgroups);
