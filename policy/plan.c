@@ -32,10 +32,13 @@ static const struct {
     {ENTRY_LINK, "/etc/mtab", "/proc/self/mounts", false},
 };
 
+/* A start asks this some ten thousand times, and most paths differ at their second byte. */
 bool lies_within(const char *path, const char *folder)
 {
-    const char *rest = text_after(path, folder);
-    return rest && (*rest == '\0' || *rest == '/' || text_equal(folder, "/"));
+    size_t same = 0;
+    while (folder[same] && folder[same] == path[same])
+        same++;
+    return !folder[same] && (!path[same] || path[same] == '/' || text_equal(folder, "/"));
 }
 
 char *path_clean(const char *path)
@@ -219,21 +222,32 @@ int plan_check_target(const char *id, const char *target)
     return fail_hint("Give it another place: --ro HOSTPATH:/mnt/NAME");
 }
 
-void plan_free(struct plan *plan)
+void plan_each_text(struct plan *plan, void (*visit)(char **text, void *context), void *context)
 {
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        free(plan->mounts[i].target);
-        free(plan->mounts[i].source);
-        free(plan->mounts[i].controllers);
-        free(plan->mounts[i].layer);
+    for (size_t i = 0; i <= plan->mount_count; i++) {
+        struct planned_mount *mount = i < plan->mount_count ? &plan->mounts[i] : &plan->image;
+        char **texts[] = {&mount->target, &mount->source, &mount->controllers, &mount->layer};
+        for (size_t j = 0; j < COUNT(texts); j++)
+            if (*texts[j])
+                visit(texts[j], context);
     }
     for (size_t i = 0; i < plan->entry_count; i++) {
-        free(plan->entries[i].path);
-        free(plan->entries[i].content);
+        visit(&plan->entries[i].path, context);
+        visit(&plan->entries[i].content, context);
     }
+}
+
+static void free_text(char **text, void *context)
+{
+    (void)context;
+    free(*text);
+}
+
+void plan_free(struct plan *plan)
+{
+    plan_each_text(plan, free_text, NULL);
     if (plan->owned_image > 0)
         close(plan->owned_image);
-    free(plan->image.source);
     free(plan->mounts);
     free(plan->entries);
     *plan = (struct plan){0};

@@ -86,6 +86,9 @@ void plan_basics(struct plan *plan, const char *id, const struct space_spec *spa
 /* Refuses a --ro target that would replace something that a space needs. */
 int plan_check_target(const char *id, const char *target);
 
+/* Visits each text that the plan owns, always in the same order. */
+void plan_each_text(struct plan *plan, void (*visit)(char **text, void *context), void *context);
+
 void plan_free(struct plan *plan);
 
 /* True when path is the folder itself or lies beneath it. Both are absolute and clean. */

@@ -62,15 +62,20 @@ static bool close_on_thread(int fd)
     return handover.is_held;
 }
 
+void confined_leave(int *fd)
+{
+    if (*fd >= 0)
+        shutdown(fd_take(fd), SHUT_RDWR);
+}
+
 void confined_close(int *fd)
 {
     /* Else one thread's passing copy of the whole table could outlast another's hold. */
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     int saved = errno;
     pthread_mutex_lock(&one_at_a_time);
-    /* With no thread to be had, the peer sees the end, and the close is left to our own exit. */
     if (*fd >= 0 && !close_on_thread(*fd))
-        shutdown(*fd, SHUT_RDWR);
+        confined_leave(fd);
     pthread_mutex_unlock(&one_at_a_time);
     *fd = -1;
     errno = saved;

@@ -19,3 +19,6 @@ int confined_receive(int channel, struct message *message, void *body, size_t ca
 /* As fd_close(), but whatever the close waits for, the caller does not. */
 void confined_close(int *fd);
 #define scoped_confined_fd __attribute__((cleanup(confined_close))) int
+
+/* The same with no thread, once in a process's life: the close is left to its exit. */
+void confined_leave(int *fd);

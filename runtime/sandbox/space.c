@@ -13,7 +13,6 @@
 #include "runtime/sandbox/rootfs/mounts.h"
 
 struct job_sheet {
-    const struct plan *plan;
     int store_dir, own_disk;
     const char *init_path;
 };
@@ -37,11 +36,14 @@ static int limit_files(const struct plan *plan)
 static int build_and_run(const void *context, int channel)
 {
     const struct job_sheet *sheet = context;
-    const struct plan *plan = sheet->plan;
+    struct plan received, *plan = &received;
     /* The working directory, unlike a descriptor, moves along into the new mount namespace. */
-    if (fchdir(sheet->store_dir) < 0 || unshare(CLONE_NEWNS) < 0 ||
-        sethostname(plan->hostname, strlen(plan->hostname)) < 0)
+    if (fchdir(sheet->store_dir) < 0 || unshare(CLONE_NEWNS) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "cannot make the space's mount namespace");
+    if (plan_receive(channel, plan) < 0)
+        return -1;
+    if (sethostname(plan->hostname, strlen(plan->hostname)) < 0)
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot set the space's host name");
     /* The space's own /proc/sys is read-only by the time that it is needed. */
     scoped_fd proc = open_dir_at(AT_FDCWD, "/proc");
     scoped_fd root = -1, program = -1;
@@ -55,11 +57,11 @@ static int build_and_run(const void *context, int channel)
     return sandbox_execute(program, "init", channel);
 }
 
-int space_spawn(const struct placement *placement, const struct plan *plan, int store_dir,
-                int own_disk, struct sandbox *init)
+int space_spawn(const struct placement *placement, int store_dir, int own_disk,
+                struct sandbox *init)
 {
     scoped_fd present = helper_open("init");
     scoped_free char *init_path = installed_path("libexec/spacerun/init");
-    struct job_sheet sheet = {plan, store_dir, own_disk, init_path};
+    struct job_sheet sheet = {store_dir, own_disk, init_path};
     return present < 0 ? -1 : sandbox_spawn(placement, build_and_run, &sheet, init);
 }

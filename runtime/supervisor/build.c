@@ -216,7 +216,8 @@ int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control
     struct placement placement =
         place(supervisor, CGROUP_GATEKEEPER, supervisor->network.gate_namespace);
     if (rootfs_plan_gatekeeper(supervisor->space, &plan) == 0 &&
-        space_spawn(&placement, &plan, supervisor->space->store->dir, -1, control_sandbox) == 0 &&
+        space_spawn(&placement, supervisor->space->store->dir, -1, control_sandbox) == 0 &&
+        plan_send(control_sandbox->channel, &plan) == 0 &&
         await_verified(supervisor, control_sandbox, &plan) == 0)
         return 0;
     sandbox_end(control_sandbox);
@@ -246,14 +247,15 @@ static int spawn_both(struct supervisor *supervisor, const struct space_network 
     /* G8: no core file. Not sooner, since a child would inherit it and get no id map. */
     prctl(PR_SET_DUMPABLE, 0);
     if (disk_open(supervisor) < 0 ||
+        space_spawn(&space, supervisor->space->store->dir, supervisor->own_disk,
+                    &supervisor->init) < 0 ||
         rootfs_plan_space(supervisor->space, supervisor->own_disk, secret_paths,
                           supervisor->launch.maintenance, &supervisor->plan) < 0)
         return -1;
     disk_plan(supervisor, &supervisor->plan);
     if (cgroups_plan_view(supervisor->cgroups, &supervisor->space->spec, &supervisor->plan) < 0)
         return -1;
-    return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir,
-                       supervisor->own_disk, &supervisor->init);
+    return plan_send(supervisor->init.channel, &supervisor->plan);
 }
 
 static int build_side(struct supervisor *supervisor, const struct sandbox *sandbox,

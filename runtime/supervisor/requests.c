@@ -71,6 +71,9 @@ static json_t *op_stats(const struct request *request)
 
 static json_t *op_reached(const struct request *request)
 {
+    /* init reads its gauges before it reports the end of the main command. */
+    if (request->client->runs_main && request->supervisor->exit_code >= 0)
+        return reached_since(request->supervisor, request->client->hits_before);
     reached_answer_later(request->client);
     return json_object();
 }

@@ -189,7 +189,8 @@ void stop_finish(struct supervisor *supervisor)
         init_end(&client->control_sandbox);
     if (supervisor->egress)
         egress_free(supervisor->egress);
-    init_end(&supervisor->init);
+    confined_leave(&supervisor->init.channel);
+    sandbox_end(&supervisor->init);
     sandbox_end(&supervisor->disk_meter);
     ports_close(supervisor);
     log_finish(supervisor->log);

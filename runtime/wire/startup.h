@@ -11,6 +11,7 @@ enum startup_message {
     STARTUP_READY,
     STARTUP_FAILED, /* struct error */
     STARTUP_MAPPED, /* from the parent, to a founder: its ids are mapped */
+    STARTUP_PLAN,   /* from the parent, to the builder of a space */
 };
 
 static inline _Noreturn void startup_fail(int channel)

@@ -301,6 +301,8 @@ void session_close(struct session *session)
     fd_close(&session->in);
     fd_close(&session->out);
     fd_close(&session->err);
+    if (session->is_main && session->has_ended)
+        confined_leave(&session->channel);
     confined_close(&session->channel);
     fd_close(&session->connection);
 }

@@ -93,10 +93,31 @@ static int open_folder(int root, const char *path, size_t length)
     return open_beneath(above, name + 1, O_PATH | O_DIRECTORY, 0);
 }
 
-static int make_entry(int root, enum entry_kind kind, const char *path, const char *content)
+/* Where entries are made. Neighbours share a folder, so the last one stays open. */
+struct site {
+    int root, folder;
+    const char *path; /* the folder is its first `length` bytes */
+    size_t length;
+};
+
+static void site_close(struct site *site)
+{
+    fd_close(&site->folder);
+}
+
+static int site_enter(struct site *site, const char *path, size_t length)
+{
+    if (site->folder < 0 || length != site->length || memcmp(path, site->path, length) != 0) {
+        site_close(site);
+        *site = (struct site){site->root, open_folder(site->root, path, length), path, length};
+    }
+    return site->folder;
+}
+
+static int make_entry(struct site *site, enum entry_kind kind, const char *path, const char *content)
 {
     const char *name = strrchr(path, '/') + 1;
-    scoped_fd above = open_folder(root, path, (size_t)(name - path) - 1);
+    int above = site_enter(site, path, (size_t)(name - path) - 1);
     if (above < 0)
         return -1;
     if (kind == ENTRY_FOLDER)
@@ -109,19 +130,22 @@ static int make_entry(int root, enum entry_kind kind, const char *path, const ch
     return file < 0 ? -1 : write_all(file, content, strlen(content));
 }
 
-static int make_mount_point(int root, const struct planned_mount *mount)
+static int make_mount_point(struct site *site, const struct planned_mount *mount)
 {
-    return make_entry(root, mount->is_file ? ENTRY_FILE : ENTRY_FOLDER, mount->target, "");
+    return make_entry(site, mount->is_file ? ENTRY_FILE : ENTRY_FOLDER, mount->target, "");
 }
 
 /* Those that lie in that tmpfs; for NULL, those that lie in none. */
 static int make_entries(const struct plan *plan, const struct planned_mount *tmpfs, int root)
 {
+    scoped(site_close) struct site site = {.root = root, .folder = -1};
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct planned_entry *entry = &plan->entries[i];
+        if (tmpfs && !lies_within(entry->path, tmpfs->target))
+            continue;
         const struct planned_mount *above = plan_enclosing(plan, entry->path);
         if ((above && above->kind == MOUNT_TMPFS ? above : NULL) == tmpfs &&
-            make_entry(root, entry->kind, entry->path, entry->content) < 0)
+            make_entry(&site, entry->kind, entry->path, entry->content) < 0)
             return fail_errno(ERR_SANDBOX_FAILED, "cannot make %s", entry->path);
     }
     return 0;
@@ -143,11 +167,12 @@ static int build_skeleton(const struct plan *plan, int skeleton)
 {
     if (make_entries(plan, NULL, skeleton) < 0)
         return -1;
+    scoped(site_close) struct site site = {.root = skeleton, .folder = -1};
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct planned_mount *mount = &plan->mounts[i];
         const struct planned_mount *above = plan_enclosing(plan, mount->target);
         bool needed = !above || above->kind == MOUNT_OVERLAY || mount->kind == MOUNT_OVERLAY;
-        if (needed && mount->kind != MOUNT_INHERITED && make_mount_point(skeleton, mount) < 0)
+        if (needed && mount->kind != MOUNT_INHERITED && make_mount_point(&site, mount) < 0)
             return fail_errno(ERR_SANDBOX_FAILED, "cannot make a place for %s", mount->target);
     }
     return 0;
@@ -230,7 +255,8 @@ static int explain(const struct planned_mount *mount)
 static int place(const struct planned_mount *mount, int skeleton, int root)
 {
     scoped_fd target = open_beneath(root, mount->target + 1, O_PATH, 0);
-    if (target < 0 && errno == ENOENT && make_mount_point(root, mount) == 0)
+    scoped(site_close) struct site site = {.root = root, .folder = -1};
+    if (target < 0 && errno == ENOENT && make_mount_point(&site, mount) == 0)
         target = open_beneath(root, mount->target + 1, O_PATH, 0);
     return target < 0 || attach(mount, skeleton, target) < 0 ? explain(mount) : 0;
 }

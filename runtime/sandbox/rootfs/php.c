@@ -2,6 +2,7 @@
  * G1: PHP loads no extension without its settings, and those may hold passwords and licence keys.
  * So a space gets the lines that are named here, and never the files.
  */
+#include <ctype.h>
 #include <glob.h>
 #include <stdio.h>
 
@@ -19,12 +20,13 @@ static const char *const php_settings[] = {
 static void copy_settings(const char *path, FILE *out)
 {
     scoped_free char *text = read_public_file(path, INI_LIMIT);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        line += strspn(line, " \t");
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        while (isspace((unsigned char)*line))
+            line++;
         for (size_t i = 0; *line != ';' && i < COUNT(php_settings); i++) {
             const char *after = text_after(line, php_settings[i]);
             if (after && after[strspn(after, " \t")] == '=')
-                fprintf(out, "%.*s\n", (int)strcspn(line, ";"), line);
+                fprintf(out, "%.*s\n", (int)strcspn(line, ";\n"), line);
         }
     }
 }

@@ -118,12 +118,14 @@ bool space_reaches(const struct space_spec *spec, const char *path)
 char *read_public_file(const char *path, size_t limit)
 {
     struct stat found;
-    size_t length;
     scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fstat(file, &found) < 0 || !S_ISREG(found.st_mode) || !(found.st_mode & S_IROTH))
+    if (fstat(file, &found) < 0 || !S_ISREG(found.st_mode) || !(found.st_mode & S_IROTH) ||
+        (size_t)found.st_size > limit)
         return NULL;
-    scoped_free char *text = read_all(file, limit, &length);
-    return text && strlen(text) == length ? pointer_take(&text) : NULL;
+    size_t length = (size_t)found.st_size;
+    scoped_free char *text = allocate(length + 1, 1);
+    return read(file, text, length) == found.st_size && strlen(text) == length ? pointer_take(&text)
+                                                                               : NULL;
 }
 
 /* A small file costs a start less as a copy than as a mount. */
