@@ -46,6 +46,8 @@ int network_build_gate(struct network *network, int namespace, const int *fds, s
 /* The veth pair, addresses, routes and neighbours; then the listeners are bound. */
 int network_build_link(struct network *network, int namespace, const int *fds, size_t count);
 
+void network_close(struct network *network);
+
 /*
  * Reads links, addresses, routes, routing rules, neighbours, traffic control and the ruleset back,
  * with none of the builder's code, and appends {check, message} for each difference or unreadable

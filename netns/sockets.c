@@ -129,6 +129,17 @@ void network_init(struct network *network, const char *id, bool proxy_only)
         *socket_in(network, &gate_sockets[i]) = -1;
 }
 
+void network_close(struct network *network)
+{
+    if (!network->id)
+        return;
+    for (size_t i = 0; i < COUNT(gate_sockets); i++)
+        fd_close(socket_in(network, &gate_sockets[i]));
+    fd_close(&network->space_route);
+    fd_close(&network->gate_namespace);
+    fd_close(&network->space_namespace);
+}
+
 static int expect_count(const int *fds, size_t count, size_t expected)
 {
     if (count == expected)

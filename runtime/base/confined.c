@@ -68,8 +68,17 @@ void confined_leave(int *fd)
         shutdown(fd_take(fd), SHUT_RDWR);
 }
 
+static bool leaves_all;
+
+void confined_leave_all(void)
+{
+    leaves_all = true;
+}
+
 void confined_close(int *fd)
 {
+    if (leaves_all)
+        confined_leave(fd);
     /* Else one thread's passing copy of the whole table could outlast another's hold. */
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     int saved = errno;

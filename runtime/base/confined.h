@@ -20,5 +20,8 @@ int confined_receive(int channel, struct message *message, void *body, size_t ca
 void confined_close(int *fd);
 #define scoped_confined_fd __attribute__((cleanup(confined_close))) int
 
-/* The same with no thread, once in a process's life: the close is left to its exit. */
+/* The same with no thread: the peer sees the end, and the close is left to our own exit. */
 void confined_leave(int *fd);
+
+/* For a process that is winding up: from now on, confined_close() is confined_leave(). */
+void confined_leave_all(void);

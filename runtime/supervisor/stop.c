@@ -183,14 +183,15 @@ void stop_finish(struct supervisor *supervisor)
 {
     struct client *client;
     sandbox_kill(&supervisor->init);
+    confined_leave_all();
     json_auto_t *reached = supervisor->stage ? reached_since(supervisor, NULL) : NULL;
     gatekeeper_end(supervisor);
     LIST_FOREACH (client, &supervisor->clients, link)
         init_end(&client->control_sandbox);
     if (supervisor->egress)
         egress_free(supervisor->egress);
-    confined_leave(&supervisor->init.channel);
-    sandbox_end(&supervisor->init);
+    network_close(&supervisor->network); /* while init dies; at our exit, a caller would wait */
+    init_end(&supervisor->init);
     sandbox_end(&supervisor->disk_meter);
     ports_close(supervisor);
     log_finish(supervisor->log);

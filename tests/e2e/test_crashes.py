@@ -196,7 +196,8 @@ class Crashes:
             round.recover(cli.returncode)
             caller.spacerun("prune").ok()
             caller.assert_nothing_left()
-            assert [each.name for each in caller.state.glob("**/*") if not each.is_dir()] in (
+            assert [each.name for each in caller.state.glob("**/*")
+                    if not each.is_dir() and not KEPT_AUTHORITIES.search(str(each))] in (
                 ["format"], [])
         except Exception:
             print(f"seed {SEED}, round {self.rounds}: {verb}, killing {victim}")

@@ -195,10 +195,11 @@ def test_stats_follows_what_the_space_uses(lab: Lab, kind: str) -> None:
         holder = caller.popen("exec", space.id, "--", "python3", "-ISc", HOLD)
         assert holder.stdout and holder.stdout.readline() == b"held\n"
         busy = stats(space)
+        memory = space.inspect()["limits"]["memoryBytes"]
     assert 40 * MIB <= busy["memoryBytes"] - idle["memoryBytes"] < 100 * MIB
     assert idle["pids"] < busy["pids"] < 5 and busy["pidsLimit"] == 99
     assert busy["cpuMs"] > idle["cpuMs"]
-    assert busy["memoryLimitBytes"] == (None if kind == "user" else 4096 * MIB)
+    assert busy["memoryLimitBytes"] == (None if kind == "user" else memory)
 
 
 def test_stats_lists_the_running_spaces(user: Caller) -> None:

@@ -195,13 +195,16 @@ void rootfs_plan_system(const struct space_spec *spec, struct plan *plan)
 {
     for (size_t i = 0; i < COUNT(system_folders); i++)
         add_host_entry(spec, plan, system_folders[i]);
-    for (size_t i = 0; i < COUNT(etc_entries); i++)
-        add_host_entry(spec, plan, etc_entries[i]);
-    rootfs_plan_php(spec, plan);
-
+    /* Most entries are absent from any one host, and the listing says so with no call for each. */
     scoped(dir_close) DIR *etc = opendir("/etc");
-    for (const struct dirent *entry; etc && (entry = readdir(etc));)
+    for (const struct dirent *entry; etc && (entry = readdir(etc));) {
+        const char *name = entry->d_name;
+        for (size_t i = 0; i < COUNT(etc_entries); i++)
+            if (lies_within(etc_entries[i] + strlen("/etc/"), name))
+                add_host_entry(spec, plan, etc_entries[i]);
         for (size_t i = 0; i < COUNT(etc_patterns); i++)
-            if (entry->d_name[0] == etc_patterns[i][0])
-                add_if_matching(spec, plan, entry->d_name, etc_patterns[i]);
+            if (name[0] == etc_patterns[i][0])
+                add_if_matching(spec, plan, name, etc_patterns[i]);
+    }
+    rootfs_plan_php(spec, plan);
 }
