@@ -24,7 +24,9 @@ def read_junit(report: str) -> Iterator[Outcome]:
                     if (found := case.find(tag)) is not None]
         verdict, said = verdicts[0] if verdicts else ("pass", "")
         said = said.rpartition("\n")[2]
-        yield case.get("name", f"set-up: {said}").removeprefix("test."), verdict, said
+        # A test whose subtests fail is reported with no name or verdict, and so counts as absent.
+        if verdicts or "name" in case.attrib:
+            yield case.get("name", f"set-up: {said}").removeprefix("test."), verdict, said
 
 
 def read_go(report: str) -> Iterator[Outcome]:

@@ -24,6 +24,7 @@ VERBS = ("create", "start", "stop", "rm", "apply")
 TARGETS = [*((verb, victim) for victim in ("cli", "supervisor", "gatekeeper") for verb in VERBS),
            ("apply", "writer"), ("apply", "writer+cli")]
 MOST_MISSES = 60
+KEPT_AUTHORITIES = re.compile(r"/authorities/[0-9a-f]{64}$")  # whole, and shared by later spaces
 
 # The main process notes how it is confined. One write, so that a kill cannot leave half a note.
 WITNESS = ("sh", "-c", 'echo $(grep -E "^(CapBnd|NoNewPrivs|Seccomp):" /proc/self/status) '

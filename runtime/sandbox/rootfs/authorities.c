@@ -100,11 +100,11 @@ static void keep(const struct joining *joining, int java, const char *name)
     if (folder < 0)
         return;
     forget_old(folder);
-    scoped_free char *draft = text_format("%s.%s", name, joining->space->id);
-    if (replace_file_at(folder, draft, content, length, true) == 0 &&
-        fchmodat(folder, draft, 0444, 0) == 0)
-        (void)!linkat(folder, draft, folder, name, 0);
-    unlinkat(folder, draft, 0);
+    /* A draft that a kill leaves in the space's folder goes with the space. */
+    int own = joining->space->dir;
+    if (replace_file_at(own, KEPT, content, length, true) == 0 && fchmodat(own, KEPT, 0444, 0) == 0)
+        (void)!linkat(own, KEPT, folder, name, 0);
+    unlinkat(own, KEPT, 0);
 }
 
 /* With `java`, as a key store that has that one's authorities too. */
