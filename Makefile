@@ -33,10 +33,10 @@ COMPILE   = $(CC) $(DEFINES) $(INCLUDES) $(WARNINGS) $(HARDEN) -ffunction-sectio
 LINK      = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed $(LDFLAGS)
 
 # Each shared library adds to every start, so the small ones are linked in where the system has an
-# archive. OpenSSL and libarchive stay shared, and only the programs that call them load them.
+# archive. The others stay shared, and only the programs that call them load them.
 archive_or_shared = $(if $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l:lib$(1).a,-l$(1))
 LIBS := $(foreach l,nl-route-3 nl-3 nftnl mnl jansson event_core cap-ng md unistring,$(call archive_or_shared,$(l))) \
-	$(LLHTTP_LIBS) -lssl -lcrypto -larchive -lm
+	$(LLHTTP_LIBS) -lssl -lcrypto -larchive -lvterm -lm
 STATIC_LIBS := -ljansson -levent_core -lcap-ng -lmd -lunistring
 
 SOURCES := $(filter-out runtime/programs/% runtime/untrusted/init/% runtime/confine/seccomp/% \

@@ -77,9 +77,10 @@ struct space_project {
 };
 
 struct space_spec {
-    json_t *labels; /* see policy/labels.h */
-    json_t *env;    /* {NAME: value}, handed over */
-    char **command; /* the main process; ends with NULL, and may be NULL */
+    json_t *labels;        /* see policy/labels.h */
+    json_t *env;           /* {NAME: value}, handed over */
+    char **command;        /* the main process; ends with NULL, and may be NULL */
+    bool command_terminal; /* it gets one, which the supervisor holds */
     const char *workdir;
     struct space_limits limits;
     struct space_network network;

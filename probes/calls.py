@@ -157,6 +157,7 @@ def gate_arguments() -> Iterator[Call]:
         yield Call("setsockopt", (0, socket.IPPROTO_IPV6 | high, socket.IPV6_RTHDR), "EPERM")
         yield Call("setsockopt", (0, socket.IPPROTO_TCP, TCP_ULP | high), "EPERM")
         yield Call("ioctl", (0, SIOCGIFCONF | high), "EPERM")
+        yield Call("ioctl", (0, termios.TIOCSETD | high), "EPERM")
     yield Call("setsockopt", (0, socket.IPPROTO_TCP, socket.TCP_NODELAY), PASSED)
     yield Call("ioctl", (0, termios.FIONREAD), PASSED)
     yield from code_mappings()

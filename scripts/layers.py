@@ -15,7 +15,7 @@ netns  gatekeeper/io
 gatekeeper/http  gatekeeper/dns
 gatekeeper
 gatekeeper/corridor  gatekeeper/window  gatekeeper/dispatcher
-runtime/untrusted/init  runtime/untrusted/unpack
+runtime/untrusted/init  runtime/untrusted/unpack  runtime/untrusted/screen
 runtime/host/store
 runtime/host/secrets  runtime/host/journal  runtime/host/rpc
 runtime/host/ports
@@ -25,6 +25,7 @@ runtime/sandbox
 runtime/supervisor/egress
 runtime/supervisor
 runtime/client/network
+runtime/client/terminal
 runtime/client/space
 runtime/client/code  runtime/client/content  runtime/client/copy  runtime/client/ports
 runtime/client
@@ -42,6 +43,7 @@ RANKS = {folder: rank for rank, line in enumerate(LAYERS.splitlines()) for folde
 ONLY = {
     "runtime/verify": {"runtime/base", "policy"},
     "runtime/untrusted/init": {"runtime/base", "policy", "runtime/wire"},
+    "runtime/untrusted/screen": {"runtime/base", "runtime/wire"},
     "runtime/untrusted/unpack": {"runtime/base", "policy", "runtime/wire"},
 }
 

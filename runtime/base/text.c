@@ -40,6 +40,11 @@ char *text_format(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+FILE *text_stream(char **text, size_t *length)
+{
+    return checked(open_memstream(text, length));
+}
+
 bool text_put(char *buffer, size_t size, const char *format, ...)
 {
     va_list arguments;

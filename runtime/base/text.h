@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "runtime/base/error.h"
@@ -13,6 +14,7 @@ void *allocate(size_t count, size_t size) NEVER_NULL; /* zeroed */
 void *reallocate(void *old, size_t count, size_t size) NEVER_NULL;
 char *text_copy(const char *text) NEVER_NULL;
 char *text_format(const char *format, ...) PRINTF(1) NEVER_NULL;
+FILE *text_stream(char **text, size_t *length) NEVER_NULL; /* as open_memstream() */
 
 /* Formats into a buffer. False when the text was cut. */
 bool text_put(char *buffer, size_t size, const char *format, ...) PRINTF(3);

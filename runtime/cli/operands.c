@@ -13,7 +13,7 @@ int with_space(struct args *args, int (*act)(struct space *space, const struct a
     return act(&space, args);
 }
 
-int with_each_space(struct args *args, json_t *(*act)(struct space *space, const struct args *args))
+static int act_on_each(struct args *args, space_action *act, bool prints_ids)
 {
     scoped(store_close) struct store store = STORE_INIT;
     if (store_open(&store, args_value(args, "owner")) < 0)
@@ -29,7 +29,7 @@ int with_each_space(struct args *args, json_t *(*act)(struct space *space, const
         if (!result) {
             print_error(args->json);
             status = EXIT_FAILURE;
-        } else if (!args->json) {
+        } else if (!args->json && prints_ids) {
             puts(space.id);
         }
         json_array_append_new(results, result ? result : json_null());
@@ -38,4 +38,14 @@ int with_each_space(struct args *args, json_t *(*act)(struct space *space, const
         print_json(json_incref(args->word_count == 1 ? json_array_get(results, 0) : results)) < 0)
         return -1;
     return status;
+}
+
+int with_each_space(struct args *args, space_action *act)
+{
+    return act_on_each(args, act, true);
+}
+
+int with_each_space_quietly(struct args *args, space_action *act)
+{
+    return act_on_each(args, act, false);
 }

@@ -12,5 +12,7 @@ int with_space(struct args *args, int (*act)(struct space *space, const struct a
  * prints the one result, or an array of several; otherwise the ids. A space whose record is
  * unreadable reaches `act` too, where space_lock() fails for it.
  */
-int with_each_space(struct args *args,
-                    json_t *(*act)(struct space *space, const struct args *args));
+typedef json_t *space_action(struct space *space, const struct args *args);
+int with_each_space(struct args *args, space_action *act);
+/* The same with no ids, for an action that prints. */
+int with_each_space_quietly(struct args *args, space_action *act);

@@ -6,17 +6,9 @@
 #include "runtime/base/text.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/network/report.h"
+#include "runtime/client/space/held.h"
+#include "runtime/client/space/limits.h"
 #include "runtime/host/rpc/request.h"
-
-static void explain_stop(const struct space *space)
-{
-    json_auto_t *exit = space_last_exit(space);
-    const char *reason = json_string_value(json_object_get(exit, "reason"));
-    if (text_equal(reason, "disk"))
-        notice("the space was stopped because its files outgrew --disk");
-    else if (text_equal(reason, "idle"))
-        notice("the space was stopped by --idle-stop");
-}
 
 /* The commands that lead back into a kept space and, with `and_remove`, delete it; a line each. */
 static char *ways_back(const struct space *space, const char *owner, bool and_remove)
@@ -51,7 +43,8 @@ static int wind_up(struct space *space, const struct run_options *options, int s
     json_auto_t *stopped = space_stop_through(space, supervisor, KILL_UNLESS_STOPPING);
     if (!stopped)
         return -1;
-    explain_stop(space);
+    json_auto_t *exit = space_last_exit(space);
+    limits_explain_stop(exit);
     if (space_lock(space) < 0)
         return error_is(ERR_SPACE_NOT_FOUND) ? 0 : -1;
     if (!space->spec.held_by_run) {
@@ -89,12 +82,45 @@ static bool never_began(int status)
                           error_is(ERR_INVALID_WORKDIR) || error_is(ERR_INVALID_COMMAND));
 }
 
+/* A person who names a space means to come back to it. A program gets what it asks for. */
+static bool is_kept_by_name(const struct run_options *options)
+{
+    return options->named && !options->remove && caller_at_terminal();
+}
+
+static int check_name(const struct new_space *planned, const struct run_options *options)
+{
+    struct naming naming = {label_get(planned->spec.labels, "name"), options->owner};
+    return is_kept_by_name(options)
+               ? store_each_space(&planned->store, false, refuse_namesake, &naming)
+               : 0;
+}
+
+int space_run_detached(struct new_space *planned, const struct run_options *options,
+                       struct space *space)
+{
+    struct space_spec *spec = &planned->spec;
+    if (options->remove && spec->project.present) {
+        error_set(ERR_USAGE,
+                  "with -d, --rm would delete the project's work before you could see it");
+        return fail_hint("Leave out --rm, and use `spacerun rm` afterwards.");
+    }
+    spec->command_terminal = options->command.terminal;
+    if (check_name(planned, options) < 0 || space_bring_up(planned, NULL, space) < 0)
+        return -1;
+    space->spec.throwaway = options->remove;
+    if ((options->remove && space_save(space) < 0) || held_start(space, &options->command) < 0) {
+        space_roll_back(space);
+        return -1;
+    }
+    project_step(space, STEP_HISTORY);
+    return 0;
+}
+
 int space_run(struct new_space *planned, const struct run_options *options)
 {
-    /* A person who names a space means to come back to it. A program gets what it asks for. */
-    struct naming naming = {label_get(planned->spec.labels, "name"), options->owner};
-    bool by_name = options->named && !options->remove && caller_at_terminal();
-    if (by_name && store_each_space(&planned->store, false, refuse_namesake, &naming) < 0)
+    bool by_name = is_kept_by_name(options);
+    if (check_name(planned, options) < 0)
         return -1;
     planned->spec.held_by_run = true;
     planned->spec.throwaway = !options->keep && !by_name && !planned->spec.project.present;

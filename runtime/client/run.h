@@ -14,3 +14,8 @@ struct run_options {
 
 /* Gives the command's status. */
 int space_run(struct new_space *planned, const struct run_options *options);
+
+/* Leaves the command held, in a space that stays unless `remove` is set. The spec records it too.
+ */
+int space_run_detached(struct new_space *planned, const struct run_options *options,
+                       struct space *space);

@@ -1,6 +1,6 @@
 /*
  * A gate process parses hostile bytes and can reach nothing: the corridor, the window, the
- * dispatcher. Its main() is in runtime/programs/, and runs in three stages:
+ * dispatcher, a screen process. Its main() is in runtime/programs/, and runs in three stages:
  *
  *   1. prepare    load what needs files (OpenSSL's configuration)
  *   2. confine    gate_confine(), from runtime/confine/gate.h

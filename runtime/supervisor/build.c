@@ -76,6 +76,13 @@ json_t *supervisor_verify(const struct supervisor *supervisor)
                                         "the gatekeeper is down; `spacerun start` revives it"));
     if (supervisor->window.ended) /* else there is none, or it is still being built */
         inspect(supervisor, &supervisor->window.sandbox, NULL, false, findings);
+    if (terminal_screen(supervisor->held))
+        inspect(supervisor, terminal_screen(supervisor->held), NULL, false, findings);
+    const struct client *client;
+    LIST_FOREACH (client, &supervisor->clients, link) {
+        if (client->terminal != supervisor->held && terminal_screen(client->terminal))
+            inspect(supervisor, terminal_screen(client->terminal), NULL, false, findings);
+    }
     network_verify(&supervisor->network, findings);
     return findings;
 }
@@ -145,8 +152,7 @@ static int gate_respawn(struct supervisor *supervisor, struct gate_process *gate
 }
 
 /* A gate process keeps its channel until it is adopted. One that has it is still being built. */
-static int gate_restart(struct supervisor *supervisor, struct gate_process *gate,
-                        const char *program)
+int gate_restart(struct supervisor *supervisor, struct gate_process *gate, const char *program)
 {
     if ((gate->sandbox.channel >= 0 || gate_respawn(supervisor, gate, program) == 0) &&
         await_verified(supervisor, &gate->sandbox, NULL) == 0)

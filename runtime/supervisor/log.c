@@ -23,20 +23,24 @@ static int open_file(struct log *log)
 }
 
 /* On a full disk the output is lost, and the command goes on. */
-static ssize_t copy_some(struct log *log)
+void log_append(struct log *log, const char *data, size_t length)
 {
-    char data[65536];
-    ssize_t got = read(log->pipe, data, sizeof data);
-    if (got > 0 && log->size + got > HALF_LIMIT) {
+    if (log->size + (off_t)length > HALF_LIMIT) {
         fd_close(&log->file);
         if (renameat(log->space_dir, "log", log->space_dir, "log.1") < 0)
             unlinkat(log->space_dir, "log", 0);
         open_file(log);
     }
-    if (got > 0) {
-        write_all(log->file, data, (size_t)got);
-        log->size += got;
-    }
+    write_all(log->file, data, length);
+    log->size += (off_t)length;
+}
+
+static ssize_t copy_some(struct log *log)
+{
+    char data[65536];
+    ssize_t got = read(log->pipe, data, sizeof data);
+    if (got > 0)
+        log_append(log, data, (size_t)got);
     return got;
 }
 
@@ -53,7 +57,7 @@ static void on_output(evutil_socket_t fd, short events, void *context)
 
 bool log_await_end(struct log *log, int64_t limit_ms, event_callback_fn then, void *context)
 {
-    if (!log || !event_pending(log->event, EV_READ, NULL))
+    if (!log || !log->event || !event_pending(log->event, EV_READ, NULL))
         return false;
     struct timeval limit = timeval_from_ms(limit_ms);
     if (!log->at_end)
@@ -66,12 +70,14 @@ struct log *log_start(struct event_base *base, int space_dir, int pipe)
 {
     struct log *log = allocate(1, sizeof *log);
     *log = (struct log){.space_dir = space_dir, .pipe = pipe};
-    if (open_file(log) < 0 || set_nonblocking(pipe) < 0) {
+    if (open_file(log) < 0 || (pipe >= 0 && set_nonblocking(pipe) < 0)) {
         error_set_errno(ERR_STORE_WRITE_FAILED, "cannot open the space's log");
-        close(pipe);
+        fd_close(&pipe);
         free(log);
         return NULL;
     }
+    if (pipe < 0)
+        return log;
     log->event = event_new(base, pipe, EV_READ | EV_PERSIST, on_output, log);
     event_add(log->event, NULL);
     return log;

@@ -119,6 +119,65 @@ static json_t *op_stop(const struct request *request)
     return json_object();
 }
 
+static json_t *op_wait(const struct request *request)
+{
+    if (request->supervisor->launch.maintenance)
+        return done(
+            fail(ERR_SPACE_NOT_RUNNING, "space %s is stopped", request->supervisor->space->id));
+    request->client->awaits_exit = true;
+    return json_object();
+}
+
+static json_t *op_main(const struct request *request)
+{
+    const struct supervisor *supervisor = request->supervisor;
+    return json_pack(
+        "{s:b, s:b, s:b}", "alive", supervisor->main_started && supervisor->exit_code < 0, "held",
+        !supervisor->launch.has_lifeline, "terminal", supervisor->held || supervisor->holder);
+}
+
+static json_t *op_signal_main(const struct request *request)
+{
+    if (!request->supervisor->main_started)
+        return done(fail(ERR_NO_MAIN_COMMAND, "space %s has no main command",
+                         request->supervisor->space->id));
+    return done(init_tell(&request->supervisor->init, INIT_SIGNAL_MAIN,
+                          number_in(request, "number"), NULL, 0));
+}
+
+/* Descriptors: the master of the asker's command, and a viewer's channel. */
+static json_t *op_view(const struct request *request)
+{
+    int *fds = request->message->fds;
+    terminal_leave(request->client->terminal);
+    return done(terminal_open(request->client, fd_take(&fds[0]), -1, fd_take(&fds[1])) ? 0 : -1);
+}
+
+/* Descriptors: the main command's master and channel, and a viewer's channel if there is one. */
+static json_t *op_hold(const struct request *request)
+{
+    struct supervisor *supervisor = request->supervisor;
+    int *fds = request->message->fds;
+    if (supervisor->holder != request->client)
+        return done(fail(ERR_MAIN_ALREADY_STARTED, "the main command is another caller's"));
+    supervisor->log = log_start(supervisor->base, supervisor->space->dir, -1);
+    if (supervisor->log)
+        supervisor->held = terminal_open(request->client, fd_take(&fds[0]), fd_take(&fds[1]),
+                                         request->message->fd_count > 2 ? fd_take(&fds[2]) : -1);
+    request->client->is_busy = true;
+    main_handed_over(supervisor);
+    return done(supervisor->held ? 0 : -1);
+}
+
+static json_t *op_attach(const struct request *request)
+{
+    if (!request->supervisor->held)
+        return done(fail(ERR_NO_MAIN_COMMAND, "the main command has no terminal yet"));
+    request->client->is_busy = true;
+    return done(terminal_attach(request->supervisor->held, request->client,
+                                fd_take(&request->message->fds[0])));
+}
+
 static int claim_main(const struct request *request, struct run_request *run, int *log_pipe)
 {
     struct supervisor *supervisor = request->supervisor;
@@ -128,6 +187,8 @@ static int claim_main(const struct request *request, struct run_request *run, in
         !(supervisor->log = log_start(supervisor->base, supervisor->space->dir, fd_take(log_pipe))))
         return -1;
     supervisor->main_started = request->client->runs_main = true;
+    if (json_is_true(json_object_get(request->body, "handsOver")))
+        supervisor->holder = request->client;
     /* G12: this time-out is kept out here, where the agent cannot touch it. */
     if (run->timeout_ms)
         main_time_limit(supervisor, run->timeout_ms);
@@ -185,6 +246,9 @@ static const struct {
     bool while_stopping;
 } operations[] = {
     {"status", op_status, 0, true},   {"stats", op_stats, 0, true},
+    {"main", op_main, 0, true},       {"wait", op_wait, 0, true},
+    {"view", op_view, 2, true},       {"signal-main", op_signal_main, 0, true},
+    {"hold", op_hold, 2, true},       {"attach", op_attach, 1, false},
     {"verify", op_verify, 0, false},  {"revive", op_revive, 0, false},
     {"signal", op_signal, 0, true},   {"socket", op_socket, 1, false},
     {"discard", op_discard, 1, true}, {"stop", op_stop, 0, true},
@@ -219,6 +283,9 @@ static void client_drop(struct client *client)
     }
     if (client->is_busy)
         supervisor->last_busy = monotonic_ms();
+    if (supervisor->holder == client)
+        main_handed_over(supervisor);
+    terminal_leave(client->terminal);
     init_end(&client->control_sandbox);
     LIST_REMOVE(client, link);
     event_free(client->event);
@@ -238,7 +305,7 @@ static void on_request(evutil_socket_t connection, short events, void *context)
         return;
     }
     json_t *result = serve(&(struct request){client->supervisor, client, body, &message});
-    if (client->awaits_stop || client->awaits_gauges)
+    if (client->awaits_stop || client->awaits_exit || client->awaits_gauges)
         json_decref(result);
     else
         send_answer(connection, result);

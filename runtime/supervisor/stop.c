@@ -110,10 +110,17 @@ static void on_main_exited(struct supervisor *supervisor, int status)
 {
     supervisor->exit_code = status & 0xff;
     /* A lifeline's holder stops the space itself. */
-    if (supervisor->evidence || supervisor->launch.has_lifeline)
+    if (supervisor->evidence || supervisor->launch.has_lifeline || supervisor->holder)
         return;
     if (!log_await_end(supervisor->log, LAST_OUTPUT_MS, stop_after_main, supervisor))
         stop_after_main(-1, 0, supervisor);
+}
+
+void main_handed_over(struct supervisor *supervisor)
+{
+    supervisor->holder = NULL;
+    if (supervisor->exit_code >= 0)
+        on_main_exited(supervisor, supervisor->exit_code);
 }
 
 static bool take_init_message(struct supervisor *supervisor)
@@ -155,18 +162,24 @@ int init_watch(struct supervisor *supervisor)
     return 0;
 }
 
+static json_t *describe_exit(const struct supervisor *supervisor, json_t *reached)
+{
+    int code = supervisor->exit_code >= 0 ? supervisor->exit_code : 128 + SIGKILL;
+    json_t *exit = json_pack("{s:o, s:b, s:s?, s:s}", "exitCode",
+                             supervisor->main_started ? json_integer(code) : json_null(),
+                             "stoppedIdle", text_equal(supervisor->reason, "idle"), "reason",
+                             supervisor->reason, "grade", supervisor_grade(supervisor));
+    json_object_set(exit, "limitsReached", reached);
+    return exit;
+}
+
 static void record_exit(const struct supervisor *supervisor, json_t *reached)
 {
     const struct space *space = supervisor->space;
     bool is_news = supervisor->reason || json_array_size(reached) > 0;
     if (supervisor->launch.maintenance || (space->spec.throwaway && !is_news))
         return;
-    int code = supervisor->exit_code >= 0 ? supervisor->exit_code : 128 + SIGKILL;
-    json_auto_t *exit = json_pack("{s:o, s:b, s:s?, s:s}", "exitCode",
-                                  supervisor->main_started ? json_integer(code) : json_null(),
-                                  "stoppedIdle", text_equal(supervisor->reason, "idle"), "reason",
-                                  supervisor->reason, "grade", supervisor_grade(supervisor));
-    json_object_set(exit, "limitsReached", reached);
+    json_auto_t *exit = describe_exit(supervisor, reached);
     scoped_free char *text = json_dumps(exit, JSON_COMPACT);
     replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
 }
@@ -192,16 +205,22 @@ void stop_finish(struct supervisor *supervisor)
     init_end(&supervisor->init);
     sandbox_end(&supervisor->disk_meter);
     ports_close(supervisor);
+    terminal_finish(supervisor->held);
+    LIST_FOREACH (client, &supervisor->clients, link)
+        terminal_finish(client->terminal);
     log_finish(supervisor->log);
     if (supervisor->stage)
         record_exit(supervisor, reached);
     cgroups_destroy(supervisor->cgroups);
 
-    if (supervisor->abandoned)
+    /* With no lifeline, only `run -d --rm` has a throwaway. */
+    if (supervisor->abandoned || (supervisor->main_started && !supervisor->launch.has_lifeline))
         delete_if_throwaway(supervisor->space);
     LIST_FOREACH (client, &supervisor->clients, link) {
         if (client->awaits_stop)
             send_answer(client->connection, json_pack("{s:s, s:O}", "stage", supervisor->stage,
                                                       "evidence", supervisor->evidence));
+        else if (client->awaits_exit)
+            send_answer(client->connection, describe_exit(supervisor, reached));
     }
 }

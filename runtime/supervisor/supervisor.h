@@ -20,6 +20,8 @@ struct client {
     int connection;
     struct event *event;
     bool is_lifeline, is_busy, awaits_stop, awaits_gauges, runs_main;
+    bool awaits_exit;
+    struct terminal *terminal;      /* that it views, or NULL */
     json_t *hits_before;            /* as its command started */
     uint32_t job_serial;            /* of its command, if that has a backstop */
     struct sandbox control_sandbox; /* for `exec --target gatekeeper` */
@@ -51,7 +53,9 @@ struct supervisor {
     struct log *log;
     struct forward **forwards; /* ends with NULL */
     bool main_started;
-    int exit_code; /* the main command's, or -1 */
+    struct terminal *held; /* the main command's terminal, or NULL */
+    struct client *holder; /* has started the main command, and is about to hand that over */
+    int exit_code;         /* the main command's, or -1 */
     int64_t last_busy;
     struct {
         json_int_t at, near;
@@ -66,6 +70,8 @@ struct supervisor {
 
 /* build.c */
 int supervisor_build(struct supervisor *supervisor);
+/* Starts and verifies one, in the gatekeeper's cgroup. It keeps its channel. */
+int gate_restart(struct supervisor *supervisor, struct gate_process *gate, const char *program);
 int gatekeeper_revive(struct supervisor *supervisor);
 void gatekeeper_end(struct supervisor *supervisor);
 int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control_sandbox);
@@ -86,6 +92,8 @@ int init_tell(const struct sandbox *init, uint32_t type, int32_t number, const i
  */
 void init_end(struct sandbox *init);
 void main_time_limit(struct supervisor *supervisor, int64_t timeout_ms);
+/* Once the holder has handed over, or left. The main command may have ended by then. */
+void main_handed_over(struct supervisor *supervisor);
 /* `reason` is NULL, or why it stops of its own accord: "idle", "disk", "timeout". */
 void stop_begin(struct supervisor *supervisor, int64_t grace_ms, const char *reason);
 /* After the loop: ends every process, records the exit, and answers those who wait. */
@@ -119,9 +127,19 @@ int ports_publish(struct supervisor *supervisor);
 bool ports_in_use(const struct supervisor *supervisor);
 void ports_close(struct supervisor *supervisor);
 
-/* log.c */
+/* terminal.c. The first two take over their descriptors. `job` and `view` may be -1. */
+struct terminal *terminal_open(struct client *client, int master, int job, int view);
+int terminal_attach(struct terminal *terminal, struct client *client, int view);
+/* Each of the rest takes NULL too. Its viewer is gone: */
+void terminal_leave(struct terminal *terminal);
+const struct sandbox *terminal_screen(const struct terminal *terminal); /* or NULL */
+/* The space's processes are gone: passes on their last output. */
+void terminal_finish(struct terminal *terminal);
+
+/* log.c. With -1 for a pipe, it gets only what is appended. */
 struct log *log_start(struct event_base *base, int space_dir, int pipe);
 /* Calls `then` once the last writer is gone, or the time is up. False when there is none to await.
  */
 bool log_await_end(struct log *log, int64_t limit_ms, event_callback_fn then, void *context);
+void log_append(struct log *log, const char *data, size_t length);
 void log_finish(struct log *log);

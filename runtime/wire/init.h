@@ -39,6 +39,7 @@ enum init_message {
     INIT_GAUGES,   /* uint32_t: a GAUGE_AT() or GAUGE_NEAR() for each, and GAUGES_ASKED */
     /* supervisor to init */
     INIT_READ_GAUGES,
+    INIT_SIGNAL_MAIN, /* int32_t signal: for the main command's own process */
 };
 
 /* The limits of which the kernel counts no failure. */

@@ -23,6 +23,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/wire.h"
+#include "runtime/wire/screen.h"
 
 /* When a signal has gone unanswered for this long, the next one ends this process. */
 #define PATIENCE_MS 2000
@@ -290,6 +291,9 @@ int call_run(const struct machine *machine, const struct call *call)
         if (receive(&relay, &packet) < 0)
             return -1;
     }
+    /* The far end can no longer undo what its command did to this terminal. */
+    if (call->interactive)
+        write_all(STDOUT_FILENO, TERMINAL_TIDY, strlen(TERMINAL_TIDY));
     stop_sending(&relay);
     return link_fail(machine, &relay.link);
 }

@@ -99,7 +99,8 @@ static int open_journal(const struct args *args, int *journal)
     const char *path = args_value(args, "journal");
     if (!path)
         return 0;
-    if (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker")) {
+    if (args_has(args, "detach") ||
+        (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker"))) {
         error_set(ERR_INVALID_OPTION, "with --host, nothing stays here to write --journal %s",
                   path);
         return fail_hint("Follow it instead: spacerun --host HOST journal -f --json SPACE");
@@ -111,10 +112,10 @@ static int open_journal(const struct args *args, int *journal)
 /* Any other verb must leave stdin alone: it may be the rest of the caller's script. */
 static bool reads_input(const struct args *args)
 {
-    static const char *const readers[] = {"run", "exec", "connect", "worker", "dispatch"};
+    static const char *const readers[] = {"run", "exec", "attach", "connect", "worker", "dispatch"};
     for (size_t i = 0; i < COUNT(readers); i++)
         if (text_equal(args->verb->name, readers[i]))
-            return !args_has(args, "no-stdin");
+            return !args_has(args, "no-stdin") && !args_has(args, "detach");
     if (text_equal(args->verb->name, "image import"))
         return text_equal(args->words[0], "-");
     return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);

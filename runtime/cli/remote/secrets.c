@@ -126,7 +126,8 @@ static bool has_sent(const struct ssh_client *client, const char *start)
 
 bool secrets_are_lent(const struct args *args)
 {
-    return verb_is(args, "run", "worker") || verb_is(args, "exec", "connect") ||
+    return (verb_is(args, "run", "worker") && !args_has(args, "detach")) ||
+           verb_is(args, "exec", "connect") || verb_is(args, "attach", "wait") ||
            verb_is(args, "dispatch", "forward") ||
            (verb_is(args, "logs", "journal") && args_has(args, "follow"));
 }

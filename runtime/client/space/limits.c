@@ -48,9 +48,8 @@ static json_t *limits_reached(const struct space *space, const struct session *s
     return reached ?: json_incref(json_object_get(exit, "limitsReached"));
 }
 
-void limits_explain(const struct space *space, const struct session *session, int status)
+void limits_explain_list(const struct space *space, const json_t *reached, int status)
 {
-    json_auto_t *reached = limits_reached(space, session);
     for (size_t i = 0; i < json_array_size(reached); i++) {
         const char *limit, *flag;
         int certain;
@@ -63,4 +62,19 @@ void limits_explain(const struct space *space, const struct session *session, in
     }
     if (status == 128 + SIGSYS)
         notice("a 32-bit program ends like this, with SIGSYS: a space runs only 64-bit ones");
+}
+
+void limits_explain(const struct space *space, const struct session *session, int status)
+{
+    json_auto_t *reached = limits_reached(space, session);
+    limits_explain_list(space, reached, status);
+}
+
+void limits_explain_stop(const json_t *exit)
+{
+    const char *reason = json_string_value(json_object_get(exit, "reason"));
+    if (text_equal(reason, "disk"))
+        notice("the space was stopped because its files outgrew --disk");
+    else if (text_equal(reason, "idle"))
+        notice("the space was stopped by --idle-stop");
 }

@@ -16,12 +16,11 @@
 #include "runtime/base/text.h"
 #include "runtime/client/space/agent_files.h"
 #include "runtime/client/space/login.h"
+#include "runtime/client/space/ro_mounts.h"
 #include "runtime/client/space/terminfo.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/wire/init.h"
 
-#define STATUS_KILLED 137
-#define STATUS_TIMED_OUT 124
 /* How long after a time-out we still wait to hear of it. */
 #define REPORT_PATIENCE_MS (TIMEOUT_BACKSTOP_MS + 3000)
 
@@ -134,8 +133,9 @@ static int send_request(const struct space *space, const struct command *command
         fd_close(&session->in);
         out.fds[out.fd_count++] = fd_take(&session->out);
     }
-    json_t *call = json_pack("{s:s, s:b, s:b}", "op", "run", "inGatekeeper", command->in_gatekeeper,
-                             "logged", command->logged);
+    json_t *call =
+        json_pack("{s:s, s:b, s:b, s:b}", "op", "run", "inGatekeeper", command->in_gatekeeper,
+                  "logged", command->logged, "handsOver", command->hands_over);
     json_auto_t *answer = supervisor_call(session->connection, call, out.fds, out.fd_count);
     return answer ? 0 : -1;
 }
@@ -170,10 +170,15 @@ static bool is_terminal_master(int fd)
     return fstat(fd, &found) == 0 && S_ISCHR(found.st_mode) && found.st_rdev == makedev(5, 2);
 }
 
+int64_t session_overdue_at(const struct session *session)
+{
+    return session->deadline ? session->deadline + REPORT_PATIENCE_MS : 0;
+}
+
 /* False once a report of the time-out is overdue. */
 static bool await_report(struct session *session, int from)
 {
-    int64_t left = session->deadline + REPORT_PATIENCE_MS - monotonic_ms();
+    int64_t left = session_overdue_at(session) - monotonic_ms();
     session->overdue |= session->deadline && wait_for_fd(from, POLLIN, left > 0 ? left : 0) == 0;
     return !session->overdue;
 }
@@ -228,6 +233,16 @@ int session_start(const struct space *space, const struct command *command, stru
     if (command->terminal)
         session->out = fd_take(&master);
     return 0;
+}
+
+int session_start_for_user(const struct space *space, const struct command *command,
+                           struct session *session)
+{
+    if (session_start(space, command, session) == 0)
+        return 0;
+    if (error_is(ERR_COMMAND_NOT_FOUND) && !space->spec.image.present)
+        ro_mounts_suggest(command->argv[0]);
+    return -1;
 }
 
 void session_signal(const struct session *session, int number)
@@ -296,7 +311,7 @@ static void leave_outputs_to_init(const struct session *session)
 
 void session_close(struct session *session)
 {
-    if (session->connection >= 0 && session->has_ended)
+    if (session->connection >= 0 && session->has_ended && !session->is_held)
         leave_outputs_to_init(session);
     fd_close(&session->in);
     fd_close(&session->out);

@@ -5,6 +5,9 @@
 
 #include "runtime/host/store/store.h"
 
+#define STATUS_KILLED 137
+#define STATUS_TIMED_OUT 124
+
 struct command {
     char *const *argv;
     const json_t *env;   /* {NAME: value} on top of the space's, or NULL */
@@ -15,7 +18,8 @@ struct command {
     bool one_output; /* stderr shares stdout's pipe */
     bool is_main;    /* its status is the space's exitCode, and its time-out stops the space */
     bool in_gatekeeper;
-    bool logged; /* it has no input, its output goes to the log, and it outlives the session */
+    bool logged;     /* it has no input, its output goes to the log, and it outlives the session */
+    bool hands_over; /* its terminal, to the supervisor, which keeps the space until then */
 };
 
 struct session {
@@ -26,6 +30,7 @@ struct session {
     bool overdue;       /* and nobody has reported the end of the command */
     bool stopped_space; /* and the supervisor had to stop the space to end it */
     bool terminal, is_main, has_ended;
+    bool is_held;     /* the supervisor has its terminal and its channel too */
     int64_t deadline; /* of its time-out; 0: none */
 };
 #define SESSION_INIT                                                    \
@@ -47,10 +52,24 @@ int session_wait(struct session *session);
 /* As that, but a command on a terminal that stops gives SESSION_SUSPENDED. */
 int session_next(struct session *session);
 
+/* When session_next() gives up on a report of the time-out; 0: never. */
+int64_t session_overdue_at(const struct session *session);
+
 void session_close(struct session *session);
 
 /* Joins the session to this process's standard streams and signals until it ends; then as above. */
 int session_attach(struct session *session);
+
+#define SESSION_LEFT 257
+/*
+ * The same through a screen process, whose channel it takes over. Of a held command it may also
+ * give SESSION_LEFT.
+ */
+int session_view(const struct space *space, struct session *session, int view);
+
+/* As session_start(), with advice on a command that is not found. */
+int session_start_for_user(const struct space *space, const struct command *command,
+                           struct session *session);
 
 /* Starts, attaches and closes. A time-out is the error "command_timeout". */
 int session_run_attached(const struct space *space, const struct command *command);

@@ -11,8 +11,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/space/ro_mounts.h"
-#include "runtime/client/space/session.h"
+#include "runtime/client/space/held.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/host/secrets/secrets.h"
 #include "runtime/host/store/layers.h"
@@ -95,15 +94,9 @@ int space_start(struct space *space, const struct start_options *options)
 
 int space_start_main(const struct space *space)
 {
-    char *const *argv = space->spec.command;
-    if (!argv || !argv[0])
+    struct command main = {.argv = space->spec.command, .terminal = space->spec.command_terminal};
+    if (!main.argv || !main.argv[0] || held_start(space, &main) == 0)
         return 0;
-    scoped(session_close) struct session session = SESSION_INIT;
-    if (session_start(space, &(struct command){.argv = argv, .is_main = true, .logged = true},
-                      &session) == 0)
-        return 0;
-    if (error_is(ERR_COMMAND_NOT_FOUND) && !space->spec.image.present)
-        ro_mounts_suggest(argv[0]);
     return error_is(ERR_MAIN_ALREADY_STARTED) ? 0 : -1;
 }
 
@@ -115,6 +108,12 @@ static int supervisor_process(int connection)
     scoped_fd process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
     /* While the connection stands, that pid cannot have gone to another process. */
     return wait_for_fd(connection, 0, 0) == 0 ? fd_take(&process) : -1;
+}
+
+static void await_process(int process)
+{
+    if (process >= 0 && wait_for_fd(process, POLLIN, -1) > 0)
+        TEMP_FAILURE_RETRY(waitid(BY_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
 }
 
 static json_t *stop_report(const char *stage)
@@ -149,8 +148,7 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
     scoped_fd locks = space->lock >= 0 ? space_open_locks(space) : -1;
     if (locks >= 0)
         lock_byte(locks, LOCK_SUPERVISOR, F_RDLCK);
-    if (process >= 0 && wait_for_fd(process, POLLIN, -1) > 0)
-        TEMP_FAILURE_RETRY(waitid(BY_PIDFD, (id_t)process, &(siginfo_t){0}, WEXITED));
+    await_process(process);
     return report ? report : stop_report(NULL);
 }
 
@@ -159,6 +157,42 @@ json_t *space_last_exit(const struct space *space)
     scoped_free char *text = read_file_at(space->dir, EXIT_FILE, 4096, NULL);
     json_t *exit = text ? json_loads(text, 0, NULL) : NULL;
     return exit ? exit : json_object();
+}
+
+int space_wait_begin(const struct space *space, struct waiter *waiter)
+{
+    if ((waiter->connection = supervisor_connect(space)) < 0)
+        return error_is(ERR_SPACE_NOT_RUNNING) ? 0 : -1;
+    waiter->process = supervisor_process(waiter->connection);
+    json_auto_t *request = json_pack("{s:s}", "op", "wait");
+    value_send(waiter->connection, request, NULL, 0);
+    return 0;
+}
+
+json_t *space_wait_finish(const struct space *space, const struct waiter *waiter)
+{
+    json_t *exit = waiter->connection < 0 ? NULL : supervisor_answer(waiter->connection);
+    /* An earlier release's supervisor does not know the request, but it too ends with the space. */
+    if (exit || !error_is(ERR_SPACE_NOT_RUNNING) || wait_for_fd(waiter->connection, 0, 0) > 0)
+        await_process(waiter->process);
+    return exit ?: space_last_exit(space);
+}
+
+void waiter_close(struct waiter *waiter)
+{
+    fd_close(&waiter->connection);
+    fd_close(&waiter->process);
+}
+
+int space_exit_status(const struct space *space, const json_t *exit)
+{
+    if (text_equal(json_string_value(json_object_get(exit, "reason")), "timeout") &&
+        json_is_integer(json_object_get(exit, "exitCode")))
+        return STATUS_TIMED_OUT;
+    /* A supervisor that was killed has recorded nothing, and has left its socket behind. */
+    if (json_object_size(exit) == 0 && faccessat(space->dir, SUPERVISOR_SOCKET, F_OK, 0) == 0)
+        return STATUS_KILLED;
+    return (int)json_integer_value(json_object_get(exit, "exitCode"));
 }
 
 /* A space that the user has stopped did not stop for being idle. */

@@ -38,6 +38,22 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
 /* How it last stopped: {exitCode, stoppedIdle, reason, grade}, or {}. */
 json_t *space_last_exit(const struct space *space);
 
+/* For the stop of a space as it runs now, if it does. */
+struct waiter {
+    int connection, process;
+};
+#define WAITER_INIT \
+    {               \
+        -1, -1      \
+    }
+int space_wait_begin(const struct space *space, struct waiter *waiter);
+/* Gives what space_last_exit() would, even of a space that is removed when it stops. */
+json_t *space_wait_finish(const struct space *space, const struct waiter *waiter);
+void waiter_close(struct waiter *waiter);
+
+/* From either: the status that `run` would have had; 0 if there was no main command. */
+int space_exit_status(const struct space *space, const json_t *exit);
+
 /* A stop that the user asked for. It takes a space whose record is unreadable too. Locks it. */
 json_t *space_stop_for_user(struct space *space, int64_t grace_ms);
 

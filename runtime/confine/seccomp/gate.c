@@ -4,6 +4,7 @@
  */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -28,6 +29,8 @@ static const struct restriction restrictions[] = {
     {"setsockopt", EPERM, {INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_ULP)}},
     /* The SIOC calls would list the host's interfaces. */
     {"ioctl", EPERM, {{1, SCMP_CMP_MASKED_EQ, 0xff00, 0x8900}}},
+    /* A screen process holds a terminal, whose line disciplines the space may not reach either. */
+    {"ioctl", EPERM, {INT_IS(1, TIOCSETD)}},
     {"mmap", EPERM, {HAS_BITS(2, PROT_EXEC)}},
     {"mprotect", EPERM, {HAS_BITS(2, PROT_EXEC)}},
     {0},

@@ -139,6 +139,7 @@ static const struct field record_fields[] = {
     {"labels", TEXT_MAP, REQUIRED | AS_JSON | SHOWN, AT(labels)},
     {"workdir", TEXT, REQUIRED | SHOWN, AT(workdir)},
     {"command", TEXTS, ALWAYS | SHOWN, AT(command)},
+    {"tty", SWITCH, SHOWN, AT(command_terminal)},
     {"ro", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct ro_mount, ro, ro_count), .fields = mount_fields},
     {"pathFirst", TEXT, AT(path_first)},
     {"roPath", TEXT, AT(path_last)},

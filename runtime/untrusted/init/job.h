@@ -47,6 +47,9 @@ void children_acknowledge(int children);
 /* With a time-out, a monitor's status when its command ended in time, or has no process left. */
 #define MONITOR_DONE 0
 
+/* Asks a monitor to send its command the signal that is this one's value. */
+#define PASS_ON_SIGNAL SIGRTMIN
+
 /* Runs the job from a process of its own. With no time-out, it ends with the command's status. */
 _Noreturn void job_monitor_run(const struct run_request *request, struct message *message,
                                int64_t deadline);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "runtime/base/clock.h"
@@ -58,19 +59,37 @@ static void reap(struct job *job, const struct run_request *request)
     }
 }
 
+static int requests_open(void)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, PASS_ON_SIGNAL);
+    return signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static void pass_on(const struct job *job, int requests)
+{
+    struct signalfd_siginfo request;
+    if (read(requests, &request, sizeof request) == sizeof request)
+        kill(job->pid, request.ssi_int);
+}
+
 void job_monitor_run(const struct run_request *request, struct message *message, int64_t deadline)
 {
     struct job job;
     close_all_but(message->fds, message->fd_count);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int children = children_open();
+    int children = children_open(), requests = request->is_main ? requests_open() : -1;
     if (!job_start(&job, request, message, deadline))
         leave(request, 127);
     for (;;) {
-        struct pollfd watch[] = {{children, POLLIN, 0}, {job_descriptor(&job), POLLIN, 0}};
+        struct pollfd watch[] = {
+            {children, POLLIN, 0}, {job_descriptor(&job), POLLIN, 0}, {requests, POLLIN, 0}};
         poll(watch, COUNT(watch), -1);
         if (watch[1].revents)
             job_serve(&job);
+        if (watch[2].revents)
+            pass_on(&job, requests);
         children_acknowledge(children);
         reap(&job, request);
     }

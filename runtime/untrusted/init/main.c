@@ -22,7 +22,7 @@
 static struct job *jobs;
 static size_t job_count;
 static pid_t main_pid;
-static bool watch_empty;
+static bool main_has_monitor, watch_empty;
 
 static void remember(struct job job)
 {
@@ -82,8 +82,18 @@ static void run(const struct run_request *request, struct message *message)
                  ? monitor_start(&job, request, message)
                  : job_start(&job, request, message, NO_DEADLINE))
         remember(job);
+    if (request->is_main)
+        main_has_monitor = request->terminal;
     if (request->is_main && (main_pid = job.pid) <= 0)
         report_main(127);
+}
+
+static void signal_main(int number)
+{
+    if (main_pid > 0 && main_has_monitor)
+        sigqueue(main_pid, PASS_ON_SIGNAL, (union sigval){.sival_int = number});
+    else if (main_pid > 0)
+        kill(main_pid, number);
 }
 
 static void discard(int pipe)
@@ -113,6 +123,8 @@ static void serve_supervisor(void)
                 discard(fd_take(&message.fds[i]));
     } else if (message.type == INIT_SIGNAL_ALL) {
         kill(-1, body.number);
+    } else if (message.type == INIT_SIGNAL_MAIN) {
+        signal_main(body.number);
     } else if (message.type == INIT_WATCH_EMPTY) {
         watch_empty = true;
     } else if (message.type == INIT_READ_GAUGES) {
