@@ -39,6 +39,7 @@ enum gate_type {
     WINDOW_SECRET,       /* window_secret */
     WINDOW_REVOKE,       /* window_revoke */
     WINDOW_ENCRYPT,      /* window_encrypt; a socket from the corridor, and one to the host */
+    CORRIDOR_SERVICE,    /* no body; a service's listeners. They end by a shutdown(). */
 
     /* From the corridor. None has descriptors. */
     CORRIDOR_OPEN = 0x200, /* corridor_open */
@@ -86,6 +87,7 @@ enum tunnel_kind {
     TUNNEL_TRANSPARENT, /* the name is the one that the stub resolver was asked for */
     TUNNEL_HTTP,        /* one http:// request: deny:not-connect unless name:port is listed */
     TUNNEL_HTTPS,       /* one https:// request: judged as a tunnel, and the window adds TLS */
+    TUNNEL_SERVICE,     /* the port is that in the space, and the host is ignored */
     TUNNEL_KIND_COUNT,
 };
 

@@ -51,6 +51,11 @@ void target_format(const struct target *target, uint16_t usual_port, char out[AU
              port);
 }
 
+bool target_equal(const struct target *a, const struct target *b)
+{
+    return a->port == b->port && text_equal(a->host, b->host);
+}
+
 void name_normalise(char *host)
 {
     size_t length = 0;

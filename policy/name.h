@@ -21,6 +21,8 @@ bool target_split(const char *text, size_t length, struct target *target);
 /* As in a URL: an IPv6 address has brackets, and the port is left out if it is `usual_port`. */
 void target_format(const struct target *target, uint16_t usual_port, char out[AUTHORITY_SIZE]);
 
+bool target_equal(const struct target *a, const struct target *b);
+
 /* Decimal digits that give 1 to 65535. */
 bool port_parse(const char *text, size_t length, uint16_t *port);
 

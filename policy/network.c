@@ -6,6 +6,7 @@
 #include "policy/layout.h"
 #include "policy/link.h"
 #include "policy/rules.h"
+#include "runtime/base/scope.h"
 
 json_t *grant_summary(const json_t *spec, bool has_access)
 {
@@ -18,10 +19,12 @@ json_t *network_summary(const json_t *rules, json_t *grants)
 {
     json_t *network =
         json_pack("{s:s, s:o}", "mode", rules_mode(rules), "domains", rules_domains(rules));
-    for (enum rule_list list = RULES_PRIVATE; list < RULES_LIST_COUNT; list++) {
-        const json_t *entries = json_object_get(rules, rule_list_keys[list]);
-        if (json_array_size(entries) > 0)
-            json_object_set_new(network, rule_list_keys[list], json_deep_copy(entries));
+    static const char *const shown_if_set[] = {"allowPrivate", "deny", "allowAddress",
+                                               "services",     "ask",  "declined"};
+    for (size_t i = 0; i < COUNT(shown_if_set); i++) {
+        const json_t *value = json_object_get(rules, shown_if_set[i]);
+        if (json_array_size(value) > 0 || json_is_true(value))
+            json_object_set_new(network, shown_if_set[i], json_deep_copy(value));
     }
     return json_pack("{s:o, s:o}", "network", network, "grants", grants);
 }

@@ -2,6 +2,7 @@
 
 #include "policy/address.h"
 #include "policy/presets.h"
+#include "policy/services.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -30,8 +31,8 @@ static int explain_bad_name(const char *text, const struct entry *entry)
     if (prefix_parse(host, &prefix) || text_equal(host, "localhost"))
         return refuse_entry(text, "is an address, and the corridor takes only host names",
                             "Give the server's name, or allow one with no name by --allow-address "
-                            "ADDRESS:PORT. For a service on this machine, use --grant "
-                            "id=ID,upstream=http://localhost:PORT.");
+                            "ADDRESS:PORT. For a server on this machine, use --service PORT, or "
+                            "--grant id=ID,upstream=http://localhost:PORT.");
     if (strchr(host, '*') || (entry->wildcard && !strchr(host, '.')))
         return refuse_entry(text, "is too wide or is no wildcard",
                             "A wildcard has the form *.example.org. To allow every public name, "
@@ -136,9 +137,10 @@ static int add_address(json_t *entries, const char *text)
         return refuse_entry(text, "is not one address with one port",
                             "Write it as 10.0.0.5:5432 or [fd12::5]:5432. A name takes --allow.");
     if (address_classify(&address, NULL, 0) == ADDRESS_FORBIDDEN)
-        return refuse_entry(text, "is a loopback, link-local, metadata or reserved address",
-                            "No tunnel goes there. For an HTTP service on this machine, use "
-                            "--grant id=ID,upstream=http://localhost:PORT.");
+        return refuse_entry(
+            text, "is a loopback, link-local, metadata or reserved address",
+            "No tunnel goes there. For a server on this machine, use --service PORT, or "
+            "--grant id=ID,upstream=http://localhost:PORT.");
     char stored[AUTHORITY_SIZE];
     target_format(&target, 0, stored);
     return append_text(entries, stored);
@@ -258,9 +260,16 @@ static int find_address(const json_t *rules, const struct address *address, uint
     return -1;
 }
 
-struct ruling rules_judge(const json_t *rules, const struct target *target, bool plain_http)
+bool rules_deny(const json_t *rules, const char *host)
 {
-    struct match allowed = match_in(rules, RULES_ALLOW, target);
+    struct target target = {0};
+    text_put(target.host, sizeof target.host, "%s", host);
+    return name_always_refused(host) || match_in(rules, RULES_DENY, &target).name;
+}
+
+static struct ruling judge(const json_t *rules, const struct target *target, bool plain_http,
+                           struct match allowed)
+{
     struct match private = match_in(rules, RULES_PRIVATE, target);
     struct address address;
     bool by_address =
@@ -271,7 +280,7 @@ struct ruling rules_judge(const json_t *rules, const struct target *target, bool
         return (struct ruling){.refusal = "deny:not-connect"};
     if (by_address)
         return (struct ruling){.listed_exactly = true, .may_be_private = true};
-    if (name_always_refused(target->host) || match_in(rules, RULES_DENY, target).name)
+    if (rules_deny(rules, target->host))
         return (struct ruling){.refusal = "deny:always-refused"};
     if (!name_valid(target->host))
         return (struct ruling){.refusal = "deny:not-a-name"};
@@ -281,6 +290,22 @@ struct ruling rules_judge(const json_t *rules, const struct target *target, bool
         return (struct ruling){.refusal = "deny:not-on-allowlist"};
     return (struct ruling){.listed_exactly = allowed.exactly || private.exactly,
                            .may_be_private = private.exactly || private.without_port};
+}
+
+struct ruling rules_judge(const json_t *rules, const struct target *target, bool plain_http)
+{
+    return judge(rules, target, plain_http, match_in(rules, RULES_ALLOW, target));
+}
+
+struct ruling rules_judge_as_listed(const json_t *rules, const struct target *target,
+                                    bool plain_http)
+{
+    return judge(rules, target, plain_http, (struct match){.port = true, .exactly = true});
+}
+
+bool rules_ask(const json_t *rules)
+{
+    return json_is_true(json_object_get(rules, "ask"));
 }
 
 bool rules_are_open(const json_t *rules)
@@ -297,7 +322,8 @@ bool rules_are_closed(const json_t *rules)
 {
     return !rules_are_open(rules) && json_array_size(list_of(rules, RULES_ALLOW)) == 0 &&
            json_array_size(list_of(rules, RULES_PRIVATE)) == 0 &&
-           json_array_size(list_of(rules, RULES_ADDRESS)) == 0;
+           json_array_size(list_of(rules, RULES_ADDRESS)) == 0 && !rules_ask(rules) &&
+           services_count(rules) == 0;
 }
 
 json_t *rules_domains(const json_t *rules)
@@ -345,8 +371,43 @@ static int wildcard_over(const json_t *entries, const struct entry *entry)
     return -1;
 }
 
+static bool declined_entry(const json_t *declined, size_t index, struct entry *entry)
+{
+    if (!stored_entry(declined, index, entry))
+        return false;
+    if (!strchr(json_string_value(json_array_get(declined, index)), ':'))
+        entry->target.port = 0;
+    return true;
+}
+
+bool rules_decline(const json_t *rules, const struct target *target)
+{
+    const json_t *declined = json_object_get(rules, "declined");
+    struct entry wide;
+    for (size_t i = 0; i < json_array_size(declined); i++)
+        if (declined_entry(declined, i, &wide) && covers(&wide, &(struct entry){.target = *target}))
+            return true;
+    return false;
+}
+
+/* A full list drops its oldest, since nothing may keep a name from being disallowed. */
+static void decline(json_t *rules, const struct entry *entry)
+{
+    if (!json_is_array(json_object_get(rules, "declined")))
+        json_object_set_new(rules, "declined", json_array());
+    json_t *declined = json_object_get(rules, "declined");
+    if (json_array_size(declined) >= RULES_MAX_ENTRIES)
+        json_array_remove(declined, 0);
+    char authority[AUTHORITY_SIZE];
+    target_format(&entry->target, 0, authority);
+    scoped_free char *text = text_format("%s%s", entry->wildcard ? "*." : "", authority);
+    append_text(declined, text);
+}
+
 static int disallow_entry(const struct entry *entry, void *rules)
 {
+    if (rules_ask(rules))
+        decline(rules, entry);
     json_t *allowed = list_of(rules, RULES_ALLOW);
     remove_covered(allowed, entry);
     remove_covered(list_of(rules, RULES_PRIVATE), entry);
@@ -373,6 +434,7 @@ static int lift_denial(const struct entry *given, void *rules)
             json_array_remove(denied, i);
 
     entry.target.port = 0;
+    remove_covered(json_object_get(rules, "declined"), &entry);
     int wide = wildcard_over(denied, &entry);
     if (wide < 0)
         return 0;
@@ -407,6 +469,15 @@ static int change_list(json_t *rules, const json_t *texts, enum rule_list list)
     return 0;
 }
 
+static int change_services(json_t *rules, const json_t *texts,
+                           int (*apply)(json_t *rules, const char *text))
+{
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        if (apply(rules, json_string_value(json_array_get(texts, i))) < 0)
+            return -1;
+    return 0;
+}
+
 int rules_change(json_t *rules, const json_t *change)
 {
     json_auto_t *next = json_deep_copy(rules);
@@ -422,7 +493,9 @@ int rules_change(json_t *rules, const json_t *change)
     if (change_list(next, list_of(change, RULES_ALLOW), RULES_ALLOW) < 0 ||
         change_list(next, list_of(change, RULES_PRIVATE), RULES_PRIVATE) < 0 ||
         change_list(next, list_of(change, RULES_ADDRESS), RULES_ADDRESS) < 0 ||
-        change_list(next, json_object_get(change, "disallow"), RULES_DENY) < 0)
+        change_list(next, json_object_get(change, "disallow"), RULES_DENY) < 0 ||
+        change_services(next, json_object_get(change, "allowService"), services_add) < 0 ||
+        change_services(next, json_object_get(change, "disallowService"), services_remove) < 0)
         return -1;
     if (json_object_update(rules, next) < 0)
         return fail(ERR_SPACE_DAMAGED, "the space's record has no network policy");

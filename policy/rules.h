@@ -2,7 +2,8 @@
  * The corridor's policy. It is JSON, the same in a space's record and in its supervisor:
  *
  *   {mode: "allowlist" | "open", allow: [entry], allowPrivate: [entry], deny: [entry],
- *    allowAddress: [ADDRESS:PORT]}
+ *    allowAddress: [ADDRESS:PORT], services: see policy/services.h,
+ *    ask: true, declined: [NAME or *.NAME, with :PORT unless it is for all]}
  *
  * An entry is NAME or *.NAME, with :PORT unless that is 443. Whatever is missing or mistyped allows
  * nothing.
@@ -42,6 +43,15 @@ struct ruling {
 /* All that can be decided before a lookup. `plain_http` is for a request that is not a tunnel. */
 struct ruling rules_judge(const json_t *rules, const struct target *target, bool plain_http);
 
+/* The same, as if the user had listed that name and port. */
+struct ruling rules_judge_as_listed(const json_t *rules, const struct target *target,
+                                    bool plain_http);
+
+bool rules_deny(const json_t *rules, const char *host);
+bool rules_ask(const json_t *rules);
+/* The user has said no, and is not to be asked again. */
+bool rules_decline(const json_t *rules, const struct target *target);
+
 const char *rules_mode(const json_t *rules);
 bool rules_are_open(const json_t *rules);
 bool rules_are_closed(const json_t *rules); /* nothing gets through the corridor */
@@ -50,7 +60,8 @@ bool rules_are_closed(const json_t *rules); /* nothing gets through the corridor
 json_t *rules_domains(const json_t *rules);
 
 /*
- * Applies {allow, allowPrivate, allowAddress or disallow: [text]}, or {mode}, all or nothing.
+ * Applies {allow, allowPrivate, allowAddress, allowService, disallow or disallowService: [text]},
+ * or {mode}, all or nothing. With `ask`, what is disallowed also joins `declined`.
  * What is disallowed is refused afterwards: where a wildcard or the open mode would still let it
  * through, it joins `deny`, and leaves that again when it is allowed.
  */

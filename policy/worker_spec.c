@@ -217,8 +217,9 @@ int worker_spec_check_space(const struct worker_spec *spec, const struct space_s
         space->project.present) {
         error_set(ERR_PROBE_SESSION_NOT_READONLY,
                   "an inspection has no open corridor, published port or writable project");
-        return fail_hint("Use --grant in place of --allow, --network open and -p, and --ro in "
-                         "place of --project.");
+        return fail_hint(
+            "Use --grant in place of --allow, --ask, --service, --network open and -p, and --ro in "
+            "place of --project.");
     }
     for (size_t i = 0; i < json_array_size(grants); i++)
         if (check_inspection_grant(json_array_get(grants, i)) < 0)

@@ -77,6 +77,21 @@ static void on_transparent(void *unused, int socket)
     http_server_admit(corridor.server, socket, serve_transparent);
 }
 
+static void serve_service(struct http_server *server, int socket)
+{
+    (void)server;
+    struct sockaddr_in6 local = {0}; /* IPv4 has its port in the same place */
+    getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local});
+    tunnel_open(&corridor, TUNNEL_SERVICE, &(struct target){.port = ntohs(local.sin6_port)}, socket,
+                (struct buffer){0});
+}
+
+static void on_service(void *unused, int socket)
+{
+    (void)unused;
+    http_server_admit(corridor.server, socket, serve_service);
+}
+
 static const struct http_hooks hooks = {
     .request = on_request,
     .dial = plain_dial,
@@ -87,6 +102,8 @@ static const struct http_hooks hooks = {
 
 static void on_order(struct message *message, const union gate_order *body)
 {
+    for (size_t i = 0; message->type == CORRIDOR_SERVICE && i < message->fd_count; i++)
+        socket_accept_all(corridor.base, fd_take(&message->fds[i]), on_service, NULL);
     if (message->type != CORRIDOR_SETUP || message->fd_count == 0 || corridor.server)
         return;
     /* No pool: each plain request is judged, and so has a connection of its own. */

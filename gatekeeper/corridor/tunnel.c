@@ -93,7 +93,7 @@ static void on_granted(struct claim *claim, int upstream, const struct gate_sock
         .client = fd_take(&tunnel->client),
         .upstream = upstream,
         .to_upstream = buffer_take(&tunnel->early),
-        .silence_ms = SILENCE_MS,
+        .silence_ms = tunnel->kind == TUNNEL_SERVICE ? 0 : SILENCE_MS,
         .half_closed_ms = HALF_CLOSED_MS,
         .inspect = details->check_server_name ? inspect_hello : NULL,
         .done = on_done,

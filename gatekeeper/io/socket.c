@@ -46,6 +46,10 @@ static void accept_one(int listener, short what, void *argument)
     int socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket >= 0) {
         acceptor->accepted(acceptor->context, socket);
+    } else if (errno == EINVAL) {
+        event_del(&acceptor->readable);
+        close(listener);
+        free(acceptor);
     } else if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
         /* Out of descriptors, the listener stays readable and the loop would spin. */
         event_del(&acceptor->readable);

@@ -5,7 +5,8 @@
 #include <event2/event_struct.h>
 #include <stdbool.h>
 
-/* Serves a non-blocking listener for good. `accepted` takes over a non-blocking socket. */
+/* Serves a non-blocking listener until a shutdown(). `accepted` takes over a non-blocking socket.
+ */
 void socket_accept_all(struct event_base *base, int listener,
                        void (*accepted)(void *context, int socket), void *context);
 

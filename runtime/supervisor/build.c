@@ -298,6 +298,7 @@ int supervisor_build(struct supervisor *supervisor)
         .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
+        .questions_changed = wake_question_watchers,
         .ask_inside = ports_send_socket,
         .context = supervisor,
     });

@@ -178,6 +178,26 @@ static json_t *op_watch_refusals(const struct request *request)
     return json_object();
 }
 
+static json_t *op_watch_questions(const struct request *request)
+{
+    request->client->watches_questions = true;
+    return json_object();
+}
+
+/* A connection that is too full to take this is readable already. */
+static void wake_if_watching(const struct client *client)
+{
+    if (client->watches_questions)
+        send(client->connection, "?", 1, MSG_NOSIGNAL);
+}
+
+void wake_question_watchers(void *supervisor)
+{
+    const struct client *client;
+    LIST_FOREACH (client, &((struct supervisor *)supervisor)->clients, link)
+        wake_if_watching(client);
+}
+
 static const struct {
     const char *name;
     json_t *(*serve)(const struct request *request);
@@ -189,7 +209,7 @@ static const struct {
     {"signal", op_signal, 0, true},   {"socket", op_socket, 1, false},
     {"discard", op_discard, 1, true}, {"stop", op_stop, 0, true},
     {"run", op_run, 3, false},        {"watch-refusals", op_watch_refusals, 1, false},
-    {"reached", op_reached, 0, true},
+    {"reached", op_reached, 0, true}, {"watch-questions", op_watch_questions, 0, false},
 };
 
 static json_t *serve(const struct request *request)
@@ -242,6 +262,7 @@ static void on_request(evutil_socket_t connection, short events, void *context)
         json_decref(result);
     else
         send_answer(connection, result);
+    wake_if_watching(client);
 }
 
 struct client *client_add(struct supervisor *supervisor, int connection)

@@ -20,6 +20,7 @@ struct client {
     int connection;
     struct event *event;
     bool is_lifeline, is_busy, awaits_stop, awaits_gauges, runs_main;
+    bool watches_questions;
     json_t *hits_before;            /* as its command started */
     uint32_t job_serial;            /* of its command, if that has a backstop */
     struct sandbox control_sandbox; /* for `exec --target gatekeeper` */
@@ -75,6 +76,7 @@ const char *supervisor_grade(const struct supervisor *supervisor);
 /* requests.c */
 int requests_listen(struct supervisor *supervisor);
 struct client *client_add(struct supervisor *supervisor, int connection);
+void wake_question_watchers(void *supervisor);
 /* Takes over `result`. NULL sends the recorded error. */
 void send_answer(int connection, json_t *result);
 

@@ -4,6 +4,7 @@
 
 #include "policy/grant_spec.h"
 #include "policy/rules.h"
+#include "policy/services.h"
 #include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -30,6 +31,9 @@ static int read_lists(const struct args *args, json_t *rules)
             if (rules_add(entries, args_value_at(args, flag, i), list) < 0)
                 return fail_context("--%s", flag);
     }
+    for (size_t i = 0; i < args_count(args, "service"); i++)
+        if (services_add(rules, args_value_at(args, "service", i)) < 0)
+            return fail_context("--service");
     return 0;
 }
 
@@ -74,6 +78,8 @@ int network_from_options(const struct args *args, struct space_network *network)
     if (mode && (rules_check_mode(mode) < 0 ||
                  json_object_set_new(network->rules, "mode", json_string(mode)) < 0))
         return -1;
+    if (args_has(args, "ask"))
+        json_object_set_new(network->rules, "ask", json_true());
     network->proxy_only = args_has(args, "proxy-only");
     network->fake_ip_dns = args_has(args, "fake-ip-dns");
     choose_caps(network);

@@ -3,6 +3,7 @@
 
 #include "policy/grant_spec.h"
 #include "policy/rules.h"
+#include "policy/services.h"
 #include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -106,6 +107,10 @@ static int check_value(const struct flag *flag, const char *value)
     if (text_equal(flag->name, "grant")) {
         json_auto_t *grant = grant_spec_parse(value, "/", "/");
         return grant ? 0 : -1;
+    }
+    if (text_equal(flag->name, "service")) {
+        json_auto_t *rules = json_object();
+        return services_add(rules, value);
     }
     if (text_equal(flag->name, "network"))
         return rules_check_mode(value);

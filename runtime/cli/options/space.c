@@ -1,6 +1,7 @@
 #include "runtime/cli/options/space.h"
 
 #include "policy/labels.h"
+#include "policy/services.h"
 #include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -28,6 +29,9 @@ const struct flag space_flags[] = {
     {"allow-file", 0, "FILE", true, "Allow the names in a file, one a line"},
     {"allow-private", 0, "NAME[:PORT]", true, "Allow a name that resolves to a private address"},
     {"allow-address", 0, "ADDRESS:PORT", true, "Allow one port of a server that has no name"},
+    {"ask", 0, NULL, false, "Hold a connection to an unlisted name, and ask you about it"},
+    {"service", 0, "[PORT:][HOST:]PORT", true,
+     "Put a TCP server of the host or its network on the space's loopback"},
     {"fake-ip-dns", 0, NULL, false, "Trust a VPN's resolver that answers names from 198.18/15"},
     {"deny", 0, "NAME", true, "Refuse a name in every mode"},
     {"grant", 0, "SPEC", true,
@@ -251,7 +255,8 @@ int new_space_from_options(struct args *args, char *const *command, struct new_s
         read_limits(args, &spec->limits) < 0 || read_ports(args, spec) < 0 ||
         read_conditions(args, spec) < 0 || read_disk_kind(args, spec) < 0 ||
         read_own_id(args, spec) < 0 || network_from_options(args, &spec->network) < 0 ||
-        read_mounts(args, planned) < 0 || read_project(args, planned) < 0)
+        services_check_unpublished(spec) < 0 || read_mounts(args, planned) < 0 ||
+        read_project(args, planned) < 0)
         return -1;
     if (new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
         return -1;

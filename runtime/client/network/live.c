@@ -8,6 +8,7 @@
 #include "policy/grant_spec.h"
 #include "policy/network.h"
 #include "policy/rules.h"
+#include "policy/services.h"
 #include "runtime/base/json.h"
 #include "runtime/base/notice.h"
 #include "runtime/base/text.h"
@@ -52,7 +53,9 @@ json_t *live_change_rules(struct space *space, const char *key, char *const *wor
     json_auto_t *change = change_from_words(key, words), *before = json_deep_copy(rules);
     json_object_set_new(change, "op", json_string("network.change"));
     json_auto_t *answer =
-        rules_change(rules, change) < 0 ? NULL : send_change(space, json_incref(change));
+        rules_change(rules, change) < 0 || services_check_unpublished(&space->spec) < 0
+            ? NULL
+            : send_change(space, json_incref(change));
     if (!answer)
         return NULL;
     /* Routes are fixed at the start. An earlier release's supervisor passes over the whole list. */
@@ -60,8 +63,11 @@ json_t *live_change_rules(struct space *space, const char *key, char *const *wor
         notice(json_object_get(json_object_get(answer, "network"), key)
                    ? "programs that ignore proxy variables reach a new address after a restart"
                    : "an earlier spacerun started this space; the address works after a restart");
+    if (text_equal(key, "allowService") && !json_is_null(answer) &&
+        !json_object_get(json_object_get(answer, "network"), "services"))
+        notice("an earlier spacerun started this space; the service works after a restart");
     /* No failure, since it is refused as asked. But a slip of the finger would look the same. */
-    if (text_equal(key, "disallow") && json_equal(before, rules) &&
+    if (text_after(key, "disallow") && json_equal(before, rules) &&
         !json_is_true(json_object_get(answer, "changed")))
         notice("nothing changed: that was not allowed");
     return save_change(space, answer);

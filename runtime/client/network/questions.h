@@ -7,13 +7,13 @@
 
 #include "policy/name.h"
 #include "runtime/host/store/store.h"
-
-#define MAX_QUESTIONS 16
+#include "runtime/wire/supervisor.h"
 
 struct question {
     struct target target; /* the agent's choice, but a valid name: safe to print */
     int64_t age_ms;
     unsigned waiting; /* connections; at 0 its clients gave up, and an answer serves their retry */
+    bool has_grant; /* which works without it, while a tunnel would let the agent use other keys */
 };
 
 struct questions {
@@ -28,8 +28,8 @@ int questions_list(const struct space *space, struct questions *questions);
 size_t questions_count(const struct space *space);
 
 /*
- * A descriptor that becomes readable when a question comes or goes, and at once if one waits
- * already. Any number may be open. Fails for a space that is stopped or of an earlier release.
+ * A descriptor that becomes readable when a question comes or goes, and is so at first.
+ * Any number may be open. Fails for a space that is stopped or of an earlier release.
  */
 int questions_watch(const struct space *space);
 
@@ -37,7 +37,7 @@ int questions_watch(const struct space *space);
 bool questions_changed(int watch);
 
 enum reply {
-    REPLY_ONCE,    /* those that wait, and what follows within a minute */
+    REPLY_ONCE,    /* those that wait, or else the next; and what follows within a minute */
     REPLY_SPACE,   /* as `allow` */
     REPLY_PROJECT, /* that, and in the project's profile. Needs spec.project.present. */
     REPLY_NO,      /* refused, and not asked about again in this space */

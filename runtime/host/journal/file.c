@@ -11,7 +11,8 @@
 
 const size_t region_slots[REGION_COUNT] = {4096, 1024, 16384};
 
-static const char *const listener_names[LISTENER_COUNT] = {"corridor", "window", "control"};
+static const char *const listener_names[LISTENER_COUNT] = {"corridor", "window", "control",
+                                                           "service"};
 
 static off_t slot_offset(enum region region, size_t index)
 {

@@ -13,6 +13,22 @@ static bool is_window(const struct connection *connection)
     return connection->gate->listener == LISTENER_WINDOW;
 }
 
+bool is_users_choice(const struct connection *connection)
+{
+    return is_window(connection) || connection->kind == TUNNEL_SERVICE;
+}
+
+struct ruling connection_ruling(const struct connection *connection)
+{
+    const json_t *now = connection->gate->egress->rules;
+    bool plain_http = connection->kind == TUNNEL_HTTP;
+    if (connection->kind == TUNNEL_SERVICE)
+        return service_ruling(connection);
+    if (connection->has_pass && !rules_decline(now, &connection->target))
+        return rules_judge_as_listed(now, &connection->target, plain_http);
+    return rules_judge(now, &connection->target, plain_http);
+}
+
 struct connection *connection_find(const struct gate *gate, uint32_t id)
 {
     struct connection *connection = LIST_FIRST(&gate->connections);
@@ -24,7 +40,12 @@ struct connection *connection_find(const struct gate *gate, uint32_t id)
 void connection_end(struct connection *connection)
 {
     struct gate *gate = connection->gate;
-    slot_release(connection);
+    if (connection->unanswered)
+        question_left_unanswered(connection);
+    if (connection->is_held)
+        hold_leave(connection);
+    else
+        slot_release(connection);
     confined_close(&connection->inward.fd);
     lookup_cancel(&connection->lookup);
     dial_free(connection->dial);
@@ -53,7 +74,9 @@ void connection_end(struct connection *connection)
 
 static struct event_record record_of(const struct connection *connection, const char *decision)
 {
-    return (struct event_record){.listener = connection->gate->listener,
+    bool is_service = connection->kind == TUNNEL_SERVICE;
+    return (struct event_record){.listener =
+                                     is_service ? LISTENER_SERVICE : connection->gate->listener,
                                  .host = connection->target.host,
                                  .port = connection->target.port,
                                  .decision = decision};
@@ -61,7 +84,14 @@ static struct event_record record_of(const struct connection *connection, const 
 
 void connection_record(const struct connection *connection, const char *decision)
 {
+    connection_record_refusal(connection, decision, REMEDY_NONE);
+}
+
+void connection_record_refusal(const struct connection *connection, const char *decision,
+                               enum remedy remedy)
+{
     struct event_record record = record_of(connection, decision);
+    record.remedy = remedy;
     egress_record(connection->gate->egress, &record);
 }
 
@@ -75,17 +105,24 @@ static void send_verdict(const struct connection *connection, enum gate_verdict 
 void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
                        enum gate_verdict verdict)
 {
-    struct event_record record = record_of(request, decision);
-    record.remedy = remedy;
-    egress_record(request->gate->egress, &record);
+    connection_record_refusal(request, decision, remedy);
     send_verdict(request, verdict);
+}
+
+void connection_dismiss(struct connection *connection, enum gate_verdict verdict)
+{
+    send_verdict(connection, verdict);
+    connection_end(connection);
 }
 
 void connection_fail(struct connection *connection, const char *decision, enum remedy remedy,
                      enum gate_verdict verdict)
 {
-    connection_refuse(connection, decision, remedy, verdict);
-    connection_end(connection);
+    connection_record_refusal(connection, decision, remedy);
+    if (verdict == VERDICT_REFUSED)
+        hold_or_refuse(connection);
+    else
+        connection_dismiss(connection, verdict);
 }
 
 static void give_up(struct connection *connection, const char *kind, const char *reason,
@@ -111,8 +148,7 @@ static bool go_as_requests(struct connection *connection, const char *failure)
     if (is_window(connection) || connection->kind == TUNNEL_HTTPS ||
         connection->target.port != HTTP_PORT)
         return false;
-    send_verdict(connection, VERDICT_HTTP_ONLY);
-    connection_end(connection);
+    connection_dismiss(connection, VERDICT_HTTP_ONLY);
     return true;
 }
 
@@ -192,12 +228,12 @@ static void on_resolved(void *context, const struct answer *answer)
     const struct answer fake = {.addresses = fake_address_in(answer), .count = 1};
     if (egress->fake_ip_dns && fake.addresses)
         answer = &fake;
-    bool window = is_window(connection);
+    bool window = is_window(connection), chosen = is_users_choice(connection);
     struct ruling ruling = {.listed_exactly = true}; /* a grant's upstream is the user's choice */
     if (!window)
-        ruling = rules_judge(egress->rules, &connection->target, connection->kind == TUNNEL_HTTP);
-    bool through_parent =
-        egress->parent && !parent_proxy_bypassed(egress->parent->no_proxy, &connection->target,
+        ruling = connection_ruling(connection);
+    bool through_parent = egress->parent && connection->kind != TUNNEL_SERVICE &&
+                          !parent_proxy_bypassed(egress->parent->no_proxy, &connection->target,
                                                  preferred_address(answer));
 
     /* A control route may have changed the rules while it waited. */
@@ -211,7 +247,7 @@ static void on_resolved(void *context, const struct answer *answer)
         return;
     }
     enum address_class class =
-        window ? ADDRESS_PUBLIC
+        chosen ? ADDRESS_PUBLIC
                : interfaces_classify(&egress->interfaces, answer->addresses, answer->count);
     if (answer == &fake && class == ADDRESS_PRIVATE)
         class = ADDRESS_PUBLIC;
@@ -228,7 +264,7 @@ static void on_resolved(void *context, const struct answer *answer)
     else if (through_parent)
         go_through_parent(connection, answer, ruling.listed_exactly);
     else
-        connection->dial = dial_start(egress->setup.base, answer, connection->target.port, window,
+        connection->dial = dial_start(egress->setup.base, answer, connection->target.port, chosen,
                                       on_connected, connection);
 }
 
@@ -243,6 +279,7 @@ void connection_start(const struct connection *request)
         return;
     struct connection *connection = allocate(1, sizeof *connection);
     *connection = *request;
+    connection->came = monotonic_ms();
     connection->socket = connection->inward.fd = connection->pair[0] = connection->pair[1] = -1;
     connection->lookup = (struct lookup){.done = on_resolved, .context = connection};
     LIST_INSERT_HEAD(&gate->connections, connection, link);
@@ -251,12 +288,16 @@ void connection_start(const struct connection *request)
 
 void connection_proceed(struct connection *connection)
 {
+    if (connection->is_refused) {
+        hold_or_refuse(connection);
+        return;
+    }
     if (connection->refusal) {
         inward_start(connection);
         return;
     }
     const char *host = connection->target.host;
-    if (is_window(connection) && text_equal(host, "host.docker.internal"))
+    if (is_users_choice(connection) && text_equal(host, "host.docker.internal"))
         host = "localhost";
     lookup_start(&connection->gate->egress->resolver, host, &connection->lookup);
 }

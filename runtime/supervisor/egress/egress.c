@@ -133,6 +133,8 @@ struct egress *egress_new(const struct egress_setup *setup)
     egress->setup.network = NULL;
     egress->setup.secrets = NULL;
     TAILQ_INIT(&egress->grants);
+    TAILQ_INIT(&egress->questions.entries);
+    TAILQ_INIT(&egress->passes.entries);
     resolver_init(&egress->resolver, setup->base);
     gate_init(&egress->corridor, egress, ROLE_CORRIDOR,
               network->max_tunnels ?: DEFAULT_MAX_TUNNELS);
@@ -154,6 +156,7 @@ void egress_free(struct egress *egress)
         return;
     egress_detach(egress);
     grants_revoke_all(egress);
+    questions_clear(egress);
     background_abandon();
     control_free(egress->control);
     resolver_clear(&egress->resolver);
@@ -177,7 +180,7 @@ int egress_attach_corridor(struct egress *egress, int channel)
     int fds[] = {all->corridor, all->transparent, all->dns_udp, all->dns_tcp};
     egress_channel_send(&egress->corridor.channel, CORRIDOR_SETUP, &setup, sizeof setup, fds,
                         all->transparent < 0 ? 1 : COUNT(fds));
-    return window_provide(egress);
+    return services_follow_rules(egress) < 0 ? -1 : window_provide(egress);
 }
 
 static void gate_detach(struct gate *gate)
@@ -197,6 +200,7 @@ void egress_detach(struct egress *egress)
     gate_detach(&egress->corridor);
     gate_detach(&egress->window);
     window_forget(egress);
+    services_follow_rules(egress);
     egress->leaving = false;
 }
 
@@ -208,10 +212,11 @@ int egress_check_changeable(const struct egress *egress)
                 egress->setup.id);
 }
 
-static bool is_refused_now(const struct connection *connection, const void *rules)
+static bool is_refused_now(const struct connection *connection, const void *unused)
 {
-    struct ruling ruling = rules_judge(rules, &connection->target, connection->kind == TUNNEL_HTTP);
-    return !connection->refusal &&
+    (void)unused;
+    struct ruling ruling = connection_ruling(connection);
+    return !connection->refusal && !connection->is_refused &&
            (ruling.refusal || (connection->is_private && !ruling.may_be_private));
 }
 
@@ -227,8 +232,16 @@ static json_t *serve_change(struct egress *egress, const json_t *request)
     json_auto_t *before = json_deep_copy(egress->rules);
     if (rules_change(egress->rules, request) < 0)
         return NULL;
-    if (json_object_get(request, "disallow") || json_object_get(request, "mode"))
-        connections_cut(&egress->corridor, is_refused_now, egress->rules);
+    if (services_follow_rules(egress) < 0) {
+        json_decref(egress->rules);
+        egress->rules = json_incref(before);
+        services_follow_rules(egress);
+        return NULL;
+    }
+    if (json_object_get(request, "disallow") || json_object_get(request, "disallowService") ||
+        json_object_get(request, "mode"))
+        connections_cut(&egress->corridor, is_refused_now, NULL);
+    questions_review(egress);
     return describe_change(egress, !json_equal(before, egress->rules));
 }
 
@@ -245,6 +258,18 @@ static json_t *serve_revoke(struct egress *egress, const json_t *request)
     return describe_change(egress, grants_revoke(egress, grant_spec_text(request, "id")));
 }
 
+static json_t *serve_questions(struct egress *egress, const json_t *request)
+{
+    (void)request;
+    return questions_describe(egress);
+}
+
+static json_t *serve_once(struct egress *egress, const json_t *request)
+{
+    return questions_let_once(egress, grant_spec_text(request, "target")) < 0 ? NULL
+                                                                              : json_object();
+}
+
 static json_t *serve_catch_up(struct egress *egress, const json_t *request)
 {
     (void)request;
@@ -258,10 +283,11 @@ static json_t *serve_seal(struct egress *egress, const json_t *request)
     if (!egress->sealed) {
         egress->sealed = true;
         json_decref(serve_catch_up(egress, request));
+        /* First, since one that waits for an answer is counted as it ends. */
+        connections_cut(&egress->corridor, NULL, NULL);
         egress->refusals_at_seal = egress->refusals;
     }
     grants_revoke_all(egress);
-    connections_cut(&egress->corridor, NULL, NULL);
     connections_cut(&egress->window, NULL, NULL);
     return json_pack("{s:I}", "refused", (json_int_t)egress->refusals_at_seal);
 }
@@ -275,7 +301,8 @@ json_t *egress_request(struct egress *egress, const json_t *request)
     } ops[] = {
         {"network.change", serve_change, true},      {"network.grant", serve_grant, true},
         {"network.revoke", serve_revoke, true},      {"network.seal", serve_seal, false},
-        {"network.catch-up", serve_catch_up, false},
+        {"network.catch-up", serve_catch_up, false}, {"network.questions", serve_questions, false},
+        {"network.once", serve_once, true},
     };
     for (size_t i = 0; i < COUNT(ops); i++)
         if (text_equal(ops[i].op, grant_spec_text(request, "op")))

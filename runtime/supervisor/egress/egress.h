@@ -29,6 +29,7 @@ struct egress_setup {
     int (*start_window)(void *context);
     /* Kills the corridor and the window, after one of them has broken the protocol. */
     void (*kill_gatekeeper)(void *context);
+    void (*questions_changed)(void *context); /* one has come or gone */
     socket_asker *ask_inside;
     void *context;
 };
@@ -51,6 +52,8 @@ void egress_detach(struct egress *egress);
  *   network.change   a change for rules_change(); cuts the tunnels that are refused from then on
  *   network.grant    {spec, secrets}, the latter from network_read_secrets()
  *   network.revoke   {id}. These three give what egress_describe() does, and `changed`.
+ *   network.questions  [{host, port, ageMs, waiting, hasGrant}], oldest first
+ *   network.once     {target}: answers a question for a minute. The other answers are changes.
  *   network.catch-up journals the notes that the gatekeeper has sent so far
  *   network.seal     revokes all and closes the network until the space stops. Nothing more can
  *                    get out once it has answered {refused}: the count of refusals before it.

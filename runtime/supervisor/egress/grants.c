@@ -12,6 +12,14 @@
 
 #define WINDOW_RETRY_MS 1000
 
+bool grants_have_host(const struct egress *egress, const char *host)
+{
+    const struct live_grant *grant = TAILQ_FIRST(&egress->grants);
+    while (grant && !text_equal(grant->upstream.host, host))
+        grant = TAILQ_NEXT(grant, link);
+    return grant;
+}
+
 struct live_grant *grant_by_serial(const struct egress *egress, uint32_t serial)
 {
     struct live_grant *grant = TAILQ_FIRST(&egress->grants);

@@ -15,8 +15,7 @@ bool is_request_to_parent(const struct connection *connection)
 static bool needs_server_name_check(const struct connection *connection)
 {
     /* Whoever allows an address allows every site there. */
-    return connection->gate->listener == LISTENER_CORRIDOR &&
-           connection->target.port == HTTPS_PORT &&
+    return !is_users_choice(connection) && connection->target.port == HTTPS_PORT &&
            !rules_are_open(connection->gate->egress->rules) && !connection->refusal &&
            !address_parse(connection->target.host, &(struct address){0});
 }

@@ -13,16 +13,36 @@ static enum remedy remedy_for(const json_t *rules, const struct connection *requ
     if (address_parse(target->host, &address))
         return address_classify(&address, NULL, 0) == ADDRESS_FORBIDDEN ? REMEDY_NONE
                                                                         : REMEDY_ALLOW_ADDRESS;
-    json_auto_t *trial =
-        json_pack("{s:[o], s:O*}", "allow", json_sprintf("%s:%u", target->host, target->port),
-                  "deny", json_object_get(rules, "deny"));
-    if (rules_judge(trial, target, request->kind == TUNNEL_HTTP).refusal)
+    if (rules_judge_as_listed(rules, target, request->kind == TUNNEL_HTTP).refusal)
         return REMEDY_NONE;
-    const struct live_grant *grant;
-    TAILQ_FOREACH (grant, &request->gate->egress->grants, link)
-        if (text_equal(grant->upstream.host, target->host))
-            return REMEDY_ALLOW_BESIDE_GRANT;
-    return REMEDY_ALLOW;
+    return grants_have_host(request->gate->egress, target->host) ? REMEDY_ALLOW_BESIDE_GRANT
+                                                                 : REMEDY_ALLOW;
+}
+
+static void refuse_in_turn(struct connection *request, const char *refusal, enum remedy remedy)
+{
+    const struct egress *egress = request->gate->egress;
+    if (egress->sealed || egress->leaving) {
+        connection_refuse(request, refusal, remedy, VERDICT_REFUSED);
+        return;
+    }
+    request->is_refused = true;
+    question_raise(request, refusal, remedy);
+    connection_start(request);
+}
+
+static void open_service(struct connection *request)
+{
+    struct service service;
+    request->service_port = request->target.port;
+    request->target.host[0] = '\0';
+    if (service_find(request->gate->egress->rules, request->service_port, &service) >= 0)
+        request->target = service.target;
+    const char *refusal = service_ruling(request).refusal;
+    if (refusal)
+        connection_refuse(request, refusal, REMEDY_NONE, VERDICT_REFUSED);
+    else
+        connection_start(request);
 }
 
 static void open_tunnel(struct gate *gate, const union gate_request *body)
@@ -32,19 +52,26 @@ static void open_tunnel(struct gate *gate, const union gate_request *body)
         .gate = gate, .id = open->id, .target.port = open->port, .kind = open->kind};
     /* Not normalised again: the corridor did that, and whatever else it sends is no valid name. */
     text_put(request.target.host, HOST_SIZE, "%s", open->host);
+    if (connection_find(gate, request.id)) {
+        egress_channel_break(&gate->channel);
+        return;
+    }
+    if (request.kind == TUNNEL_SERVICE) {
+        open_service(&request);
+        return;
+    }
 
     const json_t *rules = gate->egress->rules;
-    const char *refusal = rules_judge(rules, &request.target, request.kind == TUNNEL_HTTP).refusal;
+    pass_take(&request);
+    const char *refusal = connection_ruling(&request).refusal;
     if (is_space_itself(gate->egress->setup.id, request.target.host))
         request.refusal = refusal ?: "deny:not-a-name";
-    if (connection_find(gate, request.id))
-        egress_channel_break(&gate->channel);
-    else if (refusal && gate->egress->setup.maintenance) /* no `allow` would have helped */
+    if (refusal && gate->egress->setup.maintenance) /* no `allow` would have helped */
         connection_refuse(&request, DECISION_CLOSED, REMEDY_NONE, VERDICT_REFUSED);
     else if (request.refusal && request.kind == TUNNEL_HTTPS) /* keeps the window from the agent */
         connection_refuse(&request, request.refusal, REMEDY_NONE, VERDICT_REFUSED);
     else if (refusal && !request.refusal)
-        connection_refuse(&request, refusal, remedy_for(rules, &request), VERDICT_REFUSED);
+        refuse_in_turn(&request, refusal, remedy_for(rules, &request));
     else
         connection_start(&request);
 }

@@ -71,6 +71,7 @@ static json_t *post_network(struct egress *egress, json_t *body)
     json_object_set(egress->rules, rule_list_keys[RULES_ALLOW], names);
     json_array_clear(json_object_get(egress->rules, rule_list_keys[RULES_PRIVATE]));
     json_array_clear(json_object_get(egress->rules, rule_list_keys[RULES_ADDRESS]));
+    questions_review(egress);
     return json_pack("{s:b}", "ok", true);
 }
 

@@ -3,6 +3,9 @@
  *
  *   requests.c    what a gate process may ask, and the decisions that need no lookup
  *   slots.c       the cap on connections, and the queue behind it
+ *   holds.c       when a refusal is told
+ *   questions.c   what waits for the user's answer
+ *   services.c    the listeners of --service
  *   connection.c  lookup, address check, journal, dial: the only source of sockets that lead out
  *   inward.c      connections that lead back into the space
  *   handover.c    what a gate process gets: the socket itself, or one that leads to it
@@ -14,6 +17,7 @@
 
 #include "policy/grant.h"
 #include "policy/rules.h"
+#include "policy/services.h"
 #include "runtime/host/secrets/secrets.h"
 #include "runtime/supervisor/egress/channel.h"
 #include "runtime/supervisor/egress/egress.h"
@@ -41,10 +45,17 @@ struct connection {
     enum tunnel_kind kind;     /* the corridor's; TUNNEL_HTTP also for a grant's plain request */
     char grant[GRANT_ID_SIZE]; /* the window's */
     bool is_plain_grant;
-    const char *refusal; /* set if the target is the space itself: for when nothing listens */
+    uint16_t service_port; /* in the space, for TUNNEL_SERVICE */
+    bool has_pass;         /* the user said "once" */
+    const char *refusal;   /* set if the target is the space itself: for when nothing listens */
 
-    bool has_slot;
-    struct event wait; /* for its slot, and then for each step inwards */
+    int64_t came;
+    bool is_refused;        /* and has not been told yet */
+    const char *unanswered; /* while it has a question: the decision if no answer comes */
+    enum remedy remedy;     /* and that decision's */
+
+    bool has_slot, is_held;
+    struct event wait; /* for its slot, for the end of its hold, or for each step inwards */
     TAILQ_ENTRY(connection) queue_link;
 
     /* It is at one of these steps. */
@@ -82,6 +93,17 @@ struct live_grant {
     TAILQ_ENTRY(live_grant) link;
 };
 
+struct asked_list {
+    TAILQ_HEAD(, asked) entries;
+    size_t count;
+};
+
+struct open_service {
+    uint16_t port;
+    int listeners[2]; /* IPv4; IPv6 or -1 */
+    LIST_ENTRY(open_service) link;
+};
+
 struct egress {
     struct egress_setup setup;
     json_t *rules;
@@ -93,6 +115,11 @@ struct egress {
     int window_build; /* from spawn_window(), or -1 */
     TAILQ_HEAD(, live_grant) grants;
     uint32_t last_serial;
+    LIST_HEAD(, open_service) services;
+
+    struct asked_list questions, passes;
+    size_t held_count, flood_records;
+    int64_t flood_until;
 
     struct resolver resolver;
     struct interfaces interfaces;
@@ -124,6 +151,31 @@ void gate_serve(void *context, uint32_t type, const union gate_request *body);
 void slot_request(struct connection *connection);
 void slot_release(struct connection *connection);
 
+/* holds.c */
+/* For one that has its slot, and whose refusal needs no record from here. */
+void hold_or_refuse(struct connection *connection);
+/* From the loop, it is told, or goes on if it is no longer refused. Takes one that is not held. */
+void hold_end_soon(struct connection *connection);
+void hold_leave(struct connection *connection);
+
+/* questions.c */
+/* False only for reasons that the agent knows anyway, so it reads none of the user's lists. */
+bool may_be_asked_about(const struct connection *connection);
+/* For a request that the rules refuse: asks the user if `allow` would help, or else records it. */
+void question_raise(struct connection *request, const char *refusal, enum remedy remedy);
+void question_left_unanswered(const struct connection *connection);
+void pass_take(struct connection *connection);
+/* After a change of the rules. */
+void questions_review(struct egress *egress);
+int questions_let_once(struct egress *egress, const char *text);
+json_t *questions_describe(const struct egress *egress);
+void questions_clear(struct egress *egress);
+
+/* services.c */
+/* Opens and closes listeners. With no corridor there are none, so that a client is refused. */
+int services_follow_rules(struct egress *egress);
+struct ruling service_ruling(const struct connection *connection);
+
 /* inward.c */
 bool is_space_itself(const char *id, const char *host);
 void inward_start(struct connection *connection);
@@ -137,16 +189,24 @@ bool is_request_to_parent(const struct connection *connection);
 
 /* connection.c */
 struct connection *connection_find(const struct gate *gate, uint32_t id);
-/* `request` has the fields up to `refusal`. */
+/* A grant's upstream or a service, which may have any address. */
+bool is_users_choice(const struct connection *connection);
+/* For the corridor's, by the rules as they are now. */
+struct ruling connection_ruling(const struct connection *connection);
+/* `request` has the fields up to `remedy`. */
 void connection_start(const struct connection *request);
 void connection_proceed(struct connection *connection);
 /* Records the decision and answers. */
 void connection_refuse(const struct connection *request, const char *decision, enum remedy remedy,
                        enum gate_verdict verdict);
-/* The same for one that has started, which it ends. */
+/* The same for one that has started, which it ends or holds. */
 void connection_fail(struct connection *connection, const char *decision, enum remedy remedy,
                      enum gate_verdict verdict);
 void connection_record(const struct connection *connection, const char *decision);
+void connection_record_refusal(const struct connection *connection, const char *decision,
+                               enum remedy remedy);
+/* Answers and ends it, with no record. */
+void connection_dismiss(struct connection *connection, enum gate_verdict verdict);
 void connection_end(struct connection *connection);
 /* Ends those for which `is_doomed` is true, or all for NULL, whatever the gate process does. */
 void connections_cut(struct gate *gate, bool (*is_doomed)(const struct connection *, const void *),
@@ -157,6 +217,7 @@ void connections_cut(struct gate *gate, bool (*is_doomed)(const struct connectio
 int grants_put(struct egress *egress, const json_t *spec, const char *secret, json_t *environment);
 bool grants_revoke(struct egress *egress, const char *id);
 void grants_revoke_all(struct egress *egress);
+bool grants_have_host(const struct egress *egress, const char *host);
 struct live_grant *grant_by_serial(const struct egress *egress, uint32_t serial);
 /* NULL tells a window that waits that nothing has changed. */
 void grant_update_secret(struct live_grant *grant, const char *secret);
