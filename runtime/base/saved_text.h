@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#define USERFILE_LIMIT ((size_t)1024 * 1024)
+
 /*
  * One string, in 2 * (length + 1) bytes: UTF-16 becomes UTF-8, a byte order mark goes, and every
  * line ends in LF alone. A NUL is a fault. Other bytes that are not UTF-8 stay, so that a comment

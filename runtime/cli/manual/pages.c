@@ -139,6 +139,7 @@ void manual_print_man_page(void)
         {"SPACERUN_HOME", "The state folder. The default is $XDG_DATA_HOME/spacerun, or "
                           "~/.local/share/spacerun."},
         {"SPACERUN_OWNER", "The default of --owner."},
+        {"XDG_CONFIG_HOME", "Profiles are in its spacerun/profiles. The default is ~/.config."},
         {"HTTPS_PROXY, ALL_PROXY, NO_PROXY", "A parent proxy for the gatekeeper."},
         {"SSL_CERT_FILE", "The authorities that a grant's upstream is checked against. A new space "
                           "trusts them too."},

@@ -2,17 +2,8 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/formats.h"
+#include "runtime/cli/options/profile.h"
 #include "runtime/cli/options/text_file.h"
-
-/* A policy comes first, because it may name files of the other two kinds. */
-static const struct {
-    const char *flag;
-    format_parser parse;
-} formats[] = {
-    {"policy", policy_file_parse},
-    {"allow-file", allow_file_parse},
-    {"env-file", env_file_parse},
-};
 
 /* Lists are joined, with `later` last. Any other flag of `later` replaces the earlier one. */
 static void merge_flags(struct args *earlier, json_t *later)
@@ -42,18 +33,38 @@ static int read_files(const struct args *args, const char *flag, format_parser p
     return 0;
 }
 
+void args_put_beneath(struct args *args, json_t *flags)
+{
+    merge_flags(&(struct args){.verb = args->verb, .flags = flags}, args->flags);
+    json_object_update(args->flags, flags);
+}
+
+static int expand(struct args *args, const char *flag, format_parser parse)
+{
+    if (!args_has(args, flag))
+        return 0;
+    json_auto_t *flags = json_object();
+    if (read_files(args, flag, parse, &(struct args){.verb = args->verb, .flags = flags}) < 0)
+        return -1;
+    json_object_del(args->flags, flag);
+    args_put_beneath(args, flags);
+    return 0;
+}
+
+int userfile_expand_policy(struct args *args)
+{
+    return expand(args, "policy", policy_file_parse);
+}
+
+/* A policy comes first, because it may name files of the other two kinds. */
+int userfile_expand_files(struct args *args)
+{
+    if (userfile_expand_policy(args) < 0 || expand(args, "allow-file", allow_file_parse) < 0)
+        return -1;
+    return expand(args, "env-file", env_file_parse);
+}
+
 int userfile_expand(struct args *args)
 {
-    for (size_t i = 0; i < COUNT(formats); i++) {
-        if (!args_has(args, formats[i].flag))
-            continue;
-        json_auto_t *flags = json_object();
-        struct args found = {.verb = args->verb, .flags = flags};
-        if (read_files(args, formats[i].flag, formats[i].parse, &found) < 0)
-            return -1;
-        json_object_del(args->flags, formats[i].flag);
-        merge_flags(&found, args->flags);
-        json_object_update(args->flags, flags);
-    }
-    return 0;
+    return userfile_expand_files(args) < 0 ? -1 : profiles_expand(args);
 }

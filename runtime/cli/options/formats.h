@@ -11,3 +11,9 @@ int policy_file_parse(const char *path, char *text, struct args *args);
 
 /* Checks one destination, and adds it to `flag`: "allow", "allow-private" or "deny". */
 int destination_add(struct args *args, const char *flag, const char *entry);
+
+/* Every option of a space is one, but for those that name a policy themselves. */
+bool flag_is_policy_key(const struct flag *flag);
+
+/* An option's value, with ~/ replaced and its relative paths starting at `folder`, if not NULL. */
+char *policy_resolve(const char *folder, const char *flag, const char *value);

@@ -5,7 +5,7 @@
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/cli/options/verb.h"
+#include "runtime/cli/options/formats.h"
 
 #define MAX_COMPARED 48
 
@@ -54,7 +54,7 @@ const char *nearest_key(const char *key, json_t *value)
 {
     const char *nearest = "allow";
     for (const struct flag *flag = space_flags; flag->name; flag++)
-        if (!text_equal(flag->name, "policy") && distance(key, flag->name) < distance(key, nearest))
+        if (flag_is_policy_key(flag) && distance(key, flag->name) < distance(key, nearest))
             nearest = flag->name;
     return distance(key, nearest) <= 2 ? nearest : by_meaning(key, value, 0) ?: nearest;
 }

@@ -1,6 +1,4 @@
 /* --policy: a JSON object whose keys are the options of a space. */
-#include <ctype.h>
-
 #include "policy/grant_spec.h"
 #include "policy/rules.h"
 #include "policy/units.h"
@@ -17,23 +15,15 @@ struct policy_reader {
     struct args *args;
 };
 
-/* "pidsLimit", "pids_limit" and "--pids-limit" are one key. */
-static bool same_key(const char *a, const char *b)
+bool flag_is_policy_key(const struct flag *flag)
 {
-    for (;; a++, b++) {
-        a += strspn(a, "-_");
-        b += strspn(b, "-_");
-        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return false;
-        if (!*a)
-            return true;
-    }
+    return !text_equal(flag->name, "policy") && !text_equal(flag->name, "profile");
 }
 
 static const struct flag *flag_of_key(const char *key)
 {
     for (const struct flag *flag = space_flags; flag->name; flag++)
-        if (same_key(key, flag->name) && !text_equal(flag->name, "policy"))
+        if (userfile_same_key(key, flag->name) && flag_is_policy_key(flag))
             return flag;
     return NULL;
 }
@@ -47,55 +37,62 @@ static void advance_to(struct policy_reader *reader, const char *string)
         reader->place = found + 1;
 }
 
-/*
- * What a policy relies on lies beside it. Looked for in the current folder, it could come from a
- * project, where an agent writes.
- */
-static char *resolve_path(const struct policy_reader *reader, const char *path, bool beside_policy)
+static char *resolve_path(const char *folder, const char *path)
 {
-    const char *home = getenv("HOME"), *slash = strrchr(reader->path, '/');
+    const char *home = getenv("HOME");
     if (home && text_after(path, "~/"))
         return text_format("%s%s", home, path + 1);
-    if (!beside_policy || !slash || path[0] == '/' || !path[0])
+    if (!folder || path[0] == '/' || !path[0])
         return text_copy(path);
-    return text_format("%.*s/%s", (int)(slash - reader->path), reader->path, path);
+    return text_format("%s/%s", folder, path);
 }
 
-static char *resolve_grant_field(const struct policy_reader *reader, const char *field)
+static char *resolve_grant_field(const char *folder, const char *field)
 {
     const char *path = text_after(field, "file=") ?: text_after(field, "ca=");
     if (path) {
-        scoped_free char *resolved = resolve_path(reader, path, true);
+        scoped_free char *resolved = resolve_path(folder, path);
         return text_format("%.*s%s", (int)(path - field), field, resolved);
     }
     const char *command = text_after(field, "command=");
     if (!command || !(text_after(command, "./") || text_after(command, "../")))
         return text_copy(field);
-    scoped_free char *folder = resolve_path(reader, ".", true);
-    scoped_free char *quoted = text_shell_word(folder);
+    scoped_free char *start = resolve_path(folder, ".");
+    scoped_free char *quoted = text_shell_word(start);
     return text_format("command=%s/%s", quoted, command);
 }
 
-static char *resolve_grant(const struct policy_reader *reader, const char *grant)
+static char *resolve_grant(const char *folder, const char *grant)
 {
     scoped_free char *fields = text_copy(grant);
     char *resolved = NULL;
     for (char *rest = fields, *field; (field = strsep(&rest, ","));) {
-        scoped_free char *before = resolved, *next = resolve_grant_field(reader, field);
+        scoped_free char *before = resolved, *next = resolve_grant_field(folder, field);
         resolved = before ? text_format("%s,%s", before, next) : text_copy(next);
     }
     return resolved;
 }
 
+char *policy_resolve(const char *folder, const char *flag, const char *value)
+{
+    static const char *const paths[] = {"allow-file", "env-file", "ro", "project", "journal"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        if (text_equal(flag, paths[i]))
+            return resolve_path(folder, value);
+    return text_equal(flag, "grant") ? resolve_grant(folder, value) : text_copy(value);
+}
+
+/*
+ * What a policy relies on lies beside it. Looked for in the current folder, it could come from a
+ * project, where an agent writes.
+ */
 static char *resolve(const struct policy_reader *reader, const char *flag, const char *value)
 {
-    if (text_equal(flag, "grant"))
-        return resolve_grant(reader, value);
-    if (text_equal(flag, "allow-file") || text_equal(flag, "env-file") || text_equal(flag, "ro"))
-        return resolve_path(reader, value, true);
-    if (text_equal(flag, "project") || text_equal(flag, "journal"))
-        return resolve_path(reader, value, false);
-    return text_copy(value);
+    const char *slash = strrchr(reader->path, '/');
+    bool beside_policy = slash && !text_equal(flag, "project") && !text_equal(flag, "journal");
+    scoped_free char *folder =
+        beside_policy ? text_format("%.*s", (int)(slash - reader->path), reader->path) : NULL;
+    return policy_resolve(folder, flag, value);
 }
 
 /* These are checked again with the other options. Only here can a fault be given its line. */

@@ -60,6 +60,7 @@ const struct flag space_flags[] = {
     {"publish", 'p', "[HOSTPORT:]PORT", true,
      "Forward a port of the space's loopback to the host's"},
     {"policy", 0, "FILE", false, "Read these options from a JSON file"},
+    {"profile", 0, "NAME", true, "Read them from a saved profile; `.` is this project's"},
     {0},
 };
 
@@ -239,7 +240,7 @@ static int read_project(const struct args *args, struct new_space *planned)
     return project_plan(&planned->store, &planned->spec, directory, clean);
 }
 
-int new_space_from_options(struct args *args, char *const *command, struct new_space *planned)
+static int read_options(struct args *args, char *const *command, struct new_space *planned)
 {
     struct space_spec *spec = &planned->spec;
     if (new_space_begin(planned, args_value(args, "owner")) < 0 || userfile_expand(args) < 0 ||
@@ -253,7 +254,20 @@ int new_space_from_options(struct args *args, char *const *command, struct new_s
         read_own_id(args, spec) < 0 || network_from_options(args, &spec->network) < 0 ||
         read_mounts(args, planned) < 0 || read_project(args, planned) < 0)
         return -1;
-    if (new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
+    return 0;
+}
+
+int space_options_check(struct args *args)
+{
+    scoped_new_space planned = NEW_SPACE_INIT;
+    return read_options(args, NULL, &planned);
+}
+
+int new_space_from_options(struct args *args, char *const *command, struct new_space *planned)
+{
+    struct space_spec *spec = &planned->spec;
+    if (read_options(args, command, planned) < 0 ||
+        new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
         return -1;
     spec->takes_session = !args_has(args, "plain-env");
     login_take_path(spec);

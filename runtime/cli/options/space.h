@@ -7,5 +7,8 @@
 /* Defaults, then files, then flags. `command` is the main process, and may be NULL. */
 int new_space_from_options(struct args *args, char *const *command, struct new_space *planned);
 
+/* Only the checks. It reads no secret, and looks for no image or tools. */
+int space_options_check(struct args *args);
+
 /* Adds the variables of -e to `env`. */
 int env_from_options(const struct args *args, json_t *env);

@@ -20,3 +20,9 @@ char *userfile_read(const char *path, size_t limit)
     error_set_hint("Check that the path names the right file, and that you may read it.");
     return NULL;
 }
+
+json_t *userfile_read_json(const char *path, size_t limit)
+{
+    scoped_free char *text = userfile_read(path, limit);
+    return text ? userfile_parse_json(path, text) : NULL;
+}

@@ -148,6 +148,10 @@ static int run_far(struct ssh_client *client)
 
 static int run_verb(const char *url, struct args *args)
 {
+    if (text_after(args->verb->name, "profile ")) {
+        error_set(ERR_USAGE, "%s does not take --host: profiles are kept here", args->verb->name);
+        return fail_hint("Leave out --host. With it, --profile still reads this machine's.");
+    }
     scoped(machine_close) struct machine machine = MACHINE_INIT;
     if (machine_open(&machine, url, args_value(args, "owner")) < 0)
         return -1;

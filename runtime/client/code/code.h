@@ -18,6 +18,9 @@
 int project_plan(const struct store *store, struct space_spec *spec, const char *directory,
                  bool clean);
 
+/* The top of the work tree that the folder lies in, or else the folder itself, with no links. */
+char *project_top(const char *directory);
+
 /* What a space's life cycle asks of its project. The numbers travel between machines. */
 enum project_step {
     STEP_BRING_IN,      /* copies the files in. After a failure, remove the space. */

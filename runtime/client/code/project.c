@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "policy/labels.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
 #include "runtime/client/code/steps.h"
@@ -192,6 +193,13 @@ static int examine(const char *directory, struct project *project)
     else if (project->given && access(project->given, R_OK | X_OK) == 0)
         return git_check_version() < 0 ? -1 : find_repository(project);
     return fail_errno(ERR_PROJECT_FOLDER_MISSING, "cannot use %s as a project", directory);
+}
+
+char *project_top(const char *directory)
+{
+    scoped(project_free) struct project project = {0};
+    int found = examine(directory, &project);
+    return found < 0 ? NULL : pointer_take(found ? &project.top : &project.given);
 }
 
 static void fill_spec(struct space_spec *spec, const struct project *project, bool clean)

@@ -24,14 +24,18 @@ static char *folder_of(const char *path)
     return path_clean(above);
 }
 
+char *mount_host_part(const char *option)
+{
+    /* A host path may hold a colon itself. */
+    const char *colon = access(option, F_OK) == 0 ? NULL : strrchr(option, ':');
+    return colon ? text_format("%.*s", (int)(colon - option), option) : text_copy(option);
+}
+
 static int add_mount(const struct store *store, const json_t *secret_paths, const char *option,
                      struct space_spec *spec)
 {
-    scoped_free char *host = text_copy(option);
-    /* A host path may hold a colon itself. */
-    char *colon = access(option, F_OK) == 0 ? NULL : strrchr(host, ':');
-    if (colon)
-        *colon = '\0';
+    scoped_free char *host = mount_host_part(option);
+    const char *colon = option[strlen(host)] ? option + strlen(host) : NULL;
     const char *source = spec_hold(spec, realpath(host, NULL));
     if (!source) {
         error_set_errno(ERR_INVALID_MOUNT, "--ro %s", host);

@@ -7,6 +7,9 @@
 int ro_mounts_set(const struct store *store, const char *const *texts, size_t count,
                   struct space_spec *spec);
 
+/* The HOSTPATH of such a text. */
+char *mount_host_part(const char *option);
+
 /* After "command_not_found": if the host has that command, hints at the --ro that would show it. */
 void ro_mounts_suggest(const char *command);
 

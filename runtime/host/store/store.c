@@ -2,7 +2,6 @@
 #include "runtime/host/store/store.h"
 
 #include <limits.h>
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include "policy/labels.h"
@@ -10,6 +9,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/host/store/host_paths.h"
 #include "runtime/host/store/spec_json.h"
 
 static const char *setting(const char *name)
@@ -20,14 +20,14 @@ static const char *setting(const char *name)
 
 static char *configured_path(void)
 {
-    const char *data = setting("XDG_DATA_HOME"), *home = setting("HOME");
+    const char *data = setting("XDG_DATA_HOME");
     if (setting("SPACERUN_HOME"))
         return text_copy(setting("SPACERUN_HOME"));
     if (data && *data == '/')
         return text_format("%s/spacerun", data);
-    const struct passwd *account = home ? NULL : getpwuid(geteuid());
-    if (home || account)
-        return text_format("%s/.local/share/spacerun", home ? home : account->pw_dir);
+    const char *home = home_path();
+    if (home)
+        return text_format("%s/.local/share/spacerun", home);
     error_set(ERR_STORE_UNUSABLE, "there is no home folder to keep spaces in");
     error_set_hint("Set SPACERUN_HOME to a folder of your own.");
     return NULL;
@@ -72,18 +72,6 @@ int store_locate(struct store *store, const char *owner)
     return store->path ? 0 : unusable(path);
 }
 
-static int make_folders(const char *path)
-{
-    scoped_free char *partial = text_format("%s/", path);
-    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (access(partial, F_OK) < 0 && mkdir(partial, 0700) < 0 && errno != EEXIST)
-            return -1;
-        *slash = '/';
-    }
-    return 0;
-}
-
 static int check_format(const struct store *store)
 {
     char current[16], *end;
@@ -111,7 +99,7 @@ int store_open(struct store *store, const char *owner)
     if (store_locate(store, owner) < 0)
         return -1;
     store->dir = open_dir_at(AT_FDCWD, store->path);
-    if (store->dir < 0 && errno == ENOENT && make_folders(store->path) == 0)
+    if (store->dir < 0 && errno == ENOENT && make_path(store->path) == 0)
         store->dir = open_dir_at(AT_FDCWD, store->path);
     if (store->dir < 0 || fstat(store->dir, &folder) < 0)
         return unusable(store->path);
