@@ -22,6 +22,7 @@ struct client {
     bool is_lifeline, is_busy, awaits_stop, awaits_gauges, runs_main;
     bool awaits_exit;
     struct terminal *terminal;      /* that it views, or NULL */
+    bool watches_questions;
     json_t *hits_before;            /* as its command started */
     uint32_t job_serial;            /* of its command, if that has a backstop */
     struct sandbox control_sandbox; /* for `exec --target gatekeeper` */
@@ -81,6 +82,7 @@ const char *supervisor_grade(const struct supervisor *supervisor);
 /* requests.c */
 int requests_listen(struct supervisor *supervisor);
 struct client *client_add(struct supervisor *supervisor, int connection);
+void wake_question_watchers(void *supervisor);
 /* Takes over `result`. NULL sends the recorded error. */
 void send_answer(int connection, json_t *result);
 
