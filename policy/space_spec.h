@@ -74,6 +74,7 @@ struct space_project {
     const char *format;     /* sha1 or sha256 */
     const char *folder;     /* its name under /spaces/<id> */
     const char *subfolder;  /* where beneath that commands start */
+    const char *branch;     /* the host's when it was copied: "main"; NULL if detached or `plain` */
 };
 
 struct space_spec {

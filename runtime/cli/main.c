@@ -58,7 +58,7 @@ static int run_verb(const struct verb *verb, int count, char **words)
     int status = args_parse(verb, count, words, &args);
     if (status == 0 && args_has(&args, "help"))
         print_verb_help(verb);
-    else if (status == 0)
+    else if (status == 0 && (status = imply_space(&args, NULL)) == 0)
         status = verb->run ? verb->run(&args) : with_space(&args, verb->on_space);
     if (status >= 0 && fflush(stdout) != 0)
         status = fail_errno(ERR_OUTPUT_FAILED, "cannot write the result");

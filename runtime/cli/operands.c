@@ -1,7 +1,54 @@
 #include "runtime/cli/operands.h"
 
+#include <fcntl.h>
+
 #include "runtime/base/scope.h"
+#include "runtime/base/text.h"
 #include "runtime/cli/output.h"
+
+/* `diff -- WORD` has always meant a space, and still does where WORD is one. */
+static bool starts_with_space(const struct args *args, const struct store *store)
+{
+    const char *word = args->words[0];
+    if (!word || !args->dashes_first || args->verb->max_words == 1 || space_id_valid(word))
+        return word != NULL;
+    json_auto_t *ids = spaces_of_project(store, ".");
+    scoped(space_close) struct space space = SPACE_INIT;
+    bool is_file = faccessat(AT_FDCWD, word, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    if (json_array_size(ids) == 0)
+        return true;
+    if (space_open(store, word, &space) < 0)
+        return !is_file && !error_is(ERR_SPACE_NOT_FOUND);
+    if (is_file && !text_equal(space_label(&space, "name"), word))
+        return false;
+    if (is_file && !args->json)
+        notice("'%1$s' is taken for the space of that name; the path is ./%1$s", word);
+    return true;
+}
+
+int imply_space(struct args *args, const struct store *store)
+{
+    if (!args->verb->space_optional || (args->word_count > 0 && !args->dashes_first))
+        return 0;
+    scoped(store_close) struct store own = STORE_INIT;
+    if (!store && store_open(&own, args_value(args, "owner")) < 0)
+        return -1;
+    if (starts_with_space(args, store ?: &own))
+        return 0;
+    scoped(space_close) struct space space = SPACE_INIT;
+    if (space_of_project(store ?: &own, ".", &space) < 0) {
+        if (!error_is(ERR_SPACE_NOT_FOUND))
+            return -1;
+        error_add_context("%s needs SPACE", args->verb->name);
+        fail_as(ERR_USAGE);
+        return fail_hint("`spacerun list` shows your spaces. See `spacerun %s --help`.",
+                         args->verb->name);
+    }
+    text_put(args->implied_space, sizeof args->implied_space, "%s", space.id);
+    memmove(args->words + 1, args->words, (size_t)args->word_count++ * sizeof *args->words);
+    args->words[0] = args->implied_space;
+    return 0;
+}
 
 int with_space(struct args *args, int (*act)(struct space *space, const struct args *args))
 {

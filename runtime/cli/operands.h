@@ -4,6 +4,12 @@
 #include "runtime/cli/options/verb.h"
 #include "runtime/host/store/store.h"
 
+/*
+ * For a verb with `space_optional`: puts in the space of the project that the caller stands in,
+ * unless one was given. `store` is NULL for the caller's own.
+ */
+int imply_space(struct args *args, const struct store *store);
+
 /* Opens the store and the space that the first operand names, and acts on it. */
 int with_space(struct args *args, int (*act)(struct space *space, const struct args *args));
 

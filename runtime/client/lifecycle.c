@@ -133,7 +133,8 @@ int space_remove_unless_needed(struct space *space)
     }
     if (running) {
         error_set(ERR_SPACE_RUNNING, "space %s is running", space->id);
-        return fail_hint("Stop it first, or remove it anyway: spacerun rm -f %s", space->id);
+        return fail_hint("Stop it first, or remove it anyway: spacerun rm -f %s",
+                         space_word(space));
     }
     return holds_work ? -1 : space_remove(space);
 }

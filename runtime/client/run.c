@@ -24,8 +24,8 @@ static char *ways_back(const struct space *space, const char *owner, bool and_re
     const char *host = remote_caller ? remote_caller->host : NULL;
     scoped_free char *word = host ? text_shell_word(host) : NULL;
     scoped_free char *program = text_format("\n  spacerun%s%s", word ? " --host " : "", word ?: "");
-    scoped_free char *target =
-        text_format("%s%s%s%s", owner ? "--owner " : "", owner ?: "", owner ? " " : "", space->id);
+    scoped_free char *target = text_format("%s%s%s%s", owner ? "--owner " : "", owner ?: "",
+                                           owner ? " " : "", space_word(space));
     scoped_free char *removal = text_format("%s rm -f %s", program, target);
     return text_format("%1$s start %2$s%1$s exec %2$s -- sh%3$s", program, target,
                        and_remove ? removal : "");
@@ -61,7 +61,7 @@ static int wind_up(struct space *space, const struct run_options *options, int s
     }
     if (!keeps && !options->remove && (keeps = project_step(space, STEP_CHECK_APPLIED) < 0))
         notice("%s", last_error()->message);
-    network_print_refusals(space->dir, keeps ? space->id : NULL);
+    network_print_refusals(space->dir, keeps ? space_word(space) : NULL);
     if (!keeps)
         return space_remove(space);
     say_kept(space, options->owner);

@@ -210,7 +210,7 @@ int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control
 {
     if (!supervisor->corridor.sandbox.pid) {
         error_set(ERR_GATEKEEPER_MISSING, "the gatekeeper of %s is down", supervisor->space->id);
-        return fail_hint("Revive it: spacerun start %s", supervisor->space->id);
+        return fail_hint("Revive it: spacerun start %s", space_word(supervisor->space));
     }
     scoped(plan_free) struct plan plan = {0};
     struct placement placement =

@@ -111,6 +111,7 @@ static int take_words(struct args *args, int count, char **words)
         const char *word = words[i], *next = i + 1 < count ? words[i + 1] : NULL;
         if (in_options && text_equal(word, "--")) {
             in_options = false;
+            args->dashes_first = args->word_count == 0;
         } else if (in_options && word[0] == '-' && word[1] != '\0') {
             int used = word[1] == '-' ? take_long(args, word + 2, next)
                                       : take_letters(args, word + 1, next);
@@ -128,7 +129,7 @@ static int take_words(struct args *args, int count, char **words)
 int args_parse(const struct verb *verb, int count, char **words, struct args *args)
 {
     *args = (struct args){
-        .verb = verb, .flags = json_object(), .words = allocate((size_t)count + 1, sizeof *words)};
+        .verb = verb, .flags = json_object(), .words = allocate((size_t)count + 2, sizeof *words)};
     if (take_words(args, count, words) == 0 && check_operands(args) == 0)
         return 0;
     /* The fault may have come before --json did. */

@@ -7,6 +7,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "policy/layout.h"
+
 struct space;
 
 struct flag {
@@ -23,9 +25,12 @@ struct args {
     char **words;  /* the operands, then the command; ends with NULL */
     int word_count;
     bool json;
+    bool dashes_first;                       /* `--` came before any operand */
+    char implied_space[SPACE_ID_LENGTH + 1]; /* words[0], when the user left SPACE out */
 };
 
 enum verb_group {
+    GROUP_DAILY,
     GROUP_SPACES,
     GROUP_INSIDE,
     GROUP_CODE,
@@ -46,8 +51,9 @@ struct verb {
     const char *example;         /* a whole command line */
     const struct flag *flags[4]; /* tables; --json, --owner and --help are on every verb */
     int min_words, max_words;
-    int command_from;          /* options end at this word, counted from 1; 0: no command follows */
-    bool needs_project;        /* so with --host it runs here, on a stand-in */
+    int command_from;    /* options end at this word, counted from 1; 0: no command follows */
+    bool space_optional; /* words[0] is the project's only space, if left out; min_words is 0 */
+    bool needs_project;  /* so with --host it runs here, on a stand-in */
     bool gives_command_status; /* so its own failures exit with 125 */
     /* Returns the exit status, or -1 with an error recorded. */
     int (*run)(struct args *args);

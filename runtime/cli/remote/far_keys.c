@@ -35,7 +35,7 @@ static void warn_stale(const struct space *space, const json_t *grant)
     notice("the key of the grant \"%s\" in space %s could not be read again, and may be out of "
            "date. To send it, run `spacerun --host HOST start %s` where it was granted, or grant "
            "it again.",
-           grant_spec_text(grant, "id"), space->id, space->id);
+           grant_spec_text(grant, "id"), space->id, space_word(space));
 }
 
 /* One that the ssh client cannot read leaves its grant as "needs-access". */

@@ -5,6 +5,7 @@
  */
 #include <sys/stat.h>
 
+#include "policy/labels.h"
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -162,6 +163,9 @@ json_t *project_answer_step(struct ssh_client *client, const json_t *question)
         space_open(&client->machine->side, id, &stand_in) < 0)
         return NULL;
     stand_in.woken = json_is_true(json_object_get(question, "woken"));
+    stand_in.unique_there = json_is_true(json_object_get(question, "uniqueName")) &&
+                            text_equal(space_label(&stand_in, "name"),
+                                       label_get(json_object_get(question, "labels"), "name"));
     if (step == STEP_VERB)
         return run_verb(client, &stand_in);
     return run_step(client, &stand_in, step) < 0 ? NULL : json_true();

@@ -6,6 +6,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/main.h"
+#include "runtime/cli/operands.h"
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/call.h"
@@ -149,7 +150,8 @@ static int run_far(struct ssh_client *client)
 static int run_verb(const char *url, struct args *args)
 {
     scoped(machine_close) struct machine machine = MACHINE_INIT;
-    if (machine_open(&machine, url, args_value(args, "owner")) < 0)
+    if (machine_open(&machine, url, args_value(args, "owner")) < 0 ||
+        imply_space(args, &machine.side) < 0)
         return -1;
     struct ssh_client client = {.machine = &machine, .args = args};
     struct copy_plan plan;

@@ -58,9 +58,9 @@ static json_t *ask_step(struct space *space, enum project_step step)
     scoped(maintenance_end) struct maintenance maintenance = {space, .lifeline = -1};
     if (step != STEP_NEXT_STEPS && step != STEP_FORGET && maintenance_begin(&maintenance) < 0)
         return NULL;
-    return ask(json_pack("{sssisbsbsO}", "op", "step", "step", step, "hasProject",
-                         space->spec.project.far, "woken", maintenance.lifeline >= 0, "labels",
-                         space->spec.labels));
+    return ask(json_pack("{sssisbsbsbsO}", "op", "step", "step", step, "hasProject",
+                         space->spec.project.far, "woken", maintenance.lifeline >= 0, "uniqueName",
+                         space_goes_by_name(space), "labels", space->spec.labels));
 }
 
 static int step_remotely(struct space *space, enum project_step step)

@@ -68,7 +68,8 @@ int journal_show(const struct space *space, struct journal_view view)
     scoped(journal_contents_clear) struct journal_contents contents = {0};
     if (journal_load(space->dir, &contents) < 0)
         return -1;
-    json_auto_t *destinations = in_view(journal_destinations(&contents, space->id), view);
+    const char *word = view.json ? space->id : space_word(space);
+    json_auto_t *destinations = in_view(journal_destinations(&contents, word), view);
     if (!view.json) {
         print_destinations(destinations);
         return 0;

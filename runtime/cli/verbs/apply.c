@@ -56,13 +56,13 @@ static int run(struct space *space, const struct args *args)
 
 const struct verb verb_apply = {
     .name = "apply",
-    .group = GROUP_CODE,
-    .operands = "SPACE [-- PATH...]",
+    .group = GROUP_DAILY,
+    .operands = "[SPACE] [-- PATH...]",
     .summary = "Merge a space's work into the project, as uncommitted changes",
     .example = "spacerun apply --branch agent/login web",
     .flags = {flags, timeout_flags, cap_flags},
-    .min_words = 1,
     .max_words = ANY_NUMBER,
+    .space_optional = true,
     .needs_project = true,
     .on_space = run,
 };

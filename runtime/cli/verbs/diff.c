@@ -21,13 +21,13 @@ static int run(struct space *space, const struct args *args)
 
 const struct verb verb_diff = {
     .name = "diff",
-    .group = GROUP_CODE,
-    .operands = "SPACE [-- PATH...]",
+    .group = GROUP_DAILY,
+    .operands = "[SPACE] [-- PATH...]",
     .summary = "Show the changes that apply would make to the project",
     .example = "spacerun diff --stat web",
     .flags = {flags, timeout_flags, cap_flags},
-    .min_words = 1,
     .max_words = ANY_NUMBER,
+    .space_optional = true,
     .needs_project = true,
     .on_space = run,
 };

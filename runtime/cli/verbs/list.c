@@ -111,7 +111,7 @@ static const struct flag flags[] = {
 const struct verb verb_list = {
     .name = "list",
     .alias = "ps",
-    .group = GROUP_SPACES,
+    .group = GROUP_DAILY,
     .operands = "",
     .summary = "List your spaces",
     .example = "spacerun list --filter status=running",

@@ -54,7 +54,7 @@ static const struct flag flags[] = {
 
 const struct verb verb_rm = {
     .name = "rm",
-    .group = GROUP_SPACES,
+    .group = GROUP_DAILY,
     .operands = "SPACE...",
     .summary = "Delete a space and its files",
     .example = "spacerun rm -f fix-login",

@@ -176,7 +176,7 @@ static void advise(const struct apply *apply)
     error_set_hint("Your files are untouched.%s%s", *hint ? " " : "", hint);
     if (!apply->asked.undoes)
         error_set_hint("%s\nTo get the work as a branch: %s apply --branch NAME %s", hint,
-                       apply->checkout.command, apply->checkout.space->id);
+                       apply->checkout.command, space_word(apply->checkout.space));
 }
 
 int apply_run(struct space *space, const struct apply_options *options, struct apply *apply)

@@ -96,7 +96,7 @@ int baseline_select(const struct checkout *checkout, const struct work *work, co
                   path ? "neither in the work nor in" : "no path in", checkout->top);
         return fail_hint("Name files or folders, from the current folder. `%s diff --stat %s` "
                          "lists the changed ones.",
-                         checkout->command, checkout->space->id);
+                         checkout->command, space_word(checkout->space));
     }
     return objects_commit_with(checkout, base, &entries, ARGS(result), target);
 }

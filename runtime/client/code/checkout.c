@@ -60,7 +60,8 @@ int checkout_open(struct space *space, const struct caps *caps, struct checkout 
         return fail_project_elsewhere(space);
     if (!project->folder) {
         error_set(ERR_SPACE_START_MISSING, "space %s has no project", space->id);
-        return fail_hint("Copy one in with: %s code-in %s DIR", checkout->command, space->id);
+        return fail_hint("Copy one in with: %s code-in %s DIR", checkout->command,
+                         space_word(space));
     }
     checkout->inner = text_format("/spaces/%s/%s", space->id, project->folder);
     checkout->plain = project->plain;

@@ -55,7 +55,7 @@ static int check_work(const struct checkout *checkout, const char *result, const
     error_set(ERR_WORK_MOVED_ON, "the work in space %s is no longer the one that `diff` showed",
               checkout->space->id);
     return fail_hint("Your files are untouched. Review it again: %s diff %s", checkout->command,
-                     checkout->space->id);
+                     space_word(checkout->space));
 }
 
 static char *branch_phrase(const json_t *stored)
@@ -83,7 +83,7 @@ static int check_branch(struct checkout *checkout, const json_t *review, struct 
         return 0;
     error_set(ERR_APPLY_DECLINED, "nothing was applied");
     return fail_hint("Go back to %s, or take the work as a branch: %s apply --branch NAME %s", then,
-                     checkout->command, checkout->space->id);
+                     checkout->command, space_word(checkout->space));
 }
 
 int consent_check(struct checkout *checkout, const struct work *work, struct consent consent)

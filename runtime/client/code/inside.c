@@ -43,14 +43,15 @@ static int explain(const struct checkout *checkout, const struct process *inside
     if (ran_out_of_room(checkout, inside)) {
         error_set(ERR_DISK_LIMIT, "git's copy of the changed files outgrew the space's --disk");
         return fail_hint("Nothing is lost. Get the files as they are: %1$s cp %2$s:%3$s DIR\n"
-                         "Or `%1$s start %2$s`, and delete or ignore the large and sparse ones.",
-                         checkout->command, checkout->space->id, checkout->inner);
+                         "Or `%1$s start %4$s`, and delete or ignore the large and sparse ones.",
+                         checkout->command, checkout->space->id, checkout->inner,
+                         space_word(checkout->space));
     }
     scoped_free char *complaint = complaint_of(inside);
     error_set(ERR_SPACE_COMMAND_FAILED, "the space says: %s", complaint);
     if (checkout->maintenance.lifeline < 0 && space_disk_is_full(checkout->space))
         error_add_remark("its --disk is full, so stop it first: spacerun stop %s",
-                         checkout->space->id);
+                         space_word(checkout->space));
     return -1;
 }
 

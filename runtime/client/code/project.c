@@ -207,6 +207,11 @@ static void fill_spec(struct space_spec *spec, const struct project *project, bo
         subfolder = "";
     spec->workdir = spec_hold(spec, text_format("/spaces/%s/%s%s%s", label_get(spec->labels, "id"),
                                                 folder, *subfolder ? "/" : "", subfolder));
+    scoped_free char *head = NULL;
+    if (project->repository) {
+        struct repo repo = git_repo_at(project->top, project->repository);
+        head = git_current_branch(&repo);
+    }
     spec->project = (struct space_project){
         .present = true,
         .plain = !project->repository,
@@ -216,6 +221,7 @@ static void fill_spec(struct space_spec *spec, const struct project *project, bo
         .format = spec_text(spec, project->format),
         .folder = spec_text(spec, folder),
         .subfolder = spec_text(spec, subfolder),
+        .branch = spec_text(spec, head ? text_after(head, "refs/heads/") : NULL),
     };
     spec->throwaway = false;
 }

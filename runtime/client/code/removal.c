@@ -122,8 +122,8 @@ int transfer_check_applied(struct space *space)
     error_add_context("space %s %s work that was not applied", space->id,
                       error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
     fail_as(ERR_WORK_NOT_APPLIED);
-    return fail_hint("See it with `%s diff %s`, or discard it with `%s rm -f %s`.",
-                     checkout.command, space->id, checkout.command, space->id);
+    return fail_hint("See it with `%1$s diff %2$s`, or discard it with `%1$s rm -f %2$s`.",
+                     checkout.command, space_word(space));
 }
 
 int transfer_next_steps(struct space *space)
@@ -131,12 +131,12 @@ int transfer_next_steps(struct space *space)
     scoped_checkout checkout = {0};
     if (checkout_open(space, NULL, &checkout) < 0)
         return 0;
-    const char *command = checkout.command, *id = space->id;
+    const char *command = checkout.command, *word = space_word(space);
     notice("space %s is stopped, and keeps its copy of the project.\n"
            "  Review:   %s diff %s\n"
            "  Apply:    %s apply %s%s\n"
            "  Discard:  %s rm -f %s",
-           id, command, id, command, id, checkout.plain ? "" : "  (or add --branch NAME)", command,
-           id);
+           space->id, command, word, command, word,
+           checkout.plain ? "" : "  (or add --branch NAME)", command, word);
     return 0;
 }

@@ -96,7 +96,7 @@ int tools_switch(struct space *space, const char *key)
         return 0;
     if (space_is_running(space)) {
         error_set(ERR_SPACE_RUNNING, "space %s is running with other tools", space->id);
-        return fail_hint("Stop it first: spacerun stop %s", space->id);
+        return fail_hint("Stop it first: spacerun stop %s", space_word(space));
     }
 
     scoped_fd hold = -1;

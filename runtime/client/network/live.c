@@ -126,7 +126,7 @@ json_t *live_revoke(struct space *space, const char *id)
         json_array_remove(space->spec.network.grants, (size_t)index);
     } else if (!json_is_true(json_object_get(answer, "changed"))) {
         error_set(ERR_GRANT_NOT_FOUND, "space %s has no grant \"%.64s\"", space->id, id);
-        error_set_hint("`spacerun inspect %s` lists its grants.", space->id);
+        error_set_hint("`spacerun inspect %s` lists its grants.", space_word(space));
         return NULL;
     }
     return save_change(space, answer);

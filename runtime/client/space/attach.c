@@ -176,12 +176,12 @@ int session_run_attached(const struct space *space, const struct command *comman
     if (session.overdue && !command->is_main) {
         error_set(ERR_COMMAND_TIMEOUT,
                   "the command has passed its --timeout, and may still be running");
-        return fail_hint("To be sure that it ends: spacerun restart %s", space->id);
+        return fail_hint("To be sure that it ends: spacerun restart %s", space_word(space));
     }
     if (session.stopped_space) {
         error_set(ERR_COMMAND_TIMEOUT,
                   "the command outlasted its --timeout, so the whole space was stopped");
-        return fail_hint("Start it again: spacerun start %s", space->id);
+        return fail_hint("Start it again: spacerun start %s", space_word(space));
     }
     return fail(ERR_COMMAND_TIMEOUT, "the command was ended after its --timeout of %g s",
                 (double)command->timeout_ms / 1000);

@@ -187,7 +187,8 @@ int space_stop_for_restart(struct space *space, int64_t grace_ms)
     if (space->spec.throwaway && !space->spec.held_by_run && space_is_running(space)) {
         error_set(ERR_SPACE_RUNNING, "space %s serves one command, and is removed when it stops",
                   space->id);
-        return fail_hint("End it with `spacerun stop %s`, and give that command again.", space->id);
+        return fail_hint("End it with `spacerun stop %s`, and give that command again.",
+                         space_word(space));
     }
     /* Before the stop, since that is when an attached `run` would remove the space. */
     json_auto_t *stopped = space_take_over(space) < 0 ? NULL : space_stop_for_user(space, grace_ms);

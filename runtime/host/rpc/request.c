@@ -67,7 +67,7 @@ int supervisor_connect(const struct space *space)
             return fail_errno(ERR_REQUEST_FAILED, "cannot reach the supervisor of %s", space->id);
         if (!space_is_running(space)) {
             error_set(ERR_SPACE_NOT_RUNNING, "space %s is not running", space->id);
-            return fail_hint("Start it: spacerun start %s", space->id);
+            return fail_hint("Start it: spacerun start %s", space_word(space));
         }
         if (monotonic_ms() > deadline) {
             error_set(ERR_REQUEST_FAILED, "space %s runs, but its supervisor's socket is gone",

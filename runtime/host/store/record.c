@@ -10,6 +10,7 @@
 
 #define RECORD "record.json"
 #define RECORD_LIMIT (16 << 20)
+#define MOST_CANDIDATES 40
 
 const char *space_label(const struct space *space, const char *name)
 {
@@ -105,7 +106,7 @@ static int open_by_id(const struct store *store, const char *id, bool any_owner,
     return result;
 }
 
-static bool is_id(const char *text)
+bool space_id_valid(const char *text)
 {
     return text_made_of(text, LOWER_HEX, SPACE_ID_LENGTH, SPACE_ID_LENGTH);
 }
@@ -118,7 +119,7 @@ int store_each_space(const struct store *store, bool any_owner,
         return 0;
     for (const struct dirent *entry; list && (errno = 0, entry = readdir(list));) {
         scoped(space_close) struct space space = SPACE_INIT;
-        if (!is_id(entry->d_name))
+        if (!space_id_valid(entry->d_name))
             continue;
         if (open_by_id(store, entry->d_name, any_owner, &space) < 0 && error_is(ERR_STORE_UNUSABLE))
             return -1;
@@ -143,20 +144,26 @@ static int consider(struct space *space, void *context)
     return 0;
 }
 
-static int ambiguous(const char *reference, const json_t *ids)
+void space_note_candidates(const json_t *ids)
 {
-    char list[640] = "";
     json_auto_t *some = json_array();
-    for (size_t i = 0; i < json_array_size(ids) && i < 40; i++) {
-        size_t used = strlen(list);
-        text_put(list + used, sizeof list - used, " %s", json_string_value(json_array_get(ids, i)));
+    for (size_t i = 0; i < json_array_size(ids) && i < MOST_CANDIDATES; i++)
         json_array_append(some, json_array_get(ids, i));
-    }
-    error_set(ERR_SPACE_AMBIGUOUS, "'%s' fits %zu spaces:%s", reference, json_array_size(ids),
-              list);
     scoped_free char *candidates = json_dumps(some, JSON_COMPACT);
     text_put(last_error()->details, sizeof last_error()->details, "{\"candidates\":%s}",
              candidates);
+}
+
+static int ambiguous(const char *reference, const json_t *ids)
+{
+    char list[640] = "";
+    for (size_t i = 0; i < json_array_size(ids) && i < MOST_CANDIDATES; i++) {
+        size_t used = strlen(list);
+        text_put(list + used, sizeof list - used, " %s", json_string_value(json_array_get(ids, i)));
+    }
+    error_set(ERR_SPACE_AMBIGUOUS, "'%s' fits %zu spaces:%s", reference, json_array_size(ids),
+              list);
+    space_note_candidates(ids);
     return fail_hint("Give one of those ids.");
 }
 
@@ -164,7 +171,7 @@ int space_open(const struct store *store, const char *reference, struct space *s
 {
     *space = (struct space)SPACE_INIT;
     /* A whole id never falls back to a name: `rm ID`, repeated, must not reach another space. */
-    if (is_id(reference))
+    if (space_id_valid(reference))
         return open_by_id(store, reference, false, space);
     json_auto_t *by_name = json_array(), *by_prefix = json_array();
     if (store_each_space(store, false, consider, &(struct search){reference, by_name, by_prefix}) <

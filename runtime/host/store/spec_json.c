@@ -127,6 +127,7 @@ static const struct field project_fields[] = {
     {"folder", TEXT, AT(project.folder)},
     {"format", TEXT, AT(project.format)},
     {"repository", PATH, AT(project.repository)},
+    {"branch", PATH, AT(project.branch)},
     {"plain", SWITCH, ALWAYS, AT(project.plain)},
     {"clean", SWITCH, ALWAYS, AT(project.clean)},
     {"far", SWITCH, AT(project.far)},

@@ -37,8 +37,9 @@ struct space {
     int dir;
     int lock;
     struct space_spec spec;
-    bool readable; /* else the record is damaged, and `spec` is good only for names and roots */
-    bool woken;    /* of a stand-in: the far space is stopped, and runs for this call alone */
+    bool readable;     /* else the record is damaged, and `spec` is good only for names and roots */
+    bool woken;        /* of a stand-in: the far space is stopped, and runs for this call alone */
+    bool unique_there; /* of a stand-in: no other far space has its name */
 };
 #define SPACE_INIT            \
     {                         \
@@ -51,6 +52,25 @@ struct space {
  */
 int space_open(const struct store *store, const char *reference, struct space *space);
 void space_close(struct space *space);
+
+bool space_id_valid(const char *text);
+/* Adds the ids to the recorded error, as details.candidates. */
+void space_note_candidates(const json_t *ids);
+
+/*
+ * The ids of the spaces whose project holds that folder, in no order. A linked work tree is a
+ * project of its own. With --host, pass the machine's `side`. Runs no git.
+ */
+json_t *spaces_of_project(const struct store *store, const char *directory);
+/* Opens the only one. Else "space_not_found", or "space_ambiguous", which names them. */
+int space_of_project(const struct store *store, const char *directory, struct space *space);
+
+/* Whether its name, given as SPACE, would find it. Reads every record. Keeps the recorded error. */
+bool space_goes_by_name(const struct space *space);
+/* For a hint: that name, or else the id, as one word for a shell. Valid in this block. */
+#define space_word(space) space_word_in((char[SPACE_WORD_SIZE]){0}, space)
+#define SPACE_WORD_SIZE 404
+const char *space_word_in(char buffer[SPACE_WORD_SIZE], const struct space *space);
 
 /* Held by every verb that changes a space. Waits for it, then reads the record again. */
 int space_lock(struct space *space);

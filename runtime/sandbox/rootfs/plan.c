@@ -193,7 +193,8 @@ static int plan_stored(const struct space *space, struct plan *plan, const char 
         return 0;
     error_set_errno(ERR_SPACE_DAMAGED, "cannot find the space's %s, in %s/%s", target,
                     space->store->path, source);
-    return fail_hint("Put that folder back, or remove the space: spacerun rm -f %s", space->id);
+    return fail_hint("Put that folder back, or remove the space: spacerun rm -f %s",
+                     space_word(space));
 }
 
 static int plan_root(const struct space *space, bool for_gatekeeper, struct plan *plan)
