@@ -10,12 +10,14 @@ import subprocess
 import termios
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Callable, Union
 
 from .waiting import eventually
 
 if TYPE_CHECKING:
     from .caller import Caller
+
+ESCAPE_KEY = "\x1d"
 
 
 class Terminal:
@@ -30,8 +32,8 @@ class Terminal:
     def resize(self, rows: int, columns: int) -> None:
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
-    def send(self, text: str) -> None:
-        os.write(self.master, text.encode())
+    def send(self, text: Union[str, bytes]) -> None:
+        os.write(self.master, text.encode() if isinstance(text, str) else text)
 
     def _read(self, deadline: float) -> bool:
         if not select.select([self.master], [], [], max(0, deadline - time.monotonic()))[0]:
@@ -53,6 +55,21 @@ class Terminal:
                 raise EOFError(f"no {pattern!r} in {self.output[self._consumed:]!r}")
         self._consumed = match.end()
         return match
+
+    def sees(self, pattern: str, timeout: float) -> bool:
+        try:
+            return bool(self.expect(pattern, timeout))
+        except TimeoutError:
+            return False
+
+    def cursor_reports(self) -> str:
+        """Waits for the queries with which a prompt opens, and gives what a terminal would send."""
+        places = (self.expect(r"\x1b\[(\d+;\d+)H\x1b\[6n")[1] for _ in range(8))
+        return "".join(f"\x1b[{place}R" for place in places)
+
+    def open_prompt(self, key: str = ESCAPE_KEY) -> None:
+        self.send(key)
+        self.send(self.cursor_reports())
 
     def wait(self, timeout: float = 30) -> int:
         """Reads to the end, and returns the exit code."""
@@ -84,6 +101,21 @@ class Screen:
 
     def text(self) -> str:
         return self._tmux("capture-pane", "-p", "-J")
+
+    def show(self, facts: str) -> str:
+        """Fills in one of tmux's formats, such as `#{cursor_x}`."""
+        return self._tmux("display-message", "-p", facts).strip()
+
+    def picture(self, *options: str) -> str:
+        """The text with its colours and attributes."""
+        return self._tmux("capture-pane", "-p", "-e", *options)
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._tmux("resize-window", "-x", str(columns), "-y", str(rows))
+
+    def type(self, line: str) -> None:
+        """For a shell, which needs no pause before the Enter."""
+        self._tmux("send-keys", "-l", line + "\r")
 
     def expect(self, pattern: str, timeout: float = 30) -> str:
         """Waits until the screen matches a regular expression, and returns its text."""

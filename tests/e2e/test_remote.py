@@ -354,3 +354,24 @@ def test_a_space_that_is_woken_from_here_has_no_network(remote: Remote) -> None:
         assert remote(*fetch).returncode == 22
     assert [each.wait(30) for each in (diff, allow, start)] == [0, 0, 0]
     remote(*fetch, "https://other.example.org/").ok()
+
+
+def test_a_detached_command_outlives_the_link(remote: Remote) -> None:
+    name = remote("run", "-dt", "--", *BASH).ok().stdout.strip()
+    lost = remote.near.pty(*remote.words("attach", name))
+    lost.expect("ready> ")
+    lost.send("echo mark-$((1+1))\n")
+    lost.expect("mark-2")
+    os.kill(next(pid for pid, line in remote.near.processes().items() if line.startswith("ssh ")),
+            signal.SIGKILL)
+    lost.expect(r"\x1b\[\?1049l")
+    assert lost.wait() == 125
+    terminal = remote.near.pty(*remote.words("attach", name))
+    terminal.expect("mark-2")
+    terminal.open_prompt()
+    terminal.expect("detach")
+    terminal.send("d")
+    assert terminal.wait() == 0
+    assert f"spacerun --host {remote.url} attach" in terminal.output
+    remote("kill", "-s", "USR1", name).ok()
+    assert remote("wait", name).ok().stdout == "138\n"

@@ -6,6 +6,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/operands.h"
 #include "runtime/cli/output.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/space/held.h"
 #include "runtime/client/space/start_stop.h"
 
@@ -15,7 +16,10 @@ static int attach(struct space *space, const struct args *args)
     int status = held_attach(space);
     if (status != HELD_DETACHED)
         return status;
-    notice("detached. To return: spacerun attach %s", space->id);
+    scoped_free char *host =
+        remote_caller && remote_caller->host ? text_shell_word(remote_caller->host) : NULL;
+    notice("detached. To return: spacerun%s%s attach %s", host ? " --host " : "", host ?: "",
+           space_word(space));
     return 0;
 }
 
@@ -76,12 +80,12 @@ static const struct flag kill_flags[] = {
 
 const struct verb verb_attach = {
     .name = "attach",
-    .group = GROUP_INSIDE,
-    .operands = "SPACE",
+    .group = GROUP_DAILY,
+    .operands = "[SPACE]",
     .summary = "Return to a space's main command; Ctrl-] leaves it running",
     .example = "spacerun attach fix-login",
-    .min_words = 1,
     .max_words = 1,
+    .space_optional = true,
     .gives_command_status = true,
     .on_space = attach,
 };

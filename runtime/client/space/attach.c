@@ -18,6 +18,7 @@
 #include <sys/socket.h>
 #include <termios.h>
 
+#include "policy/rules.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/scope.h"
@@ -223,7 +224,7 @@ int session_view(const struct space *space, struct session *session, int view)
 
 static bool takes_questions(const struct space *space, const struct session *session)
 {
-    return space->spec.network.ask && session->terminal && session->out >= 0 &&
+    return rules_ask(space->spec.network.rules) && session->terminal && session->out >= 0 &&
            isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 

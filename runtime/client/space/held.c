@@ -18,7 +18,7 @@ static int need_terminal(const struct space *space)
         return 0;
     error_set(ERR_NO_TERMINAL, "the command of space %s has a terminal, and this is none",
               space->id);
-    return fail_hint("Follow its output instead: spacerun logs -f %s", space->id);
+    return fail_hint("Follow its output instead: spacerun logs -f %s", space_word(space));
 }
 
 static int make_view(int *ours, int *theirs)
@@ -153,7 +153,7 @@ int held_attach(const struct space *space)
                       ? "the command of space %s is attached to the `run` that started it"
                       : "space %s has no main command",
                   space->id);
-        return fail_hint("Open a shell beside it: spacerun exec %s -- sh", space->id);
+        return fail_hint("Open a shell beside it: spacerun exec %s -- sh", space_word(space));
     }
     return is_so(main, "terminal") ? attach_terminal(space, &waiter)
                                    : attach_output(space, &waiter);

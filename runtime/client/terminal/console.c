@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "policy/rules.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/confined.h"
 #include "runtime/base/io.h"
@@ -12,8 +13,9 @@
 #include "runtime/client/terminal/prompt.h"
 #include "runtime/wire/screen.h"
 
-#define TYPED_LIMIT (16 << 20) /* past it input is dropped, so that the escape key is still seen \
-                                */
+#define TYPED_LIMIT                                                              \
+    (16 << 20) /* past it input is dropped, so that the escape key is still seen \
+                */
 #define WITHHOLD_MS 25
 #define MARK_PATIENCE_MS 2000
 #define DRAIN_PATIENCE_MS 2000
@@ -31,7 +33,7 @@ int console_open(struct console *console, const struct space *space, int master,
         .view = view,
         .interrupt = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .is_held = is_held,
-        .questions = space->spec.network.ask ? questions_watch(space) : -1,
+        .questions = rules_ask(space->spec.network.rules) ? questions_watch(space) : -1,
         .keys = KEYS_INIT,
         .typed = evbuffer_new(),
         .withheld = evbuffer_new(),

@@ -162,6 +162,8 @@ static int ask(struct prompt *prompt, const struct questions *questions, size_t 
     if (has_more)
         show("Question %zu of %zu. ", index + 1, questions->count);
     show("Allow a connection to \033[1m%s" COLOURS " port %u?\r\n\n", target->host, target->port);
+    if (questions->list[index].has_grant)
+        show("Its grant works without this. A tunnel would let the agent use other keys.\r\n\n");
     int input = await_quiet(prompt, READING_MS);
     if (input != INPUT_NONE)
         return input;
