@@ -74,12 +74,14 @@ struct space_project {
     const char *format;     /* sha1 or sha256 */
     const char *folder;     /* its name under /spaces/<id> */
     const char *subfolder;  /* where beneath that commands start */
+    const char *branch;     /* the host's when it was copied: "main"; NULL if detached or `plain` */
 };
 
 struct space_spec {
-    json_t *labels; /* see policy/labels.h */
-    json_t *env;    /* {NAME: value}, handed over */
-    char **command; /* the main process; ends with NULL, and may be NULL */
+    json_t *labels;        /* see policy/labels.h */
+    json_t *env;           /* {NAME: value}, handed over */
+    char **command;        /* the main process; ends with NULL, and may be NULL */
+    bool command_terminal; /* it gets one, which the supervisor holds */
     const char *workdir;
     struct space_limits limits;
     struct space_network network;

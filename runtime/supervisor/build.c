@@ -76,6 +76,13 @@ json_t *supervisor_verify(const struct supervisor *supervisor)
                                         "the gatekeeper is down; `spacerun start` revives it"));
     if (supervisor->window.ended) /* else there is none, or it is still being built */
         inspect(supervisor, &supervisor->window.sandbox, NULL, false, findings);
+    if (terminal_screen(supervisor->held))
+        inspect(supervisor, terminal_screen(supervisor->held), NULL, false, findings);
+    const struct client *client;
+    LIST_FOREACH (client, &supervisor->clients, link) {
+        if (client->terminal != supervisor->held && terminal_screen(client->terminal))
+            inspect(supervisor, terminal_screen(client->terminal), NULL, false, findings);
+    }
     network_verify(&supervisor->network, findings);
     return findings;
 }
@@ -145,8 +152,7 @@ static int gate_respawn(struct supervisor *supervisor, struct gate_process *gate
 }
 
 /* A gate process keeps its channel until it is adopted. One that has it is still being built. */
-static int gate_restart(struct supervisor *supervisor, struct gate_process *gate,
-                        const char *program)
+int gate_restart(struct supervisor *supervisor, struct gate_process *gate, const char *program)
 {
     if ((gate->sandbox.channel >= 0 || gate_respawn(supervisor, gate, program) == 0) &&
         await_verified(supervisor, &gate->sandbox, NULL) == 0)
@@ -210,7 +216,7 @@ int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control
 {
     if (!supervisor->corridor.sandbox.pid) {
         error_set(ERR_GATEKEEPER_MISSING, "the gatekeeper of %s is down", supervisor->space->id);
-        return fail_hint("Revive it: spacerun start %s", supervisor->space->id);
+        return fail_hint("Revive it: spacerun start %s", space_word(supervisor->space));
     }
     scoped(plan_free) struct plan plan = {0};
     struct placement placement =
@@ -300,6 +306,7 @@ int supervisor_build(struct supervisor *supervisor)
         .spawn_window = spawn_window,
         .start_window = start_window,
         .kill_gatekeeper = kill_gatekeeper,
+        .questions_changed = wake_question_watchers,
         .ask_inside = ports_send_socket,
         .context = supervisor,
     });

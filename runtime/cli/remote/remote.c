@@ -6,6 +6,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/main.h"
+#include "runtime/cli/operands.h"
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/output.h"
 #include "runtime/cli/remote/call.h"
@@ -99,7 +100,8 @@ static int open_journal(const struct args *args, int *journal)
     const char *path = args_value(args, "journal");
     if (!path)
         return 0;
-    if (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker")) {
+    if (args_has(args, "detach") ||
+        (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker"))) {
         error_set(ERR_INVALID_OPTION, "with --host, nothing stays here to write --journal %s",
                   path);
         return fail_hint("Follow it instead: spacerun --host HOST journal -f --json SPACE");
@@ -111,10 +113,10 @@ static int open_journal(const struct args *args, int *journal)
 /* Any other verb must leave stdin alone: it may be the rest of the caller's script. */
 static bool reads_input(const struct args *args)
 {
-    static const char *const readers[] = {"run", "exec", "connect", "worker", "dispatch"};
+    static const char *const readers[] = {"run", "exec", "attach", "connect", "worker", "dispatch"};
     for (size_t i = 0; i < COUNT(readers); i++)
         if (text_equal(args->verb->name, readers[i]))
-            return !args_has(args, "no-stdin");
+            return !args_has(args, "no-stdin") && !args_has(args, "detach");
     if (text_equal(args->verb->name, "image import"))
         return text_equal(args->words[0], "-");
     return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);
@@ -148,8 +150,13 @@ static int run_far(struct ssh_client *client)
 
 static int run_verb(const char *url, struct args *args)
 {
+    if (text_after(args->verb->name, "profile ")) {
+        error_set(ERR_USAGE, "%s does not take --host: profiles are kept here", args->verb->name);
+        return fail_hint("Leave out --host. With it, --profile still reads this machine's.");
+    }
     scoped(machine_close) struct machine machine = MACHINE_INIT;
-    if (machine_open(&machine, url, args_value(args, "owner")) < 0)
+    if (machine_open(&machine, url, args_value(args, "owner")) < 0 ||
+        imply_space(args, &machine.side) < 0)
         return -1;
     struct ssh_client client = {.machine = &machine, .args = args};
     struct copy_plan plan;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "policy/labels.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
 #include "runtime/client/code/steps.h"
@@ -194,6 +195,13 @@ static int examine(const char *directory, struct project *project)
     return fail_errno(ERR_PROJECT_FOLDER_MISSING, "cannot use %s as a project", directory);
 }
 
+char *project_top(const char *directory)
+{
+    scoped(project_free) struct project project = {0};
+    int found = examine(directory, &project);
+    return found < 0 ? NULL : pointer_take(found ? &project.top : &project.given);
+}
+
 static void fill_spec(struct space_spec *spec, const struct project *project, bool clean)
 {
     char folder[FOLDER_NAME_SIZE], digest[SHA256_DIGEST_STRING_LENGTH];
@@ -207,6 +215,11 @@ static void fill_spec(struct space_spec *spec, const struct project *project, bo
         subfolder = "";
     spec->workdir = spec_hold(spec, text_format("/spaces/%s/%s%s%s", label_get(spec->labels, "id"),
                                                 folder, *subfolder ? "/" : "", subfolder));
+    scoped_free char *head = NULL;
+    if (project->repository) {
+        struct repo repo = git_repo_at(project->top, project->repository);
+        head = git_current_branch(&repo);
+    }
     spec->project = (struct space_project){
         .present = true,
         .plain = !project->repository,
@@ -216,6 +229,7 @@ static void fill_spec(struct space_spec *spec, const struct project *project, bo
         .format = spec_text(spec, project->format),
         .folder = spec_text(spec, folder),
         .subfolder = spec_text(spec, subfolder),
+        .branch = spec_text(spec, head ? text_after(head, "refs/heads/") : NULL),
     };
     spec->throwaway = false;
 }
