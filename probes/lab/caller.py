@@ -70,6 +70,9 @@ class Space:
     def journal(self) -> Any:
         return self.caller.spacerun("journal", "--json", self.id).json()["records"]
 
+    def requests(self) -> Any:
+        return self.caller.spacerun("requests", "--json", self.id).json()
+
     @property
     def folder(self) -> Path:
         return self.caller.state / "spaces" / self.id

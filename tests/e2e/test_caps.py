@@ -69,9 +69,10 @@ def test_a_waiting_tunnel_obeys_a_later_disallow(lab: Lab, user: Caller) -> None
     with Wire(user.create("--allow", MOCK, "--allow=api.example.org", "--max-tunnels=1")) as wire:
         wire.tunnel(TARGET)
         waiting = wire.connect("api.example.org:443")
-        assert read_all(wire.connect("other.example.org:443")) == REFUSED
+        unlisted = wire.connect("other.example.org:443")
+        wire.expect(("corridor", "other.example.org", 443, "deny:not-on-allowlist"))
         user.spacerun("disallow", wire.space.id, "api.example.org", MOCK).ok()
-        assert read_all(waiting) == REFUSED
+        assert read_all(waiting) == read_all(unlisted) == REFUSED
 
 
 def test_requests_take_turns_at_the_window(lab: Lab, user: Caller) -> None:

@@ -9,8 +9,9 @@ from probes.lab.projects import Project
 GRANT = "upstream=https://api.example.org,header=authorization"
 OPTIONS = ["--name=it", "--label=a=b", "-e", "A=b", "--ro=/usr/share:/mnt/share", "-p28120",
            "--allow=a.example.org", "--allow-private=b.example.org", "--deny=c.example.org",
-           "--max-tunnels=9", "--max-corridor=9", "--max-window=9", "--cpus=1", "--disk=1g",
-           "--idle-stop=1h", "--require-grade=strong", "--grant=anthropic,env=HOME",
+           "--ask", "--service=5432", "--max-tunnels=9", "--max-corridor=9", "--max-window=9",
+           "--cpus=1", "--disk=1g", "--idle-stop=1h", "--require-grade=strong",
+           "--grant=anthropic,env=HOME",
            f"--grant=id=f,{GRANT},user=me,file=/etc/hostname,methods=GET,path=/a",
            f"--grant=id=c,{GRANT},command=echo dummy"]
 # What other verbs write.

@@ -12,10 +12,11 @@ static const struct flag flags[] = {
     {"allow-address", 0, NULL, false, "They are not names, but each an ADDRESS:PORT"},
     {"service", 0, NULL, false, "They are not names, but each a service: [PORT:][HOST:]PORT"},
     {"once", 0, NULL, false, "With --ask: only what waits, and what follows within a minute"},
+    {"always", 0, NULL, false, "Also add them to the profile of the space's project"},
     {0},
 };
 
-static int allow_once(struct space *space, const struct args *args)
+static int answer_each(struct space *space, const struct args *args, enum reply reply)
 {
     json_auto_t *entries = json_array();
     for (char *const *word = args->words + 1; *word; word++)
@@ -23,16 +24,19 @@ static int allow_once(struct space *space, const struct args *args)
             return -1;
     for (size_t i = 0; i < json_array_size(entries); i++)
         if (text_after(json_string_value(json_array_get(entries, i)), "*."))
-            return fail(ERR_INVALID_DOMAIN, "--once takes exact names, and no wildcard");
+            return fail(ERR_INVALID_DOMAIN,
+                        "--once and --always take exact names, and no wildcard");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const char *entry = json_string_value(json_array_get(entries, i));
         scoped_free char *text = text_format("%s%s", entry, strchr(entry, ':') ? "" : ":443");
         struct target target;
         target_split(text, strlen(text), &target);
-        if (question_answer(space, &target, REPLY_ONCE) < 0)
+        if (question_answer(space, &target, reply) < 0)
             return -1;
     }
     json_auto_t *details = space_details(space);
+    if (!details)
+        return -1;
     return print_if_json(args->json,
                          json_pack("{s:O, s:O}", "network", json_object_get(details, "network"),
                                    "grants", json_object_get(details, "grants")));
@@ -41,10 +45,12 @@ static int allow_once(struct space *space, const struct args *args)
 static int allow(struct space *space, const struct args *args)
 {
     bool names_more = args_has(args, "allow-private") || args_has(args, "allow-address");
-    if (names_more + args_has(args, "service") + args_has(args, "once") > 1)
-        return fail(ERR_INVALID_OPTION, "--service and --once each go with no other kind of entry");
-    if (args_has(args, "once"))
-        return allow_once(space, args);
+    if (names_more + args_has(args, "service") + args_has(args, "once") + args_has(args, "always") >
+        1)
+        return fail(ERR_INVALID_OPTION,
+                    "--service, --once and --always cannot be combined with another kind");
+    if (args_has(args, "once") || args_has(args, "always"))
+        return answer_each(space, args, args_has(args, "once") ? REPLY_ONCE : REPLY_PROJECT);
     const char *key = args_has(args, "service")         ? "allowService"
                       : args_has(args, "allow-address") ? "allowAddress"
                       : args_has(args, "allow-private") ? "allowPrivate"

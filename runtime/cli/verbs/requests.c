@@ -43,7 +43,8 @@ static void print_requests(const json_t *entries)
     if (any_has_grant)
         notice("* its grant works without that, and a tunnel would let the agent use other keys");
     if (json_array_size(entries) > 0)
-        notice("answer with `spacerun allow [--once] SPACE DESTINATION`, or with `disallow`");
+        notice(
+            "answer with `spacerun allow [--once|--always] SPACE DESTINATION`, or with `disallow`");
 }
 
 static int requests(struct args *args)

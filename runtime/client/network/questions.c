@@ -6,7 +6,6 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/network/live.h"
 #include "runtime/host/rpc/request.h"
 
 #define PATIENCE_MS 2000 /* one supervisor that hangs must not hang `list` */
@@ -70,20 +69,4 @@ bool questions_changed(int watch)
         got = recv(watch, &(char){0}, 1, MSG_DONTWAIT);
     while (got > 0);
     return got < 0 && (errno == EAGAIN || errno == EINTR);
-}
-
-int question_answer(struct space *space, const struct target *target, enum reply reply)
-{
-    char authority[AUTHORITY_SIZE];
-    target_format(target, 0, authority);
-    json_auto_t *done = NULL;
-    if (reply == REPLY_ONCE) {
-        done = supervisor_ask(space,
-                              json_pack("{s:s, s:s}", "op", "network.once", "target", authority));
-    } else {
-        done = live_change_rules(space, reply == REPLY_NO ? "disallow" : "allow",
-                                 (char *[]){authority, NULL});
-        space_unlock(space);
-    }
-    return done ? 0 : -1;
 }
