@@ -29,11 +29,11 @@ runtime/client/terminal
 runtime/client/space
 runtime/client/code  runtime/client/content  runtime/client/copy  runtime/client/ports
 runtime/client
-runtime/client/worker
+runtime/client/worker  runtime/client/day
 runtime/cli/options
 runtime/cli
 runtime/cli/show
-runtime/cli/remote  runtime/cli/manual
+runtime/cli/remote  runtime/cli/manual  runtime/cli/day
 runtime/cli/verbs
 runtime/programs
 """

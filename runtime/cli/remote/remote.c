@@ -1,4 +1,5 @@
 #include "runtime/cli/remote/remote.h"
+#include "policy/agent_verbs.h"
 
 #include <signal.h>
 
@@ -153,6 +154,12 @@ static int run_verb(const char *url, struct args *args)
     if (text_after(args->verb->name, "profile ")) {
         error_set(ERR_USAGE, "%s does not take --host: profiles are kept here", args->verb->name);
         return fail_hint("Leave out --host. With it, --profile still reads this machine's.");
+    }
+    if (agent_verb_find(args->verb->name)) {
+        error_set(ERR_USAGE, "%s does not take --host: it runs the agent that is installed here",
+                  args->verb->name);
+        return fail_hint("Log in there and run it, or use: spacerun --host … run -d -t --project . "
+                         "--grant PRESET -- AGENT");
     }
     scoped(machine_close) struct machine machine = MACHINE_INIT;
     if (machine_open(&machine, url, args_value(args, "owner")) < 0 ||

@@ -1,22 +1,14 @@
 #include "runtime/cli/show/apply.h"
 
-#include <strings.h>
-
 #include "runtime/cli/output.h"
+#include "runtime/cli/question.h"
 #include "runtime/cli/show/changes.h"
 
 /* One byte at a time, so that what is typed after the answer stays for the shell. */
 bool user_agrees(const char *statement)
 {
     notice("%s", statement);
-    fputs("Apply it anyway? [y/N] ", stderr);
-    char answer[8] = "", key = 0;
-    for (size_t length = 0; read(STDIN_FILENO, &key, 1) == 1 && key != '\n';)
-        if (key != ' ' && length + 1 < sizeof answer)
-            answer[length++] = key;
-    if (key != '\n')
-        fputc('\n', stderr);
-    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+    return user_says_yes("Apply it anyway?");
 }
 
 static void print_path(FILE *to, char letter, const struct write *write)

@@ -4,6 +4,7 @@
 
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/cli/day/day.h"
 #include "runtime/cli/operands.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
@@ -12,8 +13,9 @@
 
 static int attach(struct space *space, const struct args *args)
 {
-    (void)args;
     int status = held_attach(space);
+    if (status >= 0 && status != HELD_DETACHED)
+        day_leave(space, args);
     if (status != HELD_DETACHED)
         return status;
     scoped_free char *host =

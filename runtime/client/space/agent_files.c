@@ -9,7 +9,8 @@ static int put_file(const struct home *home, const struct agent *agent,
                     const struct agent_file *file)
 {
     scoped_free char *text = agent_file_text(agent, file, &home->space->spec);
-    if (home_put(home, file->path, text, strlen(text), file == &agent->settings) < 0)
+    if (home_put(home, file->path, text, strlen(text),
+                 file == &agent->settings ? HOME_REPLACES : 0) < 0)
         return fail_context("%s", agent->name);
     return 0;
 }

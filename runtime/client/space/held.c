@@ -70,6 +70,12 @@ static bool is_so(const json_t *main, const char *fact)
     return json_is_true(json_object_get(main, fact));
 }
 
+bool main_is_alive(const struct space *space)
+{
+    json_auto_t *main = describe_main(space);
+    return is_so(main, "alive");
+}
+
 bool held_is_alive(const struct space *space)
 {
     json_auto_t *main = describe_main(space);

@@ -16,7 +16,8 @@
  */
 int held_start(const struct space *space, const struct command *command);
 
-/* Whether the space runs, with a held command that has not ended. */
+/* Whether the space runs, with a main command that has not ended; and with one that is held. */
+bool main_is_alive(const struct space *space);
 bool held_is_alive(const struct space *space);
 
 /*

@@ -29,16 +29,18 @@ static int open_folder_of(const struct home *home, const char *path)
     return fd_take(&folder);
 }
 
-static int write_draft(const struct home *home, const char *draft, const void *data, size_t length)
+static int write_draft(const struct home *home, const char *draft, const void *data, size_t length,
+                       mode_t mode)
 {
     unlinkat(home->files, draft, 0); /* one that a kill left may have a name in the home too */
-    scoped_fd file = openat(home->files, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    scoped_fd file = openat(home->files, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     return file < 0 || write_all(file, data, length) < 0 ? -1 : space_give(home->space, file);
 }
 
 int home_put(const struct home *home, const char *path, const void *data, size_t length,
-             bool replaces)
+             unsigned flags)
 {
+    bool replaces = flags & HOME_REPLACES;
     const char *name = basename(path);
     scoped_fd folder = open_folder_of(home, path);
     /* A link or a file in a folder's place is something of the agent's that is there already. */
@@ -48,9 +50,11 @@ int home_put(const struct home *home, const char *path, const void *data, size_t
         return 0;
 
     scoped_free char *draft = text_format("agent-file.%d.new", (int)gettid());
-    bool done = folder >= 0 && write_draft(home, draft, data, length) == 0 &&
-                (replaces ? renameat(home->files, draft, folder, name) == 0
-                          : linkat(home->files, draft, folder, name, 0) == 0 || errno == EEXIST);
+    bool done =
+        folder >= 0 &&
+        write_draft(home, draft, data, length, flags & HOME_EXECUTABLE ? 0700 : 0600) == 0 &&
+        (replaces ? renameat(home->files, draft, folder, name) == 0
+                  : linkat(home->files, draft, folder, name, 0) == 0 || errno == EEXIST);
     if (!done)
         error_set_errno(ERR_STORE_WRITE_FAILED, "cannot write ~/%s in the space", path);
     unlinkat(home->files, draft, 0);

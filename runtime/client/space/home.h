@@ -12,7 +12,11 @@ struct home {
 /* Calls `work` with a struct home, under the id that may write there. */
 int home_visit(const struct space *space, int (*work)(void *home), const void *context);
 
-/* Without `replaces`, whatever is in the way stays, and that is no failure. */
+enum {
+    HOME_REPLACES = 1, /* else whatever is in the way stays, and that is no failure */
+    HOME_EXECUTABLE = 2,
+};
+
 int home_put(const struct home *home, const char *path, const void *data, size_t length,
-             bool replaces);
+             unsigned flags);
 void home_remove(const struct home *home, const char *path);

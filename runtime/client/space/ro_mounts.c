@@ -84,31 +84,34 @@ char *find_on_host(const char *command)
     return NULL;
 }
 
-/* The home folder, what holds it, and its children such as ~/.local and ~/.cargo hold credentials.
- */
-static bool is_too_wide(const char *folder)
+bool holds_credentials(const char *folder)
 {
     scoped_free char *home = path_clean(getenv("HOME") ? getenv("HOME") : "/");
     scoped_free char *above = folder_of(folder);
     return lies_within(home, folder) || text_equal(above, home) || text_equal(above, "/");
 }
 
-/* The least that lets the program run: its node_modules, its toolchain, its folder, or itself. */
-static char *package_of(const char *file)
+char *toolchain_of(const char *file)
+{
+    scoped_free char *folder = folder_of(file);
+    scoped_free char *prefix = folder_of(folder);
+    scoped_free char *libraries = text_format("%s/lib", prefix);
+    bool is_one = text_equal(strrchr(folder, '/'), "/bin") && access(libraries, F_OK) == 0;
+    return is_one && !holds_credentials(prefix) ? pointer_take(&prefix) : NULL;
+}
+
+char *package_of(const char *file)
 {
     const char *modules = strstr(file, "/node_modules/");
     if (modules)
         return text_format("%.*s/node_modules", (int)(modules - file), file);
     scoped_free char *folder = folder_of(file);
-    scoped_free char *prefix = folder_of(folder);
-    scoped_free char *libraries = text_format("%s/lib", prefix);
-    if (text_equal(strrchr(folder, '/'), "/bin") && access(libraries, F_OK) == 0 &&
-        !is_too_wide(prefix))
-        return pointer_take(&prefix);
-    return is_too_wide(folder) ? text_copy(file) : pointer_take(&folder);
+    return toolchain_of(file)
+               ?: holds_credentials(folder) ? text_copy(file)
+                                            : pointer_take(&folder);
 }
 
-static char *follow_link(const char *path)
+char *follow_link(const char *path)
 {
     char link[PATH_MAX] = "";
     if (readlink(path, link, sizeof link - 1) < 0)

@@ -15,3 +15,16 @@ void ro_mounts_suggest(const char *command);
 
 /* Where our own PATH finds a command, or NULL. */
 char *find_on_host(const char *command);
+
+/* True for the home folder, for what holds it, and for its children, such as ~/.local. */
+bool holds_credentials(const char *folder);
+
+/* The prefix in whose bin/ the file lies, if that has a lib/ and is the toolchain's own. Or NULL.
+ */
+char *toolchain_of(const char *file);
+
+/* The least that lets the program run: its node_modules, its toolchain, its folder, or itself. */
+char *package_of(const char *file);
+
+/* Where a link leads, by one step. NULL for any other file. */
+char *follow_link(const char *path);

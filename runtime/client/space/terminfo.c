@@ -86,7 +86,7 @@ static int put(void *context)
 {
     const struct home *home = context;
     const struct description *found = home->context;
-    return home_put(home, found->path, found->bytes, found->length, false);
+    return home_put(home, found->path, found->bytes, found->length, 0);
 }
 
 int terminfo_give(const struct space *space, const char *terminal)
