@@ -130,6 +130,10 @@ class Screen:
             raise TimeoutError(f"no {pattern!r} on this screen:\n{seen}")
         return seen
 
+    def lose(self) -> None:
+        """As when its window is closed."""
+        self._tmux("kill-server")
+
     def press(self, key: str) -> None:
         self._tmux("send-keys", key)
 

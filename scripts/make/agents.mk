@@ -8,3 +8,10 @@ AGENT_PACKAGES ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 openco
 test-agents:
 	npm install --prefix build/agents --ignore-scripts --no-audit --no-fund $(AGENT_PACKAGES)
 	$(PYTHON) -m pytest -q tests/agents $(ARGS)
+
+# The README's picture is the screen at three moments of the test of a whole day.
+.PHONY: session-picture
+session-picture:
+	scripts/setup picture
+	$(MAKE) test-agents ARGS='-k whole_day'
+	$(PYTHON) scripts/picture.py build/day-screens.json > docs/session.svg

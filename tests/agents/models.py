@@ -1,7 +1,7 @@
 """Scripted model servers. Each asks once for a shell command, then says that it is done."""
 
 import json
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 from probes.lab.servers import Request
 
@@ -24,27 +24,33 @@ def shell_tool(tools: list[Json]) -> Optional[str]:
     return next((tool["name"] for tool in tools if tool.get("name") in known), None)
 
 
-def anthropic(request: Request) -> None:
+def one_edit(messages: list[Json]) -> tuple[str, str]:
+    return ("", DONE) if '"tool_result"' in json.dumps(messages) else (COMMAND, TITLE)
+
+
+def anthropic(request: Request, script: Callable[[list[Json]], tuple[str, str]] = one_edit) -> None:
+    """The script gives the command to run next, or none and the text to say."""
     if request.path.partition("?")[0] != "/v1/messages":
         return request.reply("{}", 404)
     body = json.loads(request.body)
-    answered = b'"tool_result"' in request.body
-    tool = None if answered else shell_tool(body.get("tools", []))
+    command, text = script(body["messages"])
+    tool = shell_tool(body.get("tools", [])) if command else None
+    call = f"toolu_{len(body['messages'])}"
     block: Json = {"type": "text", "text": ""}
-    delta = {"type": "text_delta", "text": DONE if answered else TITLE}
+    delta = {"type": "text_delta", "text": text}
     if tool:
-        block = {"type": "tool_use", "id": "toolu_1", "name": tool, "input": {}}
+        block = {"type": "tool_use", "id": call, "name": tool, "input": {}}
         delta = {"type": "input_json_delta",
-                 "partial_json": json.dumps({"command": COMMAND, "description": "Edit the notes"})}
+                 "partial_json": json.dumps({"command": command, "description": "Run it"})}
     ending: Json = {"stop_reason": "tool_use" if tool else "end_turn"}
     if body.get("safeguards"):  # Claude Code's auto mode has the server judge each tool call
-        verdicts = {"toolu_1": {"type": "evaluated", "outcome": "not_flagged"}} if tool else {}
+        verdicts = {call: {"type": "evaluated", "outcome": "not_flagged"}} if tool else {}
         ending["safeguard_results"] = [{"type": "dangerous_tool_use",
                                         "status": {"type": "available", "tool_uses": verdicts}}]
     usage = {"input_tokens": 1, "output_tokens": 1}
     stream(request, [
         {"type": "message_start", "message": {
-            "id": "msg_1", "type": "message", "role": "assistant", "model": body["model"],
+            "id": f"msg_{call}", "type": "message", "role": "assistant", "model": body["model"],
             "content": [], "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},

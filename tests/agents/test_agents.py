@@ -85,7 +85,7 @@ class Job:
         caller.write(".gitconfig", "[user]\nname = Me\nemail = me@example.org\n")
         caller.host("sh", "-ec", "git init -q; git add .; git commit -qm First", cwd=self.top).ok()
 
-    def converse(self, screen: Screen) -> str:
+    def converse(self, screen: Screen, ending: str = Screen.PROMPT) -> str:
         """Any question before the prompt would take the task's keys. Gives the last screen."""
         screen.expect(self.agent.prompt, PATIENCE)
         screen.enter(TASK)
@@ -94,7 +94,7 @@ class Job:
             screen.press("Enter")
         screen.expect(re.escape(models.DONE), PATIENCE)
         screen.enter(self.agent.leave)
-        return screen.expect(Screen.PROMPT, PATIENCE)
+        return screen.expect(ending, PATIENCE)
 
     def assert_key_stayed_outside(self) -> None:
         requests = self.model.requests
@@ -187,3 +187,28 @@ def test_statistics_that_are_on_show_only_in_the_journal(lab: Lab, user: Caller,
     assert host not in "".join(each.stderr for each in user.history)
     assert [each for each in Space(user, ID).journal()
             if each["host"] == host and each["decision"].startswith("deny:")]
+
+
+@each_agent
+def test_its_verb_needs_no_flag_and_returns_to_the_conversation(lab: Lab, user: Caller,
+                                                                agent: Agent) -> None:
+    job = Job(lab, user, agent)
+    instructions = {"claude": ".claude/CLAUDE.md", "codex": ".codex/AGENTS.md",
+                    "gemini": ".gemini/GEMINI.md", "opencode": ".config/opencode/AGENTS.md"}
+    user.write(instructions[agent.name], "Always answer in rhyme.\n")
+    screen = Screen(user, job.top)
+    screen.enter(f"spacerun {agent.name}")
+    screen.expect(agent.prompt, PATIENCE)
+    screen.enter(agent.leave)
+    screen.expect(r"no changes wait[\s\S]*" + Screen.PROMPT, PATIENCE)
+    screen.enter(f"clear; spacerun {agent.name}")  # with no conversation to return to
+    job.converse(screen, r"\[d\]iscard\?")
+    screen.type("a")
+    screen.expect(Screen.PROMPT)
+    assert (job.top / "notes.txt").read_text() == "first line\nedited by the agent\n"
+    assert any(b"answer in rhyme" in each.body for each in job.model.requests)
+    job.assert_key_stayed_outside()
+    screen.enter(f"clear; spacerun {agent.name}")
+    screen.expect(re.escape(models.DONE), PATIENCE)
+    screen.enter(agent.leave)
+    screen.expect(Screen.PROMPT, PATIENCE)

@@ -1,6 +1,4 @@
 /* Starts the agent in its running space, or returns to the one that runs there. */
-#include <time.h>
-
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
@@ -81,8 +79,8 @@ static int furnish(struct day *day)
     size_t settings = 0;
     if (!args_has(day->args, "no-settings") &&
         !json_object_get(json_object_get(day->notes, "options"), "no-settings")) {
-        time_t since = json_integer_value(json_object_get(notes, "settingsAt"));
-        json_object_set_new(notes, "settingsAt", json_integer(time(NULL)));
+        int64_t since = json_integer_value(json_object_get(notes, "settingsAt"));
+        json_object_set_new(notes, "settingsAt", json_integer(settings_clock()));
         settings = settings_bring(&day->space, day->agent, since);
     }
     if ((day->signs_in && sign_in_bring(&day->space, day->agent) < 0) ||

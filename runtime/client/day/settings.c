@@ -6,6 +6,7 @@
 #include "runtime/client/day/settings.h"
 
 #include <sys/stat.h>
+#include <time.h>
 
 #include "policy/plan.h"
 #include "runtime/base/io.h"
@@ -28,7 +29,7 @@ struct setting {
 
 struct gathering {
     const char *project;
-    time_t since;
+    int64_t since;
     struct setting *list;
     size_t count, entries, bytes;
     bool is_cut;
@@ -43,6 +44,18 @@ static void gathering_free(struct gathering *all)
     free(all->list);
 }
 
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+int64_t settings_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return nanoseconds(now);
+}
+
 static void take_file(struct gathering *all, const char *real, const char *inside,
                       const struct stat *found)
 {
@@ -53,7 +66,7 @@ static void take_file(struct gathering *all, const char *real, const char *insid
         return;
     }
     file.path = text_copy(inside);
-    file.flags = (found->st_ctime >= all->since ? HOME_REPLACES : 0) |
+    file.flags = (nanoseconds(found->st_ctim) >= all->since ? HOME_REPLACES : 0) |
                  (found->st_mode & S_IXUSR ? HOME_EXECUTABLE : 0);
     all->bytes += file.length;
     all->list = reallocate(all->list, all->count + 1, sizeof file);
@@ -128,7 +141,7 @@ static int put_all(void *context)
     return status;
 }
 
-size_t settings_bring(const struct space *space, const struct agent_verb *agent, time_t since)
+size_t settings_bring(const struct space *space, const struct agent_verb *agent, int64_t since)
 {
     if (!agent->settings.folder)
         return 0;
