@@ -71,7 +71,7 @@ def test_the_whole_day(lab: Lab, user: Caller) -> None:
         screen.enter("spacerun claude")
         screen.expect(READY, PATIENCE)
         screen.enter("Look up the new VAT rate")
-        screen.expect(r"Ctrl-\].*question|question.*Ctrl-\]|docs\.example\.org.*Ctrl-\]", PATIENCE)
+        screen.expect(r"allow docs\.example\.org\? Ctrl-\]", PATIENCE)
         pictures["The agent meets a host that is not allowed"] = screen.picture()
         screen.press("C-]")
         screen.expect(r"Allow a connection to docs\.example\.org port 443")
