@@ -1,5 +1,5 @@
 /* Apart from network/questions.c, because an answer may go on into the project's profile. */
-#include "runtime/base/scope.h"
+#include "runtime/base/error.h"
 #include "runtime/client/network/live.h"
 #include "runtime/client/network/questions.h"
 #include "runtime/client/profiles.h"
