@@ -246,3 +246,27 @@ Test(rules, allow_and_disallow_mean_what_they_say_after_any_history)
     }
     cr_expect_gt(applied, 5000);
 }
+
+Test(rules, a_no_covers_what_was_named_and_never_fails_for_room)
+{
+    json_auto_t *rules = parse("{'ask': true, 'allow': ['a.org']}");
+    cr_assert_not(rules_are_closed(rules));
+    cr_assert_eq(change(rules, "{'disallow': ['a.org:22', 'b.org', '*.c.org:443']}"), 0);
+    cr_expect_str_eq(decision(rules, "a.org:443"), "allow");
+    static const struct {
+        struct target target;
+        bool declined;
+    } cases[] = {
+        {{"a.org", 22}, true},    {{"a.org", 80}, false},   {{"b.org", 80}, true},
+        {{"x.b.org", 80}, false}, {{"x.c.org", 443}, true}, {{"x.c.org", 80}, false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        cr_expect_eq(rules_decline(rules, &cases[i].target), cases[i].declined, "case %zu", i);
+
+    json_t *declined = json_object_get(rules, "declined");
+    while (json_array_size(declined) < RULES_MAX_ENTRIES)
+        json_array_append_new(declined, json_sprintf("n%zu.org", json_array_size(declined)));
+    cr_assert_eq(change(rules, "{'disallow': ['a.org']}"), 0);
+    cr_expect(rules_decline(rules, &(struct target){"a.org", 443}));
+    cr_expect_eq(json_array_size(json_object_get(rules, "declined")), RULES_MAX_ENTRIES);
+}
