@@ -1,6 +1,7 @@
 #include "runtime/client/space/held.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/io.h"

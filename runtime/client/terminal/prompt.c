@@ -157,7 +157,8 @@ static void show_heading(const struct prompt *prompt)
 static int ask(struct prompt *prompt, const struct questions *questions, size_t index)
 {
     const struct target *target = &questions->list[index].target;
-    bool has_project = prompt->space->spec.project.present, has_more = questions->count > 1;
+    const struct space_project *project = &prompt->space->spec.project;
+    bool has_project = project->present && !project->far, has_more = questions->count > 1;
     show_heading(prompt);
     if (has_more)
         show("Question %zu of %zu. ", index + 1, questions->count);
