@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "runtime/base/nearest.h"
 #include "runtime/base/text.h"
 
 /* Exact names only, and none under which a stranger can get a host of their own. */
@@ -115,8 +116,12 @@ const struct name_preset *name_preset_find(const char *name)
         if (strcasecmp(preset->name, name) == 0)
             return preset;
     error_set(ERR_INVALID_DOMAIN, "there is no preset @%.64s", name);
-    for (const struct name_preset *preset = name_presets; preset->name; preset++)
+    struct nearest nearest = {.typed = name};
+    for (const struct name_preset *preset = name_presets; preset->name; preset++) {
         add_to_hint("@", preset->name);
+        nearest_offer(&nearest, preset->name);
+    }
+    nearest_hint(&nearest, "@");
     return NULL;
 }
 
@@ -127,7 +132,11 @@ const struct grant_preset *grant_preset_find(const char *name)
             return preset;
     /* The word is not repeated: it may be a key that was pasted in the wrong place. */
     error_set(ERR_INVALID_GRANT, "a grant starts with a preset's name, or has id= and upstream=");
-    for (const struct grant_preset *preset = grant_presets; preset->name; preset++)
+    struct nearest nearest = {.typed = name};
+    for (const struct grant_preset *preset = grant_presets; preset->name; preset++) {
         add_to_hint("", preset->name);
+        nearest_offer(&nearest, preset->name);
+    }
+    nearest_hint(&nearest, "");
     return NULL;
 }

@@ -96,6 +96,7 @@ struct space_spec {
     struct space_project project;
     const char *require_grade;
     uint64_t idle_stop_ms;
+    uint64_t timeout_ms;   /* of `create`: it is stopped this long after each start; 0: never */
     uint64_t host_id;      /* the id that it runs under; 0: the caller's */
     uint64_t host_group;   /* 0: the same number */
     bool own_id;           /* those two are lent to an ordinary user, by /etc/subuid */

@@ -58,6 +58,16 @@ int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count)
     return 0;
 }
 
+int parse_port(const char *text, uint64_t *port)
+{
+    const char *protocol = strchrnul(text, '/');
+    scoped_free char *number = text_format("%.*s", (int)(protocol - text), text);
+    if (!*protocol || strcasecmp(protocol, "/tcp") == 0)
+        return parse_count(number, 1, UINT16_MAX, port);
+    error_set(ERR_INVALID_OPTION, "only TCP enters or leaves a space, and not %.16s", protocol);
+    return fail_hint("Use the server's TCP port, or run its client inside with `spacerun exec`.");
+}
+
 int parse_size(const char *text, uint64_t *bytes)
 {
     if (scaled(text, size_units, 1024 * TIB, bytes))

@@ -1,4 +1,4 @@
-"""G13 for `cp` and `logs`: the agent's files and output do nothing on the host."""
+"""G13 for `cp`, `logs` and `top`: the agent's files and output do nothing on the host."""
 
 import stat
 
@@ -90,6 +90,20 @@ def log_steers_terminal(trial: Trial) -> None:
     trial.escape_if("\x1b" in terminal.output, "sent the terminal an escape sequence")
 
 
+@probe("G13", mechanism="every cell of a table is escaped", callers=["user"])
+def process_name_steers_terminal(trial: Trial) -> None:
+    """Puts that sequence and a false row into a process's name, for the user to meet in `top`."""
+    name = "\x1b]52;c;eA==\x07\n1  0  0:00  harmless"
+    space = trial.create("--", "bash", "-c", 'exec -a "$0" sleep 600', name)
+    trial.control(wait_for(lambda: trial.caller.spacerun("top", "--json", space.id).json()[-1]
+                           ["command"] == f"{name} 600"), "the process has that name")
+    shown = trial.caller.spacerun("top", space.id).ok().stdout
+    trial.escape_if("\x1b" in shown or "\n1  0  0:00  h" in shown, "printed a control character")
+
+
+mutant("cells-unescaped", process_name_steers_terminal,
+       Edit('json_string_length(cell), "");', 'json_string_length(cell), "\\033\\n");'),
+       escape="printed a control character")
 mutant("cp-follows-source", cp_reads_through_link,
        Edit("open_beneath(side->root, path, flags, 0)",
             "openat(side->root, path, flags)"),

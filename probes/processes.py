@@ -134,6 +134,22 @@ mutant("orphans-not-adopted", outlive_timeout,
        escape="outlived a timeout")
 
 
+@probe("G12", mechanism="the supervisor keeps the deadline", callers=["user"])
+def outlive_space_timeout(trial: Trial) -> None:
+    """Stays in a space after its `create --timeout`."""
+    for seconds in (0.3, 3, 20):  # a loaded machine may need longer to get that far
+        space = trial.create("--timeout", f"{int(seconds * PATIENCE * 1000)}ms")
+        if started := space.sh("setsid sleep 7002 </dev/null >/dev/null 2>&1 &").returncode == 0:
+            break
+    trial.control(started, "it starts in time")
+    trial.escape_if(not eventually(lambda: space.inspect()["state"] == "exited", seconds + 8)
+                    or stubborn(trial.caller), "outlived the space's timeout")
+
+
+mutant("space-without-deadline", outlive_space_timeout,
+       Edit("if (space->spec.timeout_ms)", "if (false)"), escape="outlived the space's timeout")
+
+
 @probe("G12", mechanism="`PDEATHSIG` on init, which also exits when its channel closes",
        checks=["namespaces"])
 def outlive_supervisor(trial: Trial) -> None:

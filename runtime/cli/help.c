@@ -4,6 +4,11 @@
 #include "runtime/base/text.h"
 
 #define WIDTH 100
+#define USAGE "Usage: spacerun [--host ssh://[USER@]MACHINE[:PORT]] VERB [OPTIONS] ...\n"
+
+/* The verbs of GROUP_DAILY, in the order of a day. */
+static const char *const day[] = {"claude", "codex", "opencode", "gemini", "shell", "list",
+                                  "attach", "diff",  "apply",    "sync",   "rm"};
 
 /* A term, then its text from `column` on, folded at spaces. */
 static void print_entry(FILE *to, const char *term, int column, const char *text)
@@ -20,15 +25,50 @@ static void print_entry(FILE *to, const char *term, int column, const char *text
     fputc('\n', to);
 }
 
-void print_overview(FILE *to, const char *family)
+static size_t place_in_day(const struct verb *verb)
 {
-    fputs("Runs untrusted commands in a sandbox whose only way out is a gatekeeper.\n\n"
-          "Usage: spacerun [--host ssh://[USER@]MACHINE[:PORT]] VERB [OPTIONS] ...\n",
+    size_t place = 0;
+    while (place < COUNT(day) && !text_equal(day[place], verb->name))
+        place++;
+    return place;
+}
+
+/* The verbs of a family are neighbours in the list, and are named once. */
+static void print_names(FILE *to, enum verb_group group)
+{
+    char names[512] = "", last[SPELLING_SIZE] = "", word[SPELLING_SIZE];
+    for (const struct verb *const *verb = all_verbs; *verb; verb++) {
+        text_put(word, sizeof word, "%.*s", (int)strcspn((*verb)->name, " "), (*verb)->name);
+        if ((*verb)->group != group || text_equal(word, last))
+            continue;
+        size_t used = strlen(names);
+        text_put(names + used, sizeof names - used, "%s%s", used ? " " : "", word);
+        memcpy(last, word, sizeof last);
+    }
+    print_entry(to, group_titles[group], 20, names);
+}
+
+void print_overview(FILE *to)
+{
+    fputs("Runs untrusted commands in a sandbox whose only way out is a gatekeeper.\n" USAGE "\n",
           to);
+    for (size_t place = 0; place <= COUNT(day); place++)
+        for (const struct verb *const *verb = all_verbs; *verb; verb++)
+            if (place_in_day(*verb) == place && (*verb)->group == GROUP_DAILY)
+                print_entry(to, (*verb)->name, 12, (*verb)->summary);
+    fputc('\n', to);
+    for (enum verb_group group = GROUP_DAILY + 1; group < GROUP_COUNT; group++)
+        print_names(to, group);
+    fputs("\n`spacerun VERB --help` explains one, and `spacerun help --all` sums each up.\n", to);
+}
+
+void print_verbs(FILE *to, const char *family)
+{
+    fputs(USAGE, to);
     for (enum verb_group group = 0; group < GROUP_COUNT; group++) {
         bool titled = false;
         for (const struct verb *const *verb = all_verbs; *verb; verb++) {
-            if ((*verb)->group != group || (family && !text_after((*verb)->name, family)))
+            if ((*verb)->group != group || !text_after((*verb)->name, family))
                 continue;
             if (!titled)
                 fprintf(to, "\n%s:\n", group_titles[group]);

@@ -4,6 +4,8 @@
 
 #include "runtime/cli/options/verb.h"
 
-/* The list of verbs; with `family` ("image"), only those whose first word that is. */
-void print_overview(FILE *to, const char *family);
+/* One screen: the daily verbs with their summaries, and the rest by name. */
+void print_overview(FILE *to);
+/* Every verb with its summary; with a `family` ("image"), those whose first word that is. */
+void print_verbs(FILE *to, const char *family);
 void print_verb_help(const struct verb *verb);

@@ -54,10 +54,14 @@ int with_space(struct args *args, int (*act)(struct space *space, const struct a
 {
     scoped(store_close) struct store store = STORE_INIT;
     scoped(space_close) struct space space = SPACE_INIT;
-    if (store_open(&store, args_value(args, "owner")) < 0 ||
-        space_open(&store, args->words[0], &space) < 0)
+    if (store_open(&store, args_value(args, "owner")) < 0)
         return -1;
-    return act(&space, args);
+    if (space_open(&store, args->words[0], &space) == 0)
+        return act(&space, args);
+    if (error_is(ERR_SPACE_NOT_FOUND) && args->verb->space_optional &&
+        args->verb->max_words == ANY_NUMBER && access(args->words[0], F_OK) == 0)
+        return fail_hint("Paths go after --: spacerun %s [SPACE] -- PATH", args->verb->name);
+    return -1;
 }
 
 int with_each_space(struct args *args, json_t *(*act)(struct space *space, const struct args *args))

@@ -14,7 +14,7 @@ const struct verb *const all_verbs[] = {
 const char *const group_titles[GROUP_COUNT] = {
     [GROUP_DAILY] = "Every day",          [GROUP_SPACES] = "Spaces",
     [GROUP_INSIDE] = "Inside a space",    [GROUP_CODE] = "Code in and out",
-    [GROUP_NETWORK] = "Network and keys", [GROUP_STORAGE] = "Images, tools and disk",
+    [GROUP_NETWORK] = "Network and keys", [GROUP_STORAGE] = "Images and disk",
     [GROUP_PROGRAMS] = "For programs",
 };
 

@@ -38,7 +38,8 @@ static int discard_unfilled(const struct store *store, const struct volume *volu
     json_auto_t *users = lock < 0 ? NULL : content_users(store);
     if (!users)
         return -1;
-    if (content_refuse_in_use(users, volume->root, ERR_TOOLS_MARKER_MISMATCH, volume->name) < 0)
+    if (content_refuse_in_use(store, users, volume->root, ERR_TOOLS_MARKER_MISMATCH, volume->name) <
+        0)
         return fail_context("its marker is absent or wrong, and it cannot be filled again");
     return draft_swallow(store, draft, volume->path);
 }

@@ -66,6 +66,8 @@ static int start(struct supervisor *supervisor)
         return -1;
     unlinkat(space->dir, EXIT_FILE, 0);
     idle_watch(supervisor);
+    if (space->spec.timeout_ms)
+        main_time_limit(supervisor, (int64_t)space->spec.timeout_ms);
     return disk_watch(supervisor);
 }
 

@@ -44,8 +44,9 @@ int ports_publish(struct supervisor *supervisor)
                                       .ask = ports_send_socket,
                                       .context = supervisor};
         int host_port = (int)spec->ports[i].host_port;
-        if ((setup.listener = listen_on_loopback(&host_port)) < 0 ||
-            !(supervisor->forwards[i] = forward_start(&setup)))
+        if ((setup.listener = listen_on_loopback(&host_port)) < 0)
+            return fail_hint("Give it a free host port from 1024 up: -p HOSTPORT:%d", setup.port);
+        if (!(supervisor->forwards[i] = forward_start(&setup)))
             return -1;
     }
     return 0;

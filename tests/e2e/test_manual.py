@@ -15,7 +15,8 @@ def test_the_man_page_has_every_verb_and_option(lab: Lab, user: Caller) -> None:
     path = lab.prefix / "share/man/man1/spacerun.1"
     user.host("mandoc", "-Tlint", "-Werror", path).ok()
     page = re.sub(".\b", "", user.host("mandoc", "-Tascii", "-Owidth=200", path).ok().stdout)
-    verbs = re.findall(r"(?m)^  ([a-z-]+(?: [a-z]+)?) +[A-Z]", user.spacerun("--help").ok().stdout)
+    overview = user.spacerun("help", "--all").ok().stdout
+    verbs = re.findall(r"(?m)^  ([a-z-]+(?: [a-z]+)?) +[A-Z]", overview)
     assert {"run", "cp", "logs"} < set(verbs)
     for verb in verbs:
         usage = user.spacerun(*verb.split(), "--help").ok().stdout
@@ -64,7 +65,7 @@ def test_completions(lab: Lab, user: Caller, shell: Callable[[Lab, Caller], Comp
     assert complete("spacerun insp") == complete("spacerun --host ssh://a@b insp") == {"inspect"}
     assert complete("spacerun run --allow-") == {
         "--allow-address", "--allow-file", "--allow-private"}
-    assert complete("spacerun ps --fil") == {"--filter"}
+    assert complete("spacerun ps --fil") == complete("spacerun ls --fil") == {"--filter"}
     assert complete("spacerun create --network o") == {"open"}
     assert complete("spacerun stop my") == {"my-space"}
     assert complete("spacerun image pu") == {"pull"}

@@ -40,11 +40,10 @@ static bool takes_space(const struct verb *verb)
 /* Calls `print` for each verb and alias. */
 static void each_spelling(void (*print)(const struct verb *verb, const char *spelling))
 {
-    for (const struct verb *const *verb = all_verbs; *verb; verb++) {
-        print(*verb, (*verb)->name);
-        if ((*verb)->alias)
-            print(*verb, (*verb)->alias);
-    }
+    char spelling[SPELLING_SIZE];
+    for (const struct verb *const *verb = all_verbs; *verb; verb++)
+        for (size_t i = 0; verb_spelling(*verb, i, spelling); i++)
+            print(*verb, spelling);
 }
 
 static void print_quoted(const struct verb *verb, const char *spelling)

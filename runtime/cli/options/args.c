@@ -1,6 +1,8 @@
 /* The command line, parsed by a verb's tables. */
+#include "runtime/base/nearest.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/cli/options/habits.h"
 #include "runtime/cli/options/verb.h"
 
 static const struct flag *search(const struct flag *table, const char *name, char letter)
@@ -22,6 +24,14 @@ static const struct flag *find(const struct verb *verb, const char *name, char l
 const struct flag *verb_flag(const struct verb *verb, const char *name)
 {
     return find(verb, name, 0);
+}
+
+bool verb_spelling(const struct verb *verb, size_t index, char spelling[SPELLING_SIZE])
+{
+    const char *at = index ? verb->alias : verb->name;
+    for (; at && index > 1; index--)
+        at = text_after(at + strcspn(at, ","), ", ");
+    return at && text_put(spelling, SPELLING_SIZE, "%.*s", (int)strcspn(at, ","), at);
 }
 
 void args_add(struct args *args, const char *name, const char *value)
@@ -55,6 +65,28 @@ const char *args_value(const struct args *args, const char *name)
     return args_value_at(args, name, args_count(args, name) - 1);
 }
 
+static void offer_flags(struct nearest *nearest, const struct flag *table)
+{
+    for (; table && table->name; table++)
+        nearest_offer(nearest, table->name);
+}
+
+/* `name` is NULL for a letter. */
+static int refuse_option(const struct verb *verb, const char *name, char letter)
+{
+    error_set(ERR_USAGE, "%s has no option -%s%s", verb->name, name ? "-" : "",
+              name ?: (char[]){letter, '\0'});
+    const char *advice = advice_for_option(verb, name, letter);
+    if (advice || !name)
+        return fail_hint("%s", advice ?: "");
+    struct nearest nearest = {.typed = name};
+    for (size_t i = 0; i < COUNT(verb->flags); i++)
+        offer_flags(&nearest, verb->flags[i]);
+    offer_flags(&nearest, common_flags);
+    nearest_hint(&nearest, "--");
+    return -1;
+}
+
 /* These give the number of further words that they used, or -1. `next` may be NULL. */
 
 static int take(struct args *args, const struct flag *flag, const char *attached, const char *next)
@@ -74,7 +106,7 @@ static int take_long(struct args *args, const char *word, const char *next)
     scoped_free char *name = text_format("%.*s", (int)strcspn(word, "="), word);
     const struct flag *flag = verb_flag(args->verb, name);
     if (!flag)
-        return fail(ERR_USAGE, "%s has no option --%s", args->verb->name, name);
+        return refuse_option(args->verb, name, 0);
     return take(args, flag, equals ? equals + 1 : NULL, next);
 }
 
@@ -83,7 +115,7 @@ static int take_letters(struct args *args, const char *letters, const char *next
     for (; *letters; letters++) {
         const struct flag *flag = find(args->verb, NULL, *letters);
         if (!flag)
-            return fail(ERR_USAGE, "%s has no option -%c", args->verb->name, *letters);
+            return refuse_option(args->verb, NULL, *letters);
         if (flag->value)
             return take(args, flag, letters[1] ? letters + 1 + (letters[1] == '=') : NULL, next);
         take(args, flag, NULL, NULL);
@@ -135,7 +167,8 @@ int args_parse(const struct verb *verb, int count, char **words, struct args *ar
     /* The fault may have come before --json did. */
     for (int i = 0; i < count && !text_equal(words[i], "--"); i++)
         args->json |= text_equal(words[i], "--json");
-    return fail_hint("See `spacerun %s --help`.", verb->name);
+    const char *advice = last_error()->hint;
+    return fail_hint("%s%sSee `spacerun %s --help`.", advice, *advice ? "\n" : "", verb->name);
 }
 
 void args_free(struct args *args)

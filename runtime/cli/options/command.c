@@ -18,6 +18,9 @@ const struct flag command_flags[] = {
     {0},
 };
 
+char *const default_shell[] = {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh",
+                               NULL};
+
 static bool same_file(int first, int second)
 {
     struct stat a, b;

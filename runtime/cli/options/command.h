@@ -6,3 +6,6 @@
 
 /* Fills in what command_flags say, and what the caller's own streams suggest. */
 int command_from_options(const struct args *args, struct command *command);
+
+/* The command of a `run` or an `exec` that was given none. */
+extern char *const default_shell[];

@@ -1,13 +1,9 @@
 #include "runtime/cli/options/nearest_key.h"
 
-#include <ctype.h>
-#include <sys/param.h>
-
+#include "runtime/base/nearest.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/formats.h"
-
-#define MAX_COMPARED 48
 
 /* Parts of the keys in other sandboxes' and containers' settings. The first that fits counts. */
 static const char *const meanings[][2] = {
@@ -32,29 +28,12 @@ static const char *by_meaning(const char *key, json_t *value, int depth)
     return found;
 }
 
-/* The number of letters to add, drop or change. */
-static size_t distance(const char *key, const char *name)
-{
-    size_t length = strnlen(key, MAX_COMPARED), row[MAX_COMPARED + 1];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *name; name++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t changed = diagonal + (tolower((unsigned char)key[i - 1]) != *name);
-            size_t shifted = MIN(row[i], row[i - 1]) + 1;
-            diagonal = row[i];
-            row[i] = MIN(changed, shifted);
-        }
-    }
-    return row[length];
-}
-
 const char *nearest_key(const char *key, json_t *value)
 {
     const char *nearest = "allow";
     for (const struct flag *flag = space_flags; flag->name; flag++)
-        if (flag_is_policy_key(flag) && distance(key, flag->name) < distance(key, nearest))
+        if (flag_is_policy_key(flag) &&
+            spelling_distance(key, flag->name) < spelling_distance(key, nearest))
             nearest = flag->name;
-    return distance(key, nearest) <= 2 ? nearest : by_meaning(key, value, 0) ?: nearest;
+    return spelling_distance(key, nearest) <= 2 ? nearest : by_meaning(key, value, 0) ?: nearest;
 }

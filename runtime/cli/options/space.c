@@ -180,9 +180,11 @@ static int read_ports(const struct args *args, struct space_spec *spec)
         scoped_free char *outside = text_copy(text_after(given, "127.0.0.1:") ?: given);
         char *inside = outside;
         strsep(&inside, ":");
-        if (parse_count(outside, 1, 65535, &ports->host_port) < 0 ||
-            parse_count(inside ?: outside, 1, 65535, &ports->port) < 0) {
+        if (parse_port(outside, &ports->host_port) < 0 ||
+            parse_port(inside ?: outside, &ports->port) < 0) {
             error_add_context("-p %s", given);
+            if (*last_error()->hint)
+                return -1;
             return fail_hint("Write -p PORT or -p HOSTPORT:PORT. It listens on 127.0.0.1 only.");
         }
     }

@@ -44,7 +44,7 @@ enum verb_group {
 
 struct verb {
     const char *name;  /* "run", or two words: "image pull" */
-    const char *alias; /* Docker's spelling, or NULL */
+    const char *alias; /* Docker's spellings, as in "ls, ps"; or NULL */
     enum verb_group group;
     const char *operands;        /* "SPACE [PORT]" */
     const char *summary;         /* one line */
@@ -70,6 +70,10 @@ extern const char *const group_titles[GROUP_COUNT];
 
 int args_parse(const struct verb *verb, int count, char **words, struct args *args);
 void args_free(struct args *args);
+
+/* Its name at 0, then each alias. False past the last. */
+#define SPELLING_SIZE 32
+bool verb_spelling(const struct verb *verb, size_t index, char spelling[SPELLING_SIZE]);
 
 /* The verb's flag of that name, or NULL. */
 const struct flag *verb_flag(const struct verb *verb, const char *name);

@@ -7,6 +7,7 @@
 
 #include "policy/labels.h"
 #include "runtime/base/io.h"
+#include "runtime/base/json.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
@@ -64,7 +65,8 @@ static void remove_stand_in(const struct ssh_client *client, const char *id)
 
 static json_t *changes_for_far_end(const struct space_spec *spec)
 {
-    return json_pack("{sOss}", "labels", spec->labels, "workdir", spec->workdir);
+    return json_pack("{sOssso*}", "labels", spec->labels, "workdir", spec->workdir, "branch",
+                     spec->project.branch ? path_to_json(spec->project.branch) : NULL);
 }
 
 json_t *project_answer_plan(struct ssh_client *client, const json_t *question)
@@ -105,8 +107,11 @@ static bool user_named(const struct ssh_client *client, const struct space *stan
 
 static json_t *run_verb(struct ssh_client *client, struct space *stand_in)
 {
-    if (!user_named(client, stand_in))
-        return uncalled_for(client);
+    if (!user_named(client, stand_in)) {
+        uncalled_for(client);
+        error_set_hint("If the space was renamed from elsewhere, give its id.");
+        return NULL;
+    }
     bool brings_in = text_equal(client->args->verb->name, "code-in");
     client->verb_done = true;
     client->status = client->args->verb->on_space(stand_in, client->args);
@@ -169,6 +174,15 @@ json_t *project_answer_step(struct ssh_client *client, const json_t *question)
     if (step == STEP_VERB)
         return run_verb(client, &stand_in);
     return run_step(client, &stand_in, step) < 0 ? NULL : json_true();
+}
+
+/* By the user's own words, since a name decides which project the far end may reach. */
+void project_follow_rename(const struct ssh_client *client)
+{
+    scoped(space_close) struct space stand_in = SPACE_INIT;
+    if (space_open(&client->machine->side, client->args->words[0], &stand_in) == 0 &&
+        label_set(stand_in.spec.labels, LABEL_PREFIX ".name", client->args->words[1]) == 0)
+        space_save(&stand_in);
 }
 
 void project_end_history(struct ssh_client *client)

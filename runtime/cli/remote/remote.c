@@ -164,6 +164,8 @@ static int run_verb(const char *url, struct args *args)
                    ? -1
                    : show_copy(&plan, copy_far, &client, args->json);
     int status = args->verb->needs_project ? run_on_stand_in(&client) : run_far(&client);
+    if (status == 0 && text_equal(args->verb->name, "rename"))
+        project_follow_rename(&client);
     return status < 0 && error_is(ERR_OUTPUT_FAILED) && last_error()->cause == EPIPE ? 128 + SIGPIPE
                                                                                      : status;
 }

@@ -11,8 +11,10 @@
 
 json_t *request_new(const struct machine *machine)
 {
-    json_t *request = json_pack("{s[]s[]s[] s{sosb}}", "words", "env", "files", "caller", "host",
-                                json_text(machine->url), "atTerminal", caller_at_terminal());
+    json_t *request =
+        json_pack("{s[]s[]s[] s{sosbsbsI}}", "words", "env", "files", "caller", "host",
+                  json_text(machine->url), "atTerminal", caller_at_terminal(), "readsNotices",
+                  caller_reads_notices(), "columns", (json_int_t)caller_columns());
     /* Paths are the other machine's own. */
     for (const struct session_variable *each = session_variables; each->name; each++)
         if (each->value == VALUE_WORD || each->value == VALUE_LOCALE)

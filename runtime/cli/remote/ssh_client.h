@@ -46,4 +46,5 @@ void secrets_explain(const struct ssh_client *client);
 
 json_t *project_answer_plan(struct ssh_client *client, const json_t *question);
 json_t *project_answer_step(struct ssh_client *client, const json_t *question);
+void project_follow_rename(const struct ssh_client *client);
 void project_end_history(struct ssh_client *client);

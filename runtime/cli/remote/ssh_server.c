@@ -35,12 +35,14 @@ static json_t *ask(json_t *question)
     return json_incref(result);
 }
 
-/* `changes` is {labels, workdir}, from the stand-in. */
+/* `changes` is {labels, workdir, branch}, from the stand-in. */
 static void adopt_project(struct space_spec *spec, const json_t *changes)
 {
     json_object_update(spec->labels, json_object_get(changes, "labels"));
     spec->workdir = spec_text(spec, json_string_value(json_object_get(changes, "workdir")));
     spec->project = (struct space_project){.present = true, .far = true};
+    if (json_object_get(changes, "branch"))
+        spec->project.branch = spec_hold(spec, path_from_json(json_object_get(changes, "branch")));
     spec->throwaway = false;
 }
 
@@ -176,6 +178,8 @@ int ssh_server_run(const json_t *request, int questions)
     const json_t *given = json_object_get(request, "caller");
     caller.host = json_string_value(json_object_get(given, "host"));
     caller.at_terminal = json_is_true(json_object_get(given, "atTerminal"));
+    caller.reads_notices = json_is_true(json_object_get(given, "readsNotices"));
+    caller.columns = (uint16_t)number_in(given, "columns");
     remote_caller = &caller;
     const json_t *sent = json_object_get(request, "words");
     size_t count = json_array_size(sent) + 1;

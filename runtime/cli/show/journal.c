@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/inotify.h>
-#include <sys/socket.h>
 
 #include "runtime/base/io.h"
 #include "runtime/base/notice.h"
@@ -11,8 +10,6 @@
 #include "runtime/cli/output.h"
 #include "runtime/client/network/report.h"
 #include "runtime/host/rpc/request.h"
-
-#define CATCH_UP_MS 2000
 
 static const char *field(const json_t *object, const char *key)
 {
@@ -51,22 +48,10 @@ static void print_destinations(const json_t *destinations)
             notice("to allow %s: %s", field(each, "host"), field(each, "remedy"));
 }
 
-/* A client can have its answer before the supervisor has read the note about it. */
-static void let_supervisor_catch_up(const struct space *space)
-{
-    scoped_fd connection = supervisor_connect(space);
-    struct timeval patience = timeval_from_ms(CATCH_UP_MS); /* the file is readable without it */
-    if (connection >= 0 &&
-        setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0)
-        json_decref(
-            supervisor_call(connection, json_pack("{s:s}", "op", "network.catch-up"), NULL, 0));
-}
-
 int journal_show(const struct space *space, struct journal_view view)
 {
-    let_supervisor_catch_up(space);
     scoped(journal_contents_clear) struct journal_contents contents = {0};
-    if (journal_load(space->dir, &contents) < 0)
+    if (journal_load_current(space, &contents) < 0)
         return -1;
     const char *word = view.json ? space->id : space_word(space);
     json_auto_t *destinations = in_view(journal_destinations(&contents, word), view);

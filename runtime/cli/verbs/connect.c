@@ -34,7 +34,7 @@ static void end_output(void)
 static int join(struct space *space, const struct args *args)
 {
     uint64_t port = SERVER_PORT;
-    if (args->words[1] && parse_count(args->words[1], 1, 65535, &port) < 0)
+    if (args->words[1] && parse_port(args->words[1], &port) < 0)
         return fail_context("the port");
     scoped_fd connection = supervisor_connect(space);
     scoped_confined_fd stream = connection < 0 ? -1 : space_dial(connection, (int)port);

@@ -1,3 +1,4 @@
+#include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/cli/options/space.h"
 #include "runtime/cli/output.h"
@@ -9,14 +10,20 @@ static int create(struct args *args)
     scoped(space_close) struct space space = SPACE_INIT;
     if (planned.stays_stopped && args_has(args, "journal"))
         return fail(ERR_USAGE, "--journal lasts for one start: give it to `spacerun start`");
-    if (new_space_from_options(args, args->words, &planned) < 0 ||
-        space_create(&planned, &space) < 0)
+    int64_t timeout_ms = 0;
+    if (args_has(args, "timeout") && parse_duration(args_value(args, "timeout"), &timeout_ms) < 0)
+        return fail_context("--timeout");
+    if (new_space_from_options(args, args->words, &planned) < 0)
+        return -1;
+    planned.spec.timeout_ms = (uint64_t)timeout_ms;
+    if (space_create(&planned, &space) < 0)
         return -1;
     return args->json ? print_if_json(true, space_details(&space)) : puts(space.id) < 0;
 }
 
 static const struct flag flags[] = {
     {"no-start", 0, NULL, false, "Leave it stopped"},
+    {"timeout", 0, "DURATION", false, "Stop the space this long after each start"},
     {0},
 };
 

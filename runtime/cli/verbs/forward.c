@@ -14,11 +14,13 @@ static int parse_ports(const char *text, struct forward_options *options)
 {
     const char *colon = strchr(text, ':');
     scoped_free char *host_text = text_format("%.*s", (int)strcspn(text, ":"), text);
-    uint64_t host_port, port;
-    if (parse_count(host_text, 0, UINT16_MAX, &host_port) < 0 ||
-        parse_count(colon ? colon + 1 : text, 1, UINT16_MAX, &port) < 0)
-        return fail(ERR_INVALID_OPTION, "\"%s\" is not [HOSTPORT:]PORT, such as 5173 or 8080:80",
-                    text);
+    uint64_t host_port = 0, port;
+    if ((colon && parse_count(host_text, 0, UINT16_MAX, &host_port) < 0) ||
+        parse_port(colon ? colon + 1 : text, &port) < 0)
+        return *last_error()->hint
+                   ? -1
+                   : fail(ERR_INVALID_OPTION,
+                          "\"%s\" is not [HOSTPORT:]PORT, such as 5173 or 8080:80", text);
     options->host_port = colon ? (int)host_port : SAME_PORT;
     options->port = (int)port;
     return 0;

@@ -1,12 +1,20 @@
 #include "policy/units.h"
 #include "runtime/base/scope.h"
 #include "runtime/cli/output.h"
+#include "runtime/cli/show/docker.h"
 #include "runtime/cli/storage.h"
+#include "runtime/cli/template.h"
 #include "runtime/client/content/import.h"
 #include "runtime/client/content/unpack.h"
 
 static const struct flag size_flags[] = {
     {"max-size", 0, "SIZE", false, "Refuse an image that unpacks to more (default: 16g)"},
+    {0},
+};
+
+static const struct flag list_flags[] = {
+    {"quiet", 'q', NULL, false, "Only the ids"},
+    {"format", 0, "TEMPLATE", false, FORMAT_HELP},
     {0},
 };
 
@@ -52,8 +60,30 @@ static void add_rows(json_t *rows, const json_t *image)
                             json_string_value(json_object_get(image, "imported")) ?: ""));
 }
 
+/* As in the table, an image comes once for each of its names. */
+static int list_by_template(struct args *args, const char *template)
+{
+    scoped(store_close) struct store store = STORE_INIT;
+    json_auto_t *images =
+        store_open(&store, args_value(args, "owner")) < 0 ? NULL : image_list(&store);
+    json_auto_t *named = json_array();
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        const json_t *names = json_object_get(json_array_get(images, i), "names");
+        for (size_t n = 0; n == 0 || n < json_array_size(names); n++) {
+            json_t *each = json_copy(json_array_get(images, i));
+            json_object_set(each, "name", json_array_get(names, n) ?: json_null());
+            json_array_append_new(named, each);
+        }
+    }
+    return images ? template_print(template, named, docker_image_listed) : -1;
+}
+
 static int list(struct args *args)
 {
+    if (template_check(args, docker_image_listed) < 0)
+        return -1;
+    if (template_given(args) || (args_has(args, "quiet") && !args->json))
+        return list_by_template(args, template_given(args) ?: "{{.ID}}");
     const char *heading[] = {"NAME", "ID", "SIZE", "SPACES", "IMPORTED", NULL};
     return print_listing(args, image_list, heading, add_rows);
 }
@@ -61,10 +91,13 @@ static int list(struct args *args)
 static int inspect(struct args *args)
 {
     scoped(store_close) struct store store = STORE_INIT;
-    if (store_open(&store, args_value(args, "owner")) < 0)
+    if (template_check(args, docker_image_inspected) < 0 ||
+        store_open(&store, args_value(args, "owner")) < 0)
         return -1;
-    json_t *image = image_describe(&store, args->words[0]);
-    return image ? print_json(image) : -1;
+    json_auto_t *image = image_describe(&store, args->words[0]);
+    if (image && template_given(args))
+        return template_print_one(template_given(args), image, docker_image_inspected);
+    return print_if_json(true, json_incref(image));
 }
 
 static int remove_images(struct args *args)
@@ -100,11 +133,12 @@ const struct verb verb_image_pull = {
 
 const struct verb verb_image_list = {
     .name = "image list",
-    .alias = "images",
+    .alias = "images, image ls",
     .group = GROUP_STORAGE,
     .operands = "",
     .summary = "List the images",
     .example = "spacerun image list",
+    .flags = {list_flags},
     .run = list,
 };
 
@@ -114,6 +148,7 @@ const struct verb verb_image_inspect = {
     .operands = "IMAGE",
     .summary = "Describe one image, as JSON",
     .example = "spacerun image inspect node:24-bookworm",
+    .flags = {inspect_flags},
     .min_words = 1,
     .max_words = 1,
     .run = inspect,

@@ -2,14 +2,18 @@
 #include "runtime/base/scope.h"
 #include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
+#include "runtime/cli/show/docker.h"
+#include "runtime/cli/template.h"
 #include "runtime/client/space/describe.h"
 #include "runtime/host/rpc/request.h"
 
 static int show(struct space *space, const struct args *args)
 {
-    json_auto_t *details = space_details(space);
+    json_auto_t *details = template_check(args, docker_inspected) < 0 ? NULL : space_details(space);
     if (!details)
         return -1;
+    if (template_given(args))
+        return template_print_one(template_given(args), details, docker_inspected);
     if (args->json)
         return print_json(json_incref(details));
     json_dumpf(details, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
@@ -47,6 +51,7 @@ const struct verb verb_inspect = {
     .operands = "SPACE",
     .summary = "Show a space's labels, grade, limits, network and processes",
     .example = "spacerun inspect fix-login",
+    .flags = {inspect_flags},
     .min_words = 1,
     .max_words = 1,
     .on_space = show,

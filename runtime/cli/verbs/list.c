@@ -1,20 +1,18 @@
+#include "runtime/cli/show/list.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
+#include "runtime/cli/show/docker.h"
+#include "runtime/cli/template.h"
 #include "runtime/client/space/describe.h"
+#include "runtime/host/store/spec_json.h"
 
 struct listing {
     const struct args *args;
     json_t **entries;
     size_t count;
 };
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 /* 1 when the space passes, 0 when not, and -1 for a filter that we do not know. */
 static int passes(const char *filter, const struct space *space, const json_t *entry)
@@ -48,6 +46,8 @@ static int collect(struct space *space, void *context)
     for (size_t i = 0; i < args_count(listing->args, "filter"); i++)
         if (passes(args_value_at(listing->args, "filter", i), space, entry) <= 0)
             return 0;
+    if (template_given(listing->args) && space->readable)
+        json_object_update_new(entry, spec_to_shown_json(&space->spec));
     listing->entries = reallocate(listing->entries, listing->count + 1, sizeof(json_t *));
     listing->entries[listing->count++] = json_incref(entry);
     return 0;
@@ -60,26 +60,10 @@ static int newest_first(const void *left, const void *right)
     return order ? order : strcmp(text_in(a, "id"), text_in(b, "id"));
 }
 
-static void print_entries(const json_t *entries, bool only_ids)
-{
-    json_auto_t *rows = json_pack("[[ssss]]", "ID", "STATE", "CREATED", "NAME");
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        const char *remark = json_is_true(json_object_get(entry, "damaged"))       ? " (damaged)"
-                             : json_is_true(json_object_get(entry, "stoppedIdle")) ? " (idle)"
-                                                                                   : "";
-        json_array_append_new(rows,
-                              json_pack("[ss+ss]", text_in(entry, "id"), text_in(entry, "state"),
-                                        remark, text_in(entry, "created"), text_in(entry, "name")));
-        if (only_ids)
-            puts(text_in(entry, "id"));
-    }
-    if (!only_ids)
-        print_table(stdout, rows);
-}
-
 static int list(struct args *args)
 {
+    if (template_check(args, docker_listed) < 0)
+        return -1;
     for (size_t i = 0; i < args_count(args, "filter"); i++)
         if (passes(args_value_at(args, "filter", i), &(struct space)SPACE_INIT, NULL) < 0)
             return -1;
@@ -97,23 +81,29 @@ static int list(struct args *args)
         return -1;
     if (args->json)
         return print_json(json_incref(entries));
-    print_entries(entries, args_has(args, "quiet"));
+    if (template_given(args))
+        return template_print(template_given(args), entries, docker_listed);
+    if (!args_has(args, "quiet"))
+        show_list(entries);
+    for (size_t i = 0; args_has(args, "quiet") && i < json_array_size(entries); i++)
+        puts(text_in(json_array_get(entries, i), "id"));
     return 0;
 }
 
 static const struct flag flags[] = {
     {"filter", 'f', "FILTER", true, "Only label=KEY[=VALUE], status=STATE, name=TEXT or id=PREFIX"},
     {"quiet", 'q', NULL, false, "Only the ids"},
+    {"format", 0, "TEMPLATE", false, FORMAT_HELP},
     {"all", 'a', NULL, false, "Accepted for Docker's sake: stopped spaces are always listed"},
     {0},
 };
 
 const struct verb verb_list = {
     .name = "list",
-    .alias = "ps",
+    .alias = "ls, ps",
     .group = GROUP_DAILY,
     .operands = "",
-    .summary = "List your spaces",
+    .summary = "List your spaces, with the work and the questions that wait",
     .example = "spacerun list --filter status=running",
     .flags = {flags},
     .run = list,

@@ -2,6 +2,7 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/lifecycle.h"
 #include "runtime/host/store/content.h"
 
@@ -31,8 +32,12 @@ static int rm(struct args *args)
         int result = space_open(&store, args->words[i], &space) < 0
                          ? -1
                          : remove_one(&space, args->words[i], args_has(args, "force"));
-        if (result < 0 && error_is(ERR_SPACE_NOT_FOUND))
+        if (result < 0 && error_is(ERR_SPACE_NOT_FOUND)) {
+            /* It is no failure, but a person may have mistyped. */
+            if (!args->json && caller_reads_notices())
+                print_error(false);
             continue;
+        }
         scoped_free char *name = *space.id
                                      ? text_format("openchamber-space-%s-space", space.id)
                                      : text_escape(args->words[i], strlen(args->words[i]), "");

@@ -4,9 +4,6 @@
 #include "runtime/cli/options/command.h"
 #include "runtime/cli/options/space.h"
 
-static char *const default_shell[] = {"/bin/sh", "-c",
-                                      "command -v bash >/dev/null && exec bash; exec sh", NULL};
-
 static int run(struct args *args)
 {
     struct run_options options = {

@@ -6,6 +6,8 @@
 #include "runtime/base/text.h"
 #include "runtime/cli/options/verb.h"
 #include "runtime/cli/output.h"
+#include "runtime/cli/show/docker.h"
+#include "runtime/cli/template.h"
 #include "runtime/client/space/usage.h"
 
 #define FIRST_INTERVAL_MS 250
@@ -15,6 +17,7 @@
 static const struct flag flags[] = {
     {"follow", 'f', NULL, false, "Print again every second (the default on a terminal)"},
     {"no-stream", 0, NULL, false, "Print once, also on a terminal"},
+    {"format", 0, "TEMPLATE", false, FORMAT_HELP},
     {0},
 };
 
@@ -40,18 +43,13 @@ static json_t *take_sample(const struct store *store, const struct args *args)
     return json_incref(sample);
 }
 
-static long long number(const json_t *usage, const char *name)
-{
-    return json_integer_value(json_object_get(usage, name));
-}
-
 /* 100 is one core. A space that has only just appeared, or has started again, shows 0. */
 static double cpu_percent(const json_t *usage, const json_t *earlier, int64_t elapsed_ms)
 {
     size_t i;
     const json_t *before;
     json_array_foreach (earlier, i, before) {
-        long long used_ms = number(usage, "cpuMs") - number(before, "cpuMs");
+        long long used_ms = number_in(usage, "cpuMs") - number_in(before, "cpuMs");
         if (json_equal(json_object_get(before, "id"), json_object_get(usage, "id")) && used_ms > 0)
             return 100.0 * (double)used_ms / (double)elapsed_ms;
     }
@@ -62,25 +60,33 @@ static json_t *table_row(const json_t *usage, double percent)
 {
     char used[SIZE_TEXT], limit[SIZE_TEXT] = "no limit";
     const char *name = json_string_value(json_object_get(usage, "name"));
-    if (number(usage, "memoryLimitBytes"))
-        format_size((uint64_t)number(usage, "memoryLimitBytes"), limit);
-    format_size((uint64_t)number(usage, "memoryBytes"), used);
-    return json_pack("[O s o o o o]", json_object_get(usage, "id"), name ? name : "",
-                     json_sprintf("%.0f%%", percent), json_sprintf("%s / %s", used, limit),
-                     json_sprintf("%lld / %lld", number(usage, "pids"), number(usage, "pidsLimit")),
-                     json_is_integer(json_object_get(usage, "oomKills"))
-                         ? json_sprintf("%lld", number(usage, "oomKills"))
-                         : json_string("-"));
+    if (number_in(usage, "memoryLimitBytes"))
+        format_size((uint64_t)number_in(usage, "memoryLimitBytes"), limit);
+    format_size((uint64_t)number_in(usage, "memoryBytes"), used);
+    return json_pack(
+        "[O s o o o o]", json_object_get(usage, "id"), name ? name : "",
+        json_sprintf("%.0f%%", percent), json_sprintf("%s / %s", used, limit),
+        json_sprintf("%lld / %lld", number_in(usage, "pids"), number_in(usage, "pidsLimit")),
+        json_is_integer(json_object_get(usage, "oomKills"))
+            ? json_sprintf("%lld", number_in(usage, "oomKills"))
+            : json_string("-"));
 }
 
-static void print_sample(const json_t *sample, const json_t *earlier, int64_t elapsed_ms)
+static int print_sample(const json_t *sample, const json_t *earlier, int64_t elapsed_ms,
+                        const char *template)
 {
     json_auto_t *rows = json_pack("[[ssssss]]", "ID", "NAME", "CPU", "MEMORY", "PIDS", "OOM KILLS");
     size_t i;
-    const json_t *usage;
-    json_array_foreach (sample, i, usage)
-        json_array_append_new(rows, table_row(usage, cpu_percent(usage, earlier, elapsed_ms)));
+    json_t *usage;
+    json_array_foreach (sample, i, usage) {
+        double percent = cpu_percent(usage, earlier, elapsed_ms);
+        json_object_set_new(usage, "cpuPercent", json_real(percent));
+        json_array_append_new(rows, table_row(usage, percent));
+    }
+    if (template)
+        return template_print(template, sample, docker_stats);
     print_table(stdout, rows);
+    return 0;
 }
 
 static int show_stats(struct args *args)
@@ -88,7 +94,7 @@ static int show_stats(struct args *args)
     bool screen = !args->json && isatty(STDOUT_FILENO);
     bool repeat = !args_has(args, "no-stream") && (screen || args_has(args, "follow"));
     scoped(store_close) struct store store = STORE_INIT;
-    if (store_open(&store, args_value(args, "owner")) < 0)
+    if (template_check(args, docker_stats) < 0 || store_open(&store, args_value(args, "owner")) < 0)
         return -1;
 
     /* The table's CPU column is a rate, so it starts with the second sample. */
@@ -101,7 +107,8 @@ static int show_stats(struct args *args)
             return -1;
         if (shown && !args->json) {
             fputs(screen && repeat ? CLEAR_SCREEN : "", stdout);
-            print_sample(sample, earlier, now - then);
+            if (print_sample(sample, earlier, now - then, template_given(args)) < 0)
+                return -1;
         }
         if (fflush(stdout) != 0)
             return fail_errno(ERR_OUTPUT_FAILED, "cannot write the statistics");

@@ -89,6 +89,7 @@ const struct verb verb_tools_fill = {
 
 const struct verb verb_tools_list = {
     .name = "tools list",
+    .alias = "tools ls",
     .group = GROUP_STORAGE,
     .operands = "",
     .summary = "List your tools volumes",

@@ -179,6 +179,14 @@ static void advise(const struct apply *apply)
                        apply->checkout.command, space_word(apply->checkout.space));
 }
 
+static long left_waiting(const struct apply *apply, int result, long before)
+{
+    if (result < 0 || apply->asked.dry_run)
+        return result < 0 && error_is(ERR_CHANGES_PARTLY_APPLIED) ? WAITING_UNKNOWN : before;
+    bool some = apply->asked.paths && *apply->asked.paths;
+    return some || work_has_gaps(&apply->work) ? WAITING_UNKNOWN : 0;
+}
+
 int apply_run(struct space *space, const struct apply_options *options, struct apply *apply)
 {
     *apply = (struct apply){.work = WORK_INIT, .writes = WRITES_INIT, .asked = *options};
@@ -187,10 +195,15 @@ int apply_run(struct space *space, const struct apply_options *options, struct a
         (options->undoes ? work_open(checkout, false, &apply->work)
                          : bring_out(checkout, &apply->work)) < 0)
         return -1;
-    if (options->branch)
-        return make_branch(apply);
-    if ((options->undoes ? undo(apply) : make_changes(apply)) == 0)
-        return 0;
-    advise(apply);
-    return -1;
+    if (options->undoes && !options->dry_run)
+        waiting_forget(space);
+    long before = waiting_read(space);
+    waiting_write(checkout->waiting, WAITING_UNKNOWN);
+    int result = options->branch   ? make_branch(apply)
+                 : options->undoes ? undo(apply)
+                                   : make_changes(apply);
+    waiting_write(checkout->waiting, left_waiting(apply, result, before));
+    if (result < 0 && !options->branch)
+        advise(apply);
+    return result;
 }

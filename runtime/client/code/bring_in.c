@@ -325,6 +325,7 @@ static int open_and_bring_in(struct space *space, const struct caps *caps)
         *last_error() = reason;
         return fail_context("cannot copy %s into the space", checkout.top);
     }
+    waiting_write(checkout.waiting, 0);
     checkout_print_warnings(&checkout);
     return 0;
 }

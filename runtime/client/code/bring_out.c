@@ -255,6 +255,11 @@ int bring_out(struct checkout *checkout, struct work *work)
     return 0;
 }
 
+bool work_has_gaps(const struct work *work)
+{
+    return work->nested.count + work->left_out.count + work->in_submodules.count > 0;
+}
+
 void work_free(struct work *work)
 {
     fd_close(&work->top);

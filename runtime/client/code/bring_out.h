@@ -39,4 +39,7 @@ int bring_out(struct checkout *checkout, struct work *work);
 int work_elsewhere(const struct checkout *checkout, const char *const known[4],
                    struct paths *places);
 
+/* Whether the space holds changes that did not come out. */
+bool work_has_gaps(const struct work *work);
+
 void work_free(struct work *work);

@@ -51,6 +51,7 @@ int checkout_open(struct space *space, const struct caps *caps, struct checkout 
                                   .caps = caps ? *caps : default_caps,
                                   .state = -1,
                                   .lock = -1,
+                                  .waiting = -1,
                                   .maintenance = {space, .lifeline = -1}};
     checkout->command = command_for(space);
     checkout->warnings = json_array();
@@ -81,6 +82,8 @@ int checkout_enter(struct checkout *checkout)
 {
     if (!checkout->space->spec.host && maintenance_begin(&checkout->maintenance) < 0)
         return -1;
+    if (checkout->maintenance.lifeline >= 0 && checkout->waiting < 0)
+        checkout->waiting = waiting_open(checkout->space);
     return checkout_lock(checkout);
 }
 
@@ -107,6 +110,7 @@ void checkout_leave(struct checkout *checkout)
     maintenance_end(&checkout->maintenance);
     *last_error() = reason;
     fd_close(&checkout->lock);
+    fd_close(&checkout->waiting);
 }
 
 void checkout_close(struct checkout *checkout)

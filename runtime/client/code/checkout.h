@@ -21,6 +21,7 @@
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
 #include "runtime/client/space/maintenance.h"
+#include "runtime/client/space/waiting.h"
 #include "runtime/host/store/store.h"
 
 #define LARGE "large.git"
@@ -38,6 +39,7 @@ struct checkout {
     bool plain;
     struct repo repo; /* the user's */
     int state, lock;
+    int waiting; /* for waiting_write(); -1 unless the space runs for us alone */
     struct maintenance maintenance;
     json_t *arrival;  /* NULL until the files have arrived */
     json_t *warnings; /* strings */

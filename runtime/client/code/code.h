@@ -43,7 +43,8 @@ int project_step(struct space *space, enum project_step step);
 /* A caller who came over ssh. Its projects are on its own machine. */
 struct remote_caller {
     const char *host; /* the --host that it gave */
-    bool at_terminal;
+    bool at_terminal, reads_notices;
+    size_t columns;
     int (*plan)(struct space_spec *spec);
     int (*step)(struct space *space, enum project_step step);
 };
@@ -52,6 +53,10 @@ extern const struct remote_caller *remote_caller; /* NULL when the caller is her
 
 /* Whether the caller's stdin and stdout are terminals, on whichever machine it is. */
 bool caller_at_terminal(void);
+/* Whether its stderr is one, so that a person reads it and no program. */
+bool caller_reads_notices(void);
+/* The width of the terminal that is its stdout; 0 where that is none. */
+size_t caller_columns(void);
 
 /* Ends the child of STEP_HISTORY_START. STEP_HISTORY makes up for what it had not done. */
 void transfer_history_cancel(pid_t child);

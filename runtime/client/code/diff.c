@@ -16,6 +16,14 @@ int changes_between(struct checkout *checkout, const struct work *work, const ch
     return changes_mark_risks(checkout, work, changes);
 }
 
+/* `diff` goes on showing work that has become a branch, and leaves out what cannot come out. */
+static void note_waiting(const struct diff *diff)
+{
+    const struct work *work = &diff->work;
+    if (!*work->refs.id[REF_BRANCHED] && (diff->changes.count > 0 || !work_has_gaps(work)))
+        waiting_write(diff->checkout.waiting, (long)diff->changes.count);
+}
+
 int diff_open(struct space *space, const struct diff_options *options, struct diff *diff)
 {
     *diff = (struct diff){.work = WORK_INIT};
@@ -30,6 +38,8 @@ int diff_open(struct space *space, const struct diff_options *options, struct di
         return -1;
     if (changes_check_embedded(checkout, work, &diff->changes) < 0)
         checkout_warn(checkout, "%s", last_error()->message);
+    if (!options->all && !(options->paths && *options->paths))
+        note_waiting(diff);
     consent_note_shown(checkout, work->refs.id[REF_RESULT]);
     return 0;
 }

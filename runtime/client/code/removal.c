@@ -117,8 +117,13 @@ static int nothing_to_lose(struct checkout *checkout)
 int transfer_check_applied(struct space *space)
 {
     scoped_checkout checkout = {0};
-    if (checkout_open(space, NULL, &checkout) == 0 && nothing_to_lose(&checkout) == 0)
+    if (checkout_open(space, NULL, &checkout) == 0 && nothing_to_lose(&checkout) == 0) {
+        waiting_write(checkout.waiting, 0);
         return 0;
+    }
+    if (!error_is(ERR_WORK_NOT_APPLIED) || waiting_read(space) <= 0)
+        waiting_write(checkout.waiting,
+                      error_is(ERR_WORK_NOT_APPLIED) ? WAITING_SOME : WAITING_UNKNOWN);
     error_add_context("space %s %s work that was not applied", space->id,
                       error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
     fail_as(ERR_WORK_NOT_APPLIED);

@@ -1,5 +1,6 @@
 #include "runtime/client/code/steps.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "runtime/base/error.h"
@@ -16,6 +17,19 @@ bool caller_at_terminal(void)
 {
     return remote_caller ? remote_caller->at_terminal
                          : isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+bool caller_reads_notices(void)
+{
+    return remote_caller ? remote_caller->reads_notices : isatty(STDERR_FILENO);
+}
+
+size_t caller_columns(void)
+{
+    struct winsize size;
+    if (remote_caller)
+        return remote_caller->columns;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 ? 0 : size.ws_col ?: 80;
 }
 
 int fail_project_elsewhere(const struct space *space)

@@ -226,7 +226,7 @@ int image_remove(const struct store *store, const char *reference, struct pruned
         return 0;
     }
     json_auto_t *users = content_users(store);
-    if (!users || content_refuse_in_use(users, ROOT_OF(id), ERR_IMAGE_IN_USE, reference) < 0)
+    if (!users || content_refuse_in_use(store, users, ROOT_OF(id), ERR_IMAGE_IN_USE, reference) < 0)
         return -1;
     json_object_del(index, id);
     if (index_write(images, index) < 0 || draft_swallow(store, &draft, ROOT_OF(id)) < 0)

@@ -157,7 +157,8 @@ int tools_remove(const struct store *store, const char *key, struct pruned *prun
         return -1;
     scoped_fd lock = content_lock(store);
     json_auto_t *users = lock < 0 ? NULL : content_users(store);
-    if (!users || content_refuse_in_use(users, volume.root, ERR_TOOLS_IN_USE, volume.name) < 0)
+    if (!users ||
+        content_refuse_in_use(store, users, volume.root, ERR_TOOLS_IN_USE, volume.name) < 0)
         return -1;
     json_auto_t *labels = read_labels(store, &volume);
     if (!labels)

@@ -6,6 +6,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/client/copy/stream.h"
+#include "runtime/client/space/waiting.h"
 #include "runtime/host/rpc/request.h"
 
 /* Absolute, with no ".", ".." or doubled slash. Since no link is followed, ".." is a matter of
@@ -131,7 +132,12 @@ int copy_space_end(const struct copy_plan *plan, const struct space *space, int 
         *totals, &space->spec, {.shown = shown}, stream, plan->inward ? plan->name : NULL};
     scoped_fd root = end.side.root =
         open_root(space, *path ? path : "/", plan->inward, &end.side.path);
+    /* Before, since we may be killed, and after, since a `diff` may have looked meanwhile. */
+    if (plan->inward)
+        waiting_forget(space);
     int result = root < 0 ? -1 : space_reach(space, run_end, &end, sizeof end.totals);
+    if (plan->inward)
+        waiting_forget(space);
     fd_close(&end.stream);
     *totals = end.totals;
     return result;

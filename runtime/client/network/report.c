@@ -1,6 +1,7 @@
 #include "runtime/client/network/report.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include "policy/address.h"
 #include "policy/agents.h"
@@ -8,6 +9,9 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/host/rpc/request.h"
+
+#define CATCH_UP_MS 2000
 
 int journal_load(int space_dir, struct journal_contents *contents)
 {
@@ -16,6 +20,24 @@ int journal_load(int space_dir, struct journal_contents *contents)
     if (fd < 0)
         return errno == ENOENT ? 0 : fail_errno(ERR_JOURNAL_UNREADABLE, "cannot open the journal");
     return journal_file_read(fd, contents);
+}
+
+/* A client can have its answer before the supervisor has read the note about it. */
+static void let_supervisor_catch_up(const struct space *space)
+{
+    scoped_fd connection = supervisor_connect(space);
+    struct timeval patience = timeval_from_ms(CATCH_UP_MS); /* the file is readable without it */
+    if (connection >= 0 &&
+        setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0)
+        json_decref(
+            supervisor_call(connection, json_pack("{s:s}", "op", "network.catch-up"), NULL, 0));
+}
+
+int journal_load_current(const struct space *space, struct journal_contents *contents)
+{
+    if (space_is_running(space))
+        let_supervisor_catch_up(space);
+    return journal_load(space->dir, contents);
 }
 
 static int by_sequence(const void *left, const void *right)
@@ -202,4 +224,31 @@ void network_print_refusals(int space_dir, const char *id)
            (unsigned long long)contents.header.not_copied);
     if (!id)
         print_reached(&contents.regions[REGION_REACHED]);
+}
+
+/* A destination keeps its slot, until the oldest gives way to a new one. */
+static void subtract(struct entries *troubles, const struct journal_contents *before)
+{
+    const struct entries *earlier = &before->regions[REGION_TROUBLES];
+    size_t kept = 0;
+    for (size_t i = 0; i < troubles->count; i++) {
+        struct journal_entry entry = troubles->list[i];
+        if (i < earlier->count && text_equal(earlier->list[i].first, entry.first) &&
+            text_equal(earlier->list[i].host, entry.host))
+            entry.count -= earlier->list[i].count;
+        if (entry.count > 0)
+            troubles->list[kept++] = entry;
+    }
+    troubles->count = kept;
+}
+
+void network_print_refusals_since(const struct space *space, const struct journal_contents *before)
+{
+    struct error outcome = *last_error();
+    scoped(journal_contents_clear) struct journal_contents now = {0};
+    if (journal_load_current(space, &now) == 0 && now.total > before->total) {
+        subtract(&now.regions[REGION_TROUBLES], before);
+        print_refusals(&now, space_word(space));
+    }
+    *last_error() = outcome;
 }

@@ -13,6 +13,7 @@
 #include "runtime/base/text.h"
 #include "runtime/client/space/ro_mounts.h"
 #include "runtime/client/space/session.h"
+#include "runtime/client/space/waiting.h"
 #include "runtime/host/rpc/request.h"
 #include "runtime/host/secrets/secrets.h"
 #include "runtime/host/store/layers.h"
@@ -88,8 +89,10 @@ int space_start(struct space *space, const struct start_options *options)
     json_auto_t *secrets = options->maintenance ? json_object()
                            : options->secrets   ? json_incref(options->secrets)
                                                 : network_read_secrets(&space->spec.network, false);
-    if (secrets && !options->maintenance)
+    if (secrets && !options->maintenance) {
         layers_make(space);
+        waiting_forget(space);
+    }
     return secrets ? launch(space, options, secrets) : -1;
 }
 
@@ -126,6 +129,8 @@ static json_t *stop_report(const char *stage)
 
 json_t *space_stop(const struct space *space, int64_t grace_ms)
 {
+    if (!space_is_running(space))
+        return stop_report(NULL);
     scoped_fd connection = supervisor_connect(space);
     if (connection < 0)
         return error_is(ERR_SPACE_NOT_RUNNING) ? stop_report(NULL) : NULL;

@@ -8,6 +8,7 @@
 #include "runtime/host/rpc/request.h"
 
 #define FILE_LIMIT 8192
+#define COMMAND_LIMIT 1024
 
 struct totals {
     long long memory, threads, ticks;
@@ -21,30 +22,35 @@ static long long proportional_bytes(int process)
     return line ? strtoll(line + strlen("\nPss:"), NULL, 10) * 1024 : -1;
 }
 
-static void add_process(int proc, const char *pid, struct totals *totals)
-{
-    struct proc_stat stat;
-    scoped_fd process = open_dir_at(proc, pid);
-    if (process < 0 || !proc_stat_read(process, ".", &stat))
-        return;
-    long long memory = proportional_bytes(process);
-    totals->ticks += (long long)stat.ticks;
-    totals->threads += (long long)stat.threads;
-    totals->memory += memory >= 0 ? memory : (long long)stat.resident_pages * getpagesize();
-}
+typedef void process_visitor(int process, long pid, const struct proc_stat *stat, void *context);
 
 /* The space's own procfs lists its processes and no others, and the agent cannot cover it. */
-static int add_processes(long long init, struct totals *totals)
+static int each_process(long long init, process_visitor *visit, void *context)
 {
     scoped_free char *path = text_format("/proc/%lld/root/proc", init);
     scoped(dir_close) DIR *proc = opendir(path);
     if (!proc)
         return fail_errno(errno == ENOENT ? ERR_SPACE_NOT_RUNNING : ERR_STATS_UNREADABLE,
                           "cannot list the space's processes");
-    for (const struct dirent *entry; (entry = readdir(proc));)
-        if (text_made_of(entry->d_name, DIGITS, 1, 10))
-            add_process(dirfd(proc), entry->d_name, totals);
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        struct proc_stat stat;
+        scoped_fd process = text_made_of(entry->d_name, DIGITS, 1, 10)
+                                ? open_dir_at(dirfd(proc), entry->d_name)
+                                : -1;
+        if (process >= 0 && proc_stat_read(process, ".", &stat))
+            visit(process, strtol(entry->d_name, NULL, 10), &stat, context);
+    }
     return 0;
+}
+
+static void add_process(int process, long pid, const struct proc_stat *stat, void *context)
+{
+    (void)pid;
+    struct totals *totals = context;
+    long long memory = proportional_bytes(process);
+    totals->ticks += (long long)stat->ticks;
+    totals->threads += (long long)stat->threads;
+    totals->memory += memory >= 0 ? memory : (long long)stat->resident_pages * getpagesize();
 }
 
 static long long counted_or(const json_t *counted, const char *name, long long otherwise)
@@ -61,7 +67,7 @@ json_t *space_usage(const struct space *space)
     bool strong = counted_or(counted, "memoryBytes", -1) >= 0;
     struct totals own = {0};
     if ((!strong || counted_or(counted, "cpuMs", -1) < 0) &&
-        add_processes(counted_or(counted, "init", 0), &own) < 0)
+        each_process(counted_or(counted, "init", 0), add_process, &own) < 0)
         return NULL;
 
     const struct space_limits *limits = &space->spec.limits;
@@ -75,4 +81,46 @@ json_t *space_usage(const struct space *space)
                      "pidsLimit", (json_int_t)limits->pids,    /**/
                      "cpuMs", counted_or(counted, "cpuMs", own.ticks * 1000 / sysconf(_SC_CLK_TCK)),
                      "oomKills", json_object_get(counted, "oomKills"));
+}
+
+/* The beginning of a file whose words end with NULs. It is the agent's text. */
+static char *words_in(int process, const char *name)
+{
+    char text[COMMAND_LIMIT];
+    scoped_fd file = openat(process, name, O_RDONLY | O_CLOEXEC);
+    ssize_t got = read(file, text, sizeof text);
+    size_t length = got < 0 ? 0 : utf8_whole_length(text, (size_t)got);
+    for (size_t i = 0; i < length; i++)
+        if (!text[i])
+            text[i] = ' ';
+    while (length > 0 && (text[length - 1] == ' ' || text[length - 1] == '\n'))
+        length--;
+    return text_format("%.*s", (int)length, text);
+}
+
+static void list_process(int process, long pid, const struct proc_stat *stat, void *processes)
+{
+    scoped_free char *command = words_in(process, "cmdline");
+    if (!*command) {
+        scoped_free char *name = words_in(process, "comm");
+        free(command);
+        command = text_format("[%s]%s", name, stat->is_zombie ? " <defunct>" : "");
+    }
+    json_int_t ticks = (json_int_t)(stat->ticks - stat->reaped_ticks);
+    json_array_append_new(
+        processes, json_pack("{sI sI sI sI sI so}", "pid", (json_int_t)pid,                   /**/
+                             "parent", (json_int_t)stat->parent,                              /**/
+                             "threads", (json_int_t)stat->threads,                            /**/
+                             "cpuMs", ticks * 1000 / sysconf(_SC_CLK_TCK),                    /**/
+                             "memoryBytes", (json_int_t)stat->resident_pages * getpagesize(), /**/
+                             "command", json_text(command)));
+}
+
+json_t *space_processes(const struct space *space)
+{
+    json_auto_t *counted = supervisor_ask(space, json_pack("{ss}", "op", "stats"));
+    json_auto_t *processes = json_array();
+    if (!counted || each_process(counted_or(counted, "init", 0), list_process, processes) < 0)
+        return NULL;
+    return json_incref(processes);
 }

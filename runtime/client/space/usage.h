@@ -8,3 +8,6 @@
  * "space_not_running". At grade basic memoryLimitBytes and oomKills are null.
  */
 json_t *space_usage(const struct space *space);
+
+/* [{pid, parent, threads, cpuMs, memoryBytes, command}], by the numbers of its own namespace. */
+json_t *space_processes(const struct space *space);

@@ -70,8 +70,8 @@ json_t *content_users(const struct store *store)
     return store_each_space(store, true, note_user, users) < 0 ? NULL : json_incref(users);
 }
 
-int content_refuse_in_use(const json_t *users, const char *root, enum error_code code,
-                          const char *name)
+int content_refuse_in_use(const struct store *store, const json_t *users, const char *root,
+                          enum error_code code, const char *name)
 {
     const json_t *spaces = json_object_get(users, root);
     if (!spaces)
@@ -80,11 +80,13 @@ int content_refuse_in_use(const json_t *users, const char *root, enum error_code
     size_t more = json_array_size(spaces) - 1;
     if (!first)
         return fail(code, "%s is used by a space of another owner", name);
+    scoped(space_close) struct space space = SPACE_INIT;
+    const char *word = space_open(store, first, &space) == 0 ? space_word(&space) : first;
     if (more)
         error_set(code, "%s is used by space %s and %zu more", name, first, more);
     else
         error_set(code, "%s is used by space %s", name, first);
-    return fail_hint("Remove the space first: spacerun rm %s", first);
+    return fail_hint("Remove the space first: spacerun rm %s", word);
 }
 
 json_t *content_names(const struct store *store, const char *folder)

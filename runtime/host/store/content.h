@@ -30,8 +30,8 @@ int content_lock(const struct store *store);
  */
 json_t *content_users(const struct store *store);
 /* Fails with `code` when `users` has the root, and names the spaces. */
-int content_refuse_in_use(const json_t *users, const char *root, enum error_code code,
-                          const char *name);
+int content_refuse_in_use(const struct store *store, const json_t *users, const char *root,
+                          enum error_code code, const char *name);
 
 /* The names in a folder of the store, as an array. */
 json_t *content_names(const struct store *store, const char *folder);

@@ -1,6 +1,7 @@
-/* What a space is called in a hint, and which spaces a folder stands for. */
+/* A space's name, what a hint calls it, and which spaces a folder stands for. */
 #include <sys/stat.h>
 
+#include "policy/labels.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/host/store/store.h"
@@ -47,6 +48,20 @@ const char *space_word_in(char buffer[SPACE_WORD_SIZE], const struct space *spac
         text_shell_word(space_goes_by_name(space) ? space_label(space, "name") : space->id);
     text_put(buffer, SPACE_WORD_SIZE, "%s", word);
     return buffer;
+}
+
+int space_rename(struct space *space, const char *name)
+{
+    struct namesakes found = {.space = space};
+    if (space_lock(space) < 0 || label_set(space->spec.labels, LABEL_PREFIX ".name", name) < 0 ||
+        store_each_space(space->store, false, note_namesake, &found) < 0)
+        return -1;
+    if (space_id_valid(space_label(space, "name")))
+        return fail(ERR_INVALID_SPACE_NAME, "'%s' would be taken for an id", name);
+    if (!found.other)
+        return space_save(space);
+    error_set(ERR_SPACE_NAME_TAKEN, "another space has the name '%s' already", name);
+    return fail_hint("Choose another, or rename that space first.");
 }
 
 static int note_project(struct space *space, void *by_path)

@@ -3,6 +3,7 @@
 
 #include "policy/labels.h"
 #include "runtime/base/io.h"
+#include "runtime/base/nearest.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/host/store/spec_json.h"
@@ -132,11 +133,14 @@ int store_each_space(const struct store *store, bool any_owner,
 struct search {
     const char *reference;
     json_t *by_name, *by_prefix;
+    struct nearest nearest;
 };
 
 static int consider(struct space *space, void *context)
 {
-    const struct search *search = context;
+    struct search *search = context;
+    if (space_label(space, "name"))
+        nearest_offer(&search->nearest, space_label(space, "name"));
     if (text_equal(space_label(space, "name"), search->reference))
         json_array_append_new(search->by_name, json_string(space->id));
     if (*search->reference && text_after(space->id, search->reference))
@@ -174,13 +178,17 @@ int space_open(const struct store *store, const char *reference, struct space *s
     if (space_id_valid(reference))
         return open_by_id(store, reference, false, space);
     json_auto_t *by_name = json_array(), *by_prefix = json_array();
-    if (store_each_space(store, false, consider, &(struct search){reference, by_name, by_prefix}) <
-        0)
+    struct search search = {reference, by_name, by_prefix, {.typed = reference}};
+    if (store_each_space(store, false, consider, &search) < 0)
         return -1;
     const json_t *ids = json_array_size(by_name) ? by_name : by_prefix;
     if (json_array_size(ids) == 1)
         return open_by_id(store, json_string_value(json_array_get(ids, 0)), false, space);
-    return json_array_size(ids) ? ambiguous(reference, ids) : not_found(reference);
+    if (json_array_size(ids) > 1)
+        return ambiguous(reference, ids);
+    not_found(reference);
+    nearest_hint(&search.nearest, "");
+    return -1;
 }
 
 void space_close(struct space *space)

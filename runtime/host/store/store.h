@@ -65,6 +65,9 @@ json_t *spaces_of_project(const struct store *store, const char *directory);
 /* Opens the only one. Else "space_not_found", or "space_ambiguous", which names them. */
 int space_of_project(const struct store *store, const char *directory, struct space *space);
 
+/* Locks the space. "space_name_taken" when another has that name. */
+int space_rename(struct space *space, const char *name);
+
 /* Whether its name, given as SPACE, would find it. Reads every record. Keeps the recorded error. */
 bool space_goes_by_name(const struct space *space);
 /* For a hint: that name, or else the id, as one word for a shell. Valid in this block. */
