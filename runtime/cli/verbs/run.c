@@ -7,9 +7,6 @@
 #include "runtime/cli/output.h"
 #include "runtime/client/space/describe.h"
 
-static char *const default_shell[] = {"/bin/sh", "-c",
-                                      "command -v bash >/dev/null && exec bash; exec sh", NULL};
-
 static int run_detached(const struct args *args, struct new_space *planned,
                         struct run_options *options)
 {
