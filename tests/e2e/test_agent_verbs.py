@@ -18,7 +18,7 @@ def names(caller: Caller) -> list[str]:
 
 def test_it_opens_what_the_project_calls_for_and_returns_there(caller: Caller) -> None:
     project = install(caller)
-    project.sh("git branch -m main; touch go.sum src/yarn.lock; git add src")
+    project.sh("git branch -m main; touch go.sum src/yarn.lock; git add .")
     caller.write(".claude/skills/one/run.sh", "echo skill", 0o755)
     caller.write(".claude/CLAUDE.md", "first\n")
     first = do(project, f"{TALK}; ~/.claude/skills/one/run.sh; echo $ANTHROPIC_API_KEY; exit 3")
@@ -40,7 +40,7 @@ def test_it_opens_what_the_project_calls_for_and_returns_there(caller: Caller) -
 def test_each_branch_has_its_space_and_new_makes_another(user: Caller) -> None:
     project = install(user)
     project.sh("git branch -m main")
-    do(project, "touch first", "-m", "1g", "--no-ask", "-e", "A=1").ok()
+    do(project, "touch first", "--tmp-size", "1g", "--no-ask", "-e", "A=1").ok()
     do(project, "test -e first", "-e", "A=1").ok()
     refused = do(project, "", "-e", "A=2")
     assert refused.returncode == 2 and "--env" in refused.stderr and "--new" in refused.stderr
@@ -156,8 +156,8 @@ def test_a_lost_terminal_leaves_the_agent_alive(user: Caller) -> None:
     first.expect("yes!")
     first.close()
     wait_for(lambda: first.process.poll() is not None, "the first caller to end")
-    beside = user.spacerun("shell", "--", "-c", "pgrep -c sh", cwd=project.path).ok()
-    assert int(beside.stdout) > 1 and "beside claude" in beside.stderr
+    beside = user.spacerun("shell", "--", "-c", "exec pgrep -cx sh", cwd=project.path).ok()
+    assert beside.stdout == "1\n" and "beside claude" in beside.stderr
     second = user.pty("claude", cwd=project.path)
     second.expect("yes!")
     second.send("echo $kept > new.txt; exit 4\n")

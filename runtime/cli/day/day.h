@@ -5,6 +5,7 @@
 #include "runtime/cli/options/verb.h"
 #include "runtime/client/day/project.h"
 #include "runtime/client/lifecycle.h"
+#include "runtime/client/network/report.h"
 #include "runtime/client/space/session.h"
 
 struct day {
@@ -34,5 +35,8 @@ int day_launch(struct day *day);
 /* summary.c. The one line of what was opened. */
 void day_announce(const struct day *day, size_t settings);
 
-/* leaving.c. After the main command of any space: nothing, unless an agent verb made it. */
-void day_leave(struct space *space, const struct args *args);
+/*
+ * leaving.c. After the main command of any space: nothing, unless an agent verb made it.
+ * Refusals that the journal held `before` are not named again.
+ */
+void day_leave(struct space *space, const struct args *args, const struct journal_contents *before);

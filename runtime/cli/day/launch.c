@@ -132,8 +132,11 @@ int day_launch(struct day *day)
                    text_equal(first, day->agent->name) && day->args->word_count == 0;
     if (is_taken && !returns)
         return run_beside(day, first);
+    scoped(journal_contents_clear) struct journal_contents before = {0};
     if (returns)
         space_unlock(space);
+    else
+        journal_load_current(space, &before);
     int status = returns ? held_attach(space) : run_main(day);
     if (status == HELD_DETACHED) {
         notice("%1$s goes on in %2$s. To return: spacerun %1$s, or spacerun attach %2$s",
@@ -141,6 +144,6 @@ int day_launch(struct day *day)
         return 0;
     }
     if (status >= 0)
-        day_leave(space, day->args);
+        day_leave(space, day->args, &before);
     return status;
 }

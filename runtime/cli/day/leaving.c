@@ -11,7 +11,6 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/day/notes.h"
 #include "runtime/client/day/sign_in.h"
-#include "runtime/client/network/report.h"
 
 static void offer_to_keep_sign_in(struct space *space, const struct agent_verb *agent,
                                   json_t *notes)
@@ -75,14 +74,14 @@ static bool offer_choices(struct space *space)
     }
 }
 
-void day_leave(struct space *space, const struct args *args)
+void day_leave(struct space *space, const struct args *args, const struct journal_contents *before)
 {
     json_auto_t *notes = notes_load(space);
     const struct agent_verb *agent =
         agent_verb_find(json_string_value(json_object_get(notes, "agent")));
     if (!agent || remote_caller)
         return;
-    network_print_refusals(space->dir, space->id);
+    network_print_refusals_since(space, before);
     if (!caller_at_terminal() || !isatty(STDERR_FILENO) || args->json) {
         project_step(space, STEP_NEXT_STEPS);
         return;

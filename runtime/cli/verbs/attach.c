@@ -15,7 +15,7 @@ static int attach(struct space *space, const struct args *args)
 {
     int status = held_attach(space);
     if (status >= 0 && status != HELD_DETACHED)
-        day_leave(space, args);
+        day_leave(space, args, &(struct journal_contents){0});
     if (status != HELD_DETACHED)
         return status;
     scoped_free char *host =
