@@ -61,7 +61,7 @@ def test_kill_signals_the_main_process_alone(user: Caller, flags: tuple[str]) ->
 
 def test_time_out_removal_and_refusals(user: Caller) -> None:
     assert user.run("-dt", "--", "no-such-program").returncode == 127
-    assert user.run("-d", "--rm", "--project", Project.make(user).path).returncode == 125
+    assert user.run("-d", "--rm", "--project", Project.make(user).path).returncode == 2
     detached(user, "-t", "--rm", "--", "true")
     user.assert_nothing_left()
     assert wait(detached(user, "-t", "--timeout", "0.05s", "--", "sleep", "60")) == 124

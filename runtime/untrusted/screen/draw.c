@@ -215,9 +215,16 @@ void draw_after_aside(const struct model *model, FILE *out)
     write_state(model, out);
 }
 
-/* The cursor cannot be moved down out of a scrolling region. */
+static bool may_name_rows(const struct model *model)
+{
+    return model->modes.alternate && !modes_count_from_region(&model->modes);
+}
+
+/* A move from where the cursor is cannot leave a scrolling region. */
 static int notice_row(const struct model *model)
 {
+    if (may_name_rows(model))
+        return model->rows - 1;
     int cursor = cursor_of(model).row, bottom = (int)model->modes.bottom;
     int row = (cursor < bottom && bottom < model->rows ? bottom : model->rows) - 1;
     while (row > cursor && !used_length(read_row(model, row), model->columns))
@@ -228,7 +235,9 @@ static int notice_row(const struct model *model)
 static void go_to_notice(const struct model *model, int row, int column, FILE *out)
 {
     int down = row - cursor_of(model).row;
-    if (down > 0)
+    if (may_name_rows(model))
+        fprintf(out, "\033[%dH", row + 1);
+    else if (down > 0)
         fprintf(out, "\033[%dB", down);
     fprintf(out, "\033[%dG" PLAIN, column + 1);
 }
@@ -236,7 +245,9 @@ static void go_to_notice(const struct model *model, int row, int column, FILE *o
 static void come_back(const struct model *model, int row, FILE *out)
 {
     VTermPos cursor = cursor_of(model);
-    if (row > cursor.row)
+    if (may_name_rows(model))
+        fprintf(out, "\033[%dH", cursor.row + 1);
+    else if (row > cursor.row)
         fprintf(out, "\033[%dA", row - cursor.row);
     fprintf(out, "\033[%dG", cursor.col + 1);
     write_pen(model, out);
