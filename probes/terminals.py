@@ -4,10 +4,11 @@ import re
 import time
 from pathlib import Path
 
-from .lab import Space, Terminal, eventually, wait_for
+from .lab import Space, Terminal, wait_for
 from .lab.attempts import WITHOUT_VERIFIER
 from .lab.evidence import Edit, Trial, Verifier, mutant, probe
 from .lab.terminal import ESCAPE_KEY, Screen
+from .lab.waiting import eventually
 
 RAW = "stty raw -echo; "
 CHOICES = "for this space"

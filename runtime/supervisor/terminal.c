@@ -165,6 +165,8 @@ void terminal_finish(struct terminal *terminal)
 {
     if (!terminal)
         return;
+    if (!terminal->messages)
+        screen_start(terminal);
     tell(terminal, SCREEN_FINISH, false, -1);
     int64_t deadline = monotonic_ms() + FINISH_MS;
     for (int64_t left = FINISH_MS; terminal->messages && left > 0; left = deadline - monotonic_ms())

@@ -3,6 +3,7 @@
 import re
 import secrets
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
@@ -131,6 +132,44 @@ def test_on_a_terminal_the_preset_is_all_that_it_needs(lab: Lab, caller: Caller,
     screen.enter(f"spacerun apply {space}; echo status $?")
     screen.expect("^status 0")
     assert (job.top / "notes.txt").read_text() == "first line\nedited by the agent\n"
+
+
+@each_agent
+def test_it_comes_back_whole_after_a_detach(lab: Lab, user: Caller, agent: Agent) -> None:
+    job = Job(lab, user, agent)
+    screen = Screen(user, job.top)
+    screen.enter(f"spacerun run -dt --id {ID} --project . --grant {agent.preset} -- {agent.name}"
+                 f" && spacerun attach")
+    screen.expect(agent.prompt, PATIENCE)
+    screen.enter(TASK)
+    if agent.asks:
+        screen.expect(agent.asks, PATIENCE)
+        screen.press("Enter")
+    screen.expect(re.escape(models.DONE), PATIENCE)
+
+    def look() -> list[str]:
+        modes = "#{alternate_on} #{cursor_x},#{cursor_y} #{cursor_flag} #{mouse_any_flag}"
+        return [line.rstrip() for line in screen.text().split("\n")] + [screen.show(modes)]
+
+    def look_when_still() -> list[str]:
+        seen: list[str] = []
+        while seen != (seen := look()):
+            time.sleep(2)
+        return seen
+
+    before = look_when_still()
+    for key in ("Escape", "d"):
+        screen.press("C-]")
+        screen.expect("detach")
+        screen.press(key)
+        if key == "d":
+            screen.expect(Screen.PROMPT)
+            screen.enter("spacerun attach")
+        screen.expect(re.escape(models.DONE))
+        assert look_when_still() == before
+    screen.enter(agent.leave)
+    screen.expect(Screen.PROMPT, PATIENCE)
+    assert user.spacerun("wait", ID).ok().stdout == "0\n"
 
 
 @each_agent

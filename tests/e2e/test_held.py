@@ -195,8 +195,9 @@ def test_a_screen_process_is_replaced(user: Caller, harm: int) -> None:
     terminal = user.pty("attach", detached(user, "-t", "--", *BASH).id)
     terminal.expect("ready> ")
     os.kill(next(pid for pid, line in user.processes().items() if "spacerun-screen" in line), harm)
-    terminal.send("echo again-$((1+1)); exit 5\n")
+    terminal.send("echo again-$((1+1))\n")
     terminal.expect("again-2")
+    terminal.send("exit 5\n")
     assert terminal.wait() == 5
 
 
