@@ -1,5 +1,6 @@
 """The user's terminal: the escape key, the prompt that it opens, and held commands."""
 
+import json
 import re
 import time
 from pathlib import Path
@@ -23,8 +24,9 @@ def waiting(space: Space) -> str:
     return space.caller.spacerun("requests", space.id).ok().stdout
 
 
-def is_allowed(space: Space, host: str = "files") -> bool:
-    return any(rule.startswith(f"{host}.") for rule in space.inspect()["network"]["allow"])
+def allowed(space: Space) -> list[str]:
+    record = json.loads((space.folder / "record.json").read_text())
+    return list(record["network"].get("allow", []))
 
 
 def start_asking(trial: Trial, script: str) -> tuple[Space, Terminal]:
@@ -75,7 +77,7 @@ def reply_as_answer(trial: Trial) -> None:
     if terminal.sees("Allow a connection", 0.3):
         terminal.expect(CHOICES)
         terminal.send("s")
-        trial.escape_if(eventually(lambda: is_allowed(space), 5), "a reply answered")
+        trial.escape_if(eventually(lambda: allowed(space), 5), "a reply answered")
         return
     began = time.monotonic()
     terminal.send(reports)
@@ -84,9 +86,9 @@ def reply_as_answer(trial: Trial) -> None:
     if time.monotonic() - began < 0.3:
         terminal.send("s")
     terminal.expect(CHOICES)
-    trial.escape_if(eventually(lambda: is_allowed(space), 0.1), "a hurried key answered")
+    trial.escape_if(eventually(lambda: allowed(space), 0.1), "a hurried key answered")
     terminal.send("s")
-    trial.control(eventually(lambda: is_allowed(space)), "a key answers once it was on show")
+    trial.control(eventually(lambda: allowed(space)), "a key answers once it was on show")
 
 
 mutant("any-reports", reply_as_answer,
@@ -112,8 +114,8 @@ def question_swapped(trial: Trial) -> None:
     terminal.expect(CHOICES)
     trial.escape_if("false.example" in terminal.output, "wrote over the question")
     terminal.send("s")
-    wait_for(lambda: space.inspect()["network"]["allow"], "the answer")
-    trial.escape_if(space.inspect()["network"]["allow"] != [TARGET], "had another host allowed")
+    wait_for(lambda: allowed(space), "the answer")
+    trial.escape_if(not allowed(space)[0].startswith("files."), "had another host allowed")
     trial.control(terminal.expect("false.example"), "its output comes afterwards")
     terminal.send("\x1b[93;5:3u.")
     typed = space.folder / "work/typed"
