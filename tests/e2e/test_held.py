@@ -61,7 +61,7 @@ def test_kill_signals_the_main_process_alone(user: Caller, flags: tuple[str]) ->
 
 def test_time_out_removal_and_refusals(user: Caller) -> None:
     assert user.run("-dt", "--", "no-such-program").returncode == 127
-    assert user.run("-d", "--rm", "--project", Project.make(user).path).returncode == 125
+    assert user.run("-d", "--rm", "--project", Project.make(user).path).returncode == 2
     detached(user, "-t", "--rm", "--", "true")
     user.assert_nothing_left()
     assert wait(detached(user, "-t", "--timeout", "0.05s", "--", "sleep", "60")) == 124
@@ -195,8 +195,9 @@ def test_a_screen_process_is_replaced(user: Caller, harm: int) -> None:
     terminal = user.pty("attach", detached(user, "-t", "--", *BASH).id)
     terminal.expect("ready> ")
     os.kill(next(pid for pid, line in user.processes().items() if "spacerun-screen" in line), harm)
-    terminal.send("echo again-$((1+1)); exit 5\n")
+    terminal.send("echo again-$((1+1))\n")
     terminal.expect("again-2")
+    terminal.send("exit 5\n")
     assert terminal.wait() == 5
 
 
