@@ -40,7 +40,8 @@ def compare(name: str, outside: Results, inside: Results) -> int:
         unexplained += not wall
         print(f"{test}: {there} outside, {here} inside: "
               f"{wall or f'UNEXPLAINED: {said or said_there:.200}'}")
-    print(f"{name}: {len(outside)} tests, {differing} differ, {unexplained} unexplained", flush=True)
+    print(f"{name}: {len(outside)} tests, {differing} differ, {unexplained} unexplained",
+          flush=True)
     return unexplained
 
 

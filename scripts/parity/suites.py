@@ -15,12 +15,13 @@ GLIB = """credentials environment file fileutils g-file g-file-info gsubprocess 
     inet-address io-channel mainloop mappedfile network-address network-monitor readwrite socket
     socket-service spawn-multithreaded spawn-singlethread testfilemonitor thread trash unix unix-fd
     unix-mounts unix-streams utils""".split()
+JUNIT_VERDICTS = {"failure": "fail", "error": "fail", "skipped": "skip"}
 
 
 def read_junit(report: str) -> Iterator[Outcome]:
     for case in ElementTree.fromstring(report).iter("testcase"):
         verdicts = [(verdict, (found.text or "").strip())
-                    for tag, verdict in (("failure", "fail"), ("error", "fail"), ("skipped", "skip"))
+                    for tag, verdict in JUNIT_VERDICTS.items()
                     if (found := case.find(tag)) is not None]
         verdict, said = verdicts[0] if verdicts else ("pass", "")
         said = said.rpartition("\n")[2]

@@ -34,8 +34,8 @@ def test_the_account_has_a_name_and_a_shell(caller):
 
 
 @pytest.mark.parametrize("ours, inside", [
-    ("/usr/bin/zsh", "/usr/bin/zsh"), ("/usr/sbin/nologin", "/bin/bash"), ("/bin/false", "/bin/bash"),
-    ("/nowhere/fish", "/bin/bash"), ("", "/bin/bash")])
+    ("/usr/bin/zsh", "/usr/bin/zsh"), ("/usr/sbin/nologin", "/bin/bash"),
+    ("/bin/false", "/bin/bash"), ("/nowhere/fish", "/bin/bash"), ("", "/bin/bash")])
 def test_the_callers_shell_comes_along_if_it_works_inside(user, ours, inside):
     assert variables(user.run("env", env={"SHELL": ours}))["SHELL"] == inside
 

@@ -114,7 +114,8 @@ static int site_enter(struct site *site, const char *path, size_t length)
     return site->folder;
 }
 
-static int make_entry(struct site *site, enum entry_kind kind, const char *path, const char *content)
+static int make_entry(struct site *site, enum entry_kind kind, const char *path,
+                      const char *content)
 {
     const char *name = strrchr(path, '/') + 1;
     int above = site_enter(site, path, (size_t)(name - path) - 1);
