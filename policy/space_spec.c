@@ -65,6 +65,14 @@ char *spec_text(struct space_spec *spec, const char *text)
     return text ? spec_hold(spec, text_copy(text)) : NULL;
 }
 
+char **spec_texts(struct space_spec *spec, const json_t *texts)
+{
+    char **list = spec_hold(spec, allocate(json_array_size(texts) + 1, sizeof *list));
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        list[i] = spec_text(spec, json_string_value(json_array_get(texts, i)));
+    return list;
+}
+
 unsigned spec_host_group(const struct space_spec *spec)
 {
     return (unsigned)(spec->host_group ?: spec->host_id);

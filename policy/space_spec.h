@@ -74,7 +74,13 @@ struct space_project {
     const char *format;     /* sha1 or sha256 */
     const char *folder;     /* its name under /spaces/<id> */
     const char *subfolder;  /* where beneath that commands start */
+    /* These end with NULL, and may be NULL. */
+    char **includes; /* --include: paths from the top, or "." */
+    char **refs;     /* --refs: patterns, and the two words below */
 };
+
+#define REFS_CURRENT "current"
+#define REFS_ALL "all"
 
 struct space_spec {
     json_t *labels; /* see policy/labels.h */
@@ -121,6 +127,8 @@ void limits_fit(struct space_limits *limits, uint64_t machine_bytes, uint64_t us
 void *spec_hold(struct space_spec *spec, void *memory);
 /* The same for a copy. NULL gives NULL. */
 char *spec_text(struct space_spec *spec, const char *text);
+/* The same for an array of strings, as a list that ends with NULL. */
+char **spec_texts(struct space_spec *spec, const json_t *texts);
 
 /* How many of that many CPUs are worth using: --cpus, rounded up. */
 int limits_cpu_count(const struct space_limits *limits, int available);

@@ -198,6 +198,75 @@ lfs() {
     set_lfs_filter "$lfs_store"
 }
 
+# include TREE RULES: ignored files, as they are. The project's repository gains none of them.
+include() {
+    ignore_global_config
+    make_temporary
+    cd "$arriving"
+    printf %s "$2" >>.git/info/exclude
+    GIT_DIR=$temporary/git GIT_WORK_TREE=$arriving
+    receive ''
+    echo '* -text -filter -ident !working-tree-encoding' >"$GIT_DIR/info/attributes"
+    git read-tree "$1"
+    git checkout-index --all --force
+}
+
+# more_objects EDGES PROMISED: those of other branches and of tags.
+more_objects() {
+    enter "$project"
+    git index-pack --stdin ${2:+--promisor} >/dev/null
+    [ -n "$1" ] || return 0
+    edges=$(echo "$1" | cat - "$GIT_DIR/shallow" 2>/dev/null | sort -u)
+    echo "$edges" >"$GIT_DIR/shallow"
+}
+
+# set_remote NAME [URL [PUSH-URL]]: one that is there may be as the agent needs it.
+set_remote() {
+    ! git config "remote.$1.fetch" >/dev/null || return 0
+    [ -z "${2-}" ] || git config "remote.$1.url" "$2"
+    [ -z "${3-}" ] || git config "remote.$1.pushurl" "$3"
+    git config "remote.$1.fetch" "+refs/heads/*:refs/remotes/$1/*"
+}
+
+# set_branch REF ID|- [REMOTE MERGE]: prints the update, unless the branch is the agent's by now.
+set_branch() {
+    section=branch.${1#refs/heads/}
+    if [ -n "${3-}" ] && ! git config "$section.remote" >/dev/null; then
+        git config "$section.remote" "$3"
+        git config "$section.merge" "$4"
+    fi
+    [ "$2" != - ] || return 0
+    old=$(git for-each-ref --format='%(objectname)%(worktreepath)' "$1")
+    # shellcheck disable=SC2086
+    case $old in
+    '') [ "$1" = "$(git symbolic-ref --quiet HEAD)" ] || echo "create $1 $2" ;;
+    */* | "$2") ;;
+    *) [ -n "$(git rev-list -n 1 "$old" --not $users --)" ] || echo "update $1 $2 $old" ;;
+    esac
+}
+
+# refs OTHERS BASE: stdin has the orders that choice.h describes.
+refs() {
+    enter "$project"
+    make_temporary
+    users="$1 $2"
+    cat >"$temporary/orders"
+    {
+        [ -z "$1" ] || echo "update refs/spacerun/others $1"
+        sed -n '/^update /p' "$temporary/orders"
+        sed '/^update /d' "$temporary/orders" | while read -r kind name first second third; do
+            case $kind in
+            remote) set_remote "$name" "$first" "$second" ;;
+            branch) set_branch "$name" "$first" "$second" "$third" ;;
+            head) git symbolic-ref "$name" "$first" ;;
+            esac
+        done
+    } >"$temporary/updates"
+    # Where the history did not arrive, these would lead to commits that are not there.
+    cut -d ' ' -f 3 "$temporary/updates" | git rev-list --quiet --stdin --not ${2:+"$2"} --
+    git update-ref --no-deref --stdin <"$temporary/updates"
+}
+
 # Makes this a partial clone of itself. A git that lacks an object then asks this "remote", which
 # answers once the history has arrived, or after 30 minutes.
 promise_objects() {
@@ -243,6 +312,10 @@ history() {
 # history_lost BASE PARTIAL: commits without their files would make the repository look damaged.
 history_lost() {
     end_waiting "$2"
+    others=$(git rev-parse --quiet --verify refs/spacerun/others || true)
+    git for-each-ref --merged "$1" ${others:+--merged "$others"} \
+        --format='%(if)%(worktreepath)%(then)%(else)delete %(refname)%(end)' |
+        grep -E ' refs/(heads/|tags/|remotes/|spacerun/others)' | git update-ref --no-deref --stdin || true
     grep -qs "$1" "$GIT_DIR/shallow" || echo "$1" >>"$GIT_DIR/shallow"
 }
 
@@ -395,7 +468,7 @@ pack() {
     {
         echo "$result"
         for known; do
-            if git cat-file -e "$known" 2>/dev/null; then printf '^%s\n' "$known" "$known^{tree}"; fi
+            ! git cat-file -e "$known^{tree}" 2>/dev/null || printf '^%s\n' "$known" "$known^{tree}"
         done
     } | git pack-objects --revs --stdout --quiet --delta-base-offset
 }
@@ -408,7 +481,7 @@ largest() {
         sed -n 's/^blob //p' | sort -nr | head -n 5 | tr '\n' '\0'
 }
 
-# compare FOLDER: prints the paths that differ from the listing on stdin. It reads every file, in a
+# compare FOLDER [IGNORE-RULES]: prints the paths that differ from the listing on stdin. It reads every file, in a
 # new repository, so no config, flag or time stamp of the agent's can hide a change.
 compare() {
     enter "$project/$1"
@@ -422,6 +495,7 @@ compare() {
     export GIT_DIR="$temporary/git" GIT_WORK_TREE="$project/$1"
     init
     printf '%s\n' "$objects" "$spare/objects" >"$GIT_DIR/objects/info/alternates"
+    printf %s "${2-}" >"$GIT_DIR/info/exclude"
     git update-index -z --index-info
     git update-index -q --refresh >/dev/null || true
     list_differences >"$temporary/paths" 2>"$temporary/errors" ||
@@ -435,11 +509,22 @@ compare() {
     head -c 262144 "$temporary/paths"
 }
 
-# strays START KNOWN...: names the branches, stash and other work trees that have what the known
-# commits lack.
+# ignored: "SIZE PATH" for each ignored file, up to what the host reads.
+ignored() {
+    enter "$project"
+    git ls-files -z --others --ignored --exclude-standard |
+        xargs -0 stat -c '%s %n' -- 2>/dev/null | head -c 67108864
+}
+
+# strays REMOTES OTHERS START KNOWN...: names the branches, stash and other work trees that have
+# what the known commits and those remotes lack.
 strays() {
     distrust
+    remotes=$1 others=$2
+    shift 2
     git cat-file -e "$1"
+    set -- "$@" ${others:+"$others"}
+    for remote in $remotes; do set -- "$@" "--remotes=$remote/*"; done
     for tree in "$GIT_DIR"/worktrees/*; do
         [ ! -e "$tree" ] || printf 'work tree %s\0' "${tree##*/}"
     done

@@ -89,7 +89,7 @@ def test_git_waits_for_the_old_files_of_a_large_history(user: Caller) -> None:
         esac; exec /usr/bin/git "$@" """, 0o755)
     run = user.popen("run", "--project", user.home / "copy", "--", "sh", "-c",
                      f"""echo $({LOG}); git show @~:src/b.txt
-                     while git remote | grep -q .; do sleep 0.02; done; git fsck""",
+                     while git remote | grep -q spacerun; do sleep 0.02; done; git fsck""",
                      env={"PATH": f"{git.parent}:/usr/bin:/bin"})
     assert run.stdout and run.stdout.readline() == b"three two one\n"
     (gate / "open").touch()

@@ -109,6 +109,18 @@ def test_run_keeps_a_space_whose_project_changed(remote: Remote) -> None:
     assert remote("run", "--json", "--project", "nowhere").error["code"] == "project_folder_missing"
 
 
+def test_include_and_refs_are_read_on_this_machine(remote: Remote) -> None:
+    project = remote.project()
+    remote.near.host("sh", "-ec", "echo .env >.git/info/exclude; echo dummy >.env; git branch side",
+                     cwd=project).ok()
+    options = ("--project", project, "--include=.env", "--refs=side")
+    id = remote.create(*options)
+    assert remote("exec", id, "sh", "-c", "git log side -0 && cat .env").ok().stdout == "dummy\n"
+    assert remote("inspect", id).json()["include"] == [".env"]
+    grant = f"--grant=id=m,upstream=https://api.example.org,header=a,file={project}/.env"
+    assert remote("create", "--json", *options, grant).error["code"] == "invalid_grant"
+
+
 def test_arguments_and_streams_arrive_unchanged(remote: Remote) -> None:
     id = remote.create("--name", "it's $HOME; `x`")
     words = ["", " ", "a b", "'", '"', "\\", "$(touch x)", "*", "~", "\n", "--", "-h", "%h",

@@ -2,11 +2,11 @@
 
 #include "policy/labels.h"
 #include "policy/units.h"
+#include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/options/network.h"
-#include "runtime/client/code/code.h"
 #include "runtime/client/space/limits.h"
 #include "runtime/client/space/login.h"
 #include "runtime/client/space/ro_mounts.h"
@@ -23,6 +23,9 @@ const struct flag space_flags[] = {
     {"created", 0, "TIME", false, "The ISO time to record (default: now)"},
     {"project", 0, "DIR", false, "Copy this project in, and start there"},
     {"clean", 0, NULL, false, "Leave the project's uncommitted changes behind"},
+    {"include", 0, "PATH", true, "Hand over an ignored file or folder of the project"},
+    {"refs", 0, "WHICH", true,
+     "Also send these branches: a pattern, or all. current sends no other."},
     {"network", 0, "MODE", false, "allowlist (default), or open: any public name on port 443"},
     {"allow", 0, "NAME[:PORT]", true, "Let the space reach a name, *.suffix or @preset"},
     {"allow-file", 0, "FILE", true, "Allow the names in a file, one a line"},
@@ -230,13 +233,22 @@ static int read_mounts(const struct args *args, struct new_space *planned)
     return ro_mounts_set(&planned->store, texts, count, &planned->spec);
 }
 
+struct project_options project_from_options(const struct args *args, const char *directory)
+{
+    return (struct project_options){directory, args_has(args, "clean"),
+                                    json_object_get(args->flags, "include"),
+                                    json_object_get(args->flags, "refs")};
+}
+
 static int read_project(const struct args *args, struct new_space *planned)
 {
-    const char *directory = args_value(args, "project");
-    bool clean = args_has(args, "clean");
-    if (!directory)
-        return clean ? fail(ERR_INVALID_OPTION, "--clean needs --project") : 0;
-    return project_plan(&planned->store, &planned->spec, directory, clean);
+    struct project_options options = project_from_options(args, args_value(args, "project"));
+    if (options.directory)
+        return project_plan(&planned->store, &planned->spec, &options);
+    /* No error, since a policy serves spaces with a project and without. */
+    if (options.includes || options.refs)
+        notice("--%s does nothing without --project", options.includes ? "include" : "refs");
+    return options.clean ? fail(ERR_INVALID_OPTION, "--clean needs --project") : 0;
 }
 
 int new_space_from_options(struct args *args, char *const *command, struct new_space *planned)

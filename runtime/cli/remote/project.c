@@ -9,8 +9,11 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/base/tree.h"
+#include "runtime/cli/options/network.h"
+#include "runtime/cli/options/space.h"
 #include "runtime/cli/remote/ssh_client.h"
 #include "runtime/client/code/code.h"
+#include "runtime/host/store/spec_json.h"
 
 static const char *id_in(const json_t *question)
 {
@@ -63,7 +66,22 @@ static void remove_stand_in(const struct ssh_client *client, const char *id)
 
 static json_t *changes_for_far_end(const struct space_spec *spec)
 {
-    return json_pack("{sOss}", "labels", spec->labels, "workdir", spec->workdir);
+    json_auto_t *record = spec_to_json(spec);
+    return json_pack("{sO ss sO* sO*}", "labels", spec->labels, "workdir", spec->workdir, "include",
+                     json_object_get(record, "include"), "refs", json_object_get(record, "refs"));
+}
+
+/* G8. Only this machine knows the files that the keys come from, and they must not travel. */
+static int name_key_files(const struct args *args, struct space_spec *spec)
+{
+    for (size_t i = 0; i < args_count(args, "grant"); i++) {
+        json_auto_t *grant = grant_from_option(args_value_at(args, "grant", i));
+        if (!grant)
+            return -1;
+        if (json_object_get(grant, "file"))
+            json_array_append(spec->network.grants, grant);
+    }
+    return 0;
 }
 
 json_t *project_answer_plan(struct ssh_client *client, const json_t *question)
@@ -72,8 +90,9 @@ json_t *project_answer_plan(struct ssh_client *client, const json_t *question)
     if (!id || !directory || client->planned[0])
         return uncalled_for(client);
     stand_in_init(client, question, &client->plan);
-    if (project_plan(&client->machine->store, &client->plan, directory,
-                     args_has(client->args, "clean")) < 0) {
+    struct project_options options = project_from_options(client->args, directory);
+    if (name_key_files(client->args, &client->plan) < 0 ||
+        project_plan(&client->machine->store, &client->plan, &options) < 0) {
         spec_free(&client->plan);
         return NULL;
     }

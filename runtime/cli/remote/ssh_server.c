@@ -35,12 +35,16 @@ static json_t *ask(json_t *question)
     return json_incref(result);
 }
 
-/* `changes` is {labels, workdir}, from the stand-in. */
+/* `changes` is {labels, workdir, include?, refs?}, from the stand-in. */
 static void adopt_project(struct space_spec *spec, const json_t *changes)
 {
     json_object_update(spec->labels, json_object_get(changes, "labels"));
     spec->workdir = spec_text(spec, json_string_value(json_object_get(changes, "workdir")));
     spec->project = (struct space_project){.present = true, .far = true};
+    const json_t *includes = json_object_get(changes, "include");
+    const json_t *refs = json_object_get(changes, "refs");
+    spec->project.includes = includes ? spec_texts(spec, includes) : NULL;
+    spec->project.refs = refs ? spec_texts(spec, refs) : NULL;
     spec->throwaway = false;
 }
 

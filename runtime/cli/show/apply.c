@@ -49,6 +49,9 @@ static int print_as_json(const struct apply *apply)
     json_object_update_new(
         summary, json_pack("{so sb so}", "branch", json_text(apply->asked.branch), "dryRun",
                            apply->asked.dry_run, "conflicts", paths_json(&apply->conflicts)));
+    if (apply->asked.branch)
+        json_object_set_new(summary, "branchWas",
+                            json_text(*apply->branch.old ? apply->branch.old : NULL));
     return print_json(summary);
 }
 
@@ -59,7 +62,12 @@ static void print_as_text(struct apply *apply)
         count += write->action == ACTION_WRITE;
     const char *paths = count == 1 ? "path" : "paths";
     scoped_free char *place = path_shown(apply->asked.branch ?: apply->checkout.top);
-    if (apply->asked.branch)
+    if (apply->branch.outcome == BRANCH_UP_TO_DATE)
+        printf("The branch has all of the work already: %s\n", place);
+    else if (apply->branch.outcome == BRANCH_FORWARDED)
+        printf("%s the branch, which has %zu changed %s in all: %s\n",
+               apply->asked.dry_run ? "Would fast-forward" : "Fast-forwarded", count, paths, place);
+    else if (apply->asked.branch)
         printf("%s a branch with %zu changed %s: %s\n",
                apply->asked.dry_run ? "Would make" : "Made", count, paths, place);
     else if (apply->asked.undoes)

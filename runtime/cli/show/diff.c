@@ -99,6 +99,7 @@ static int print_as_json(struct diff *diff, bool stat)
     if ((!stat && patch < 0) || diff_count_lines(diff) < 0)
         return -1;
     json_auto_t *summary = summary_json(&diff->checkout, &diff->work, diff->base, &diff->changes);
+    json_object_set_new(summary, "ignored", ignored_json(&diff->work.ignored));
     size_t index = 0, length = 0;
     for_each_change (change, &diff->changes)
         json_object_update_new(json_array_get(json_object_get(summary, "files"), index++),
@@ -124,6 +125,7 @@ int show_diff(struct diff *diff, bool stat, bool as_json)
                                           : "nothing is left to apply");
     else if (diff->changes.count == 0)
         checkout_warn(checkout, "space %s has no changes to show", checkout->space->id);
+    ignored_tell(checkout, &diff->work.ignored);
     scoped_fd page = render(diff, stat);
     if (page < 0)
         return fail_with_warnings(checkout, false);

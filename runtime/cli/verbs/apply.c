@@ -4,7 +4,7 @@
 #define SHORTEST_ID 7
 
 static const struct flag flags[] = {
-    {"branch", 0, "NAME", false, "Make a branch of the work, and leave the files alone"},
+    {"branch", 0, "NAME", false, "Put the work on a branch, and leave the files alone"},
     {"merge", 0, NULL, false, "On a conflict, write conflict markers and the rest"},
     {"all", 0, NULL, false, "Include what you have deleted or taken out of earlier applies"},
     {"dry-run", 0, NULL, false, "Say what would happen, and change nothing"},

@@ -1,19 +1,23 @@
 #include "runtime/base/scope.h"
 #include "runtime/cli/options/caps.h"
+#include "runtime/cli/options/space.h"
 #include "runtime/cli/output.h"
 #include "runtime/client/code/code.h"
 #include "runtime/client/code/paths.h"
 
 static const struct flag flags[] = {
     {"clean", 0, NULL, false, "Leave uncommitted changes behind"},
+    {"include", 0, "PATH", true, "Hand over an ignored file or folder of the project"},
+    {"refs", 0, "WHICH", true,
+     "Also send these branches: a pattern, or all. current sends no other."},
     {0},
 };
 
 static int code_in(struct space *space, const struct args *args)
 {
     struct caps caps;
-    if (caps_from_options(args, &caps) < 0 ||
-        transfer_code_in(space, args->words[1], args_has(args, "clean"), &caps) < 0)
+    struct project_options options = project_from_options(args, args->words[1]);
+    if (caps_from_options(args, &caps) < 0 || transfer_code_in(space, &options, &caps) < 0)
         return -1;
     if (!space->readable) /* the history is sent under a new lock, and so a new reading */
         return -1;

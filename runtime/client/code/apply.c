@@ -4,7 +4,6 @@
 #include <sys/file.h>
 
 #include "runtime/client/code/baseline.h"
-#include "runtime/client/code/branch.h"
 #include "runtime/client/code/consent.h"
 #include "runtime/client/code/diff.h"
 #include "runtime/client/code/merge.h"
@@ -66,10 +65,11 @@ static int make_branch(struct apply *apply)
 {
     object_id_copy(apply->base, apply->work.refs.id[REF_START]);
     object_id_copy(apply->target, apply->work.refs.id[REF_RESULT]);
-    if (branch_check(&apply->checkout, apply->asked.branch) < 0 || list_changes(apply) < 0 ||
+    apply->branch.name = apply->asked.branch;
+    if (branch_check(&apply->checkout, &apply->branch) < 0 || list_changes(apply) < 0 ||
         check_consent(apply) < 0)
         return -1;
-    return branch_make(&apply->checkout, &apply->work, apply->asked.branch, apply->asked.dry_run);
+    return branch_make(&apply->checkout, &apply->work, &apply->branch, apply->asked.dry_run);
 }
 
 /* Other spaces of this project wait. Where a folder cannot be locked, as on NFS, they do not. */

@@ -1,6 +1,7 @@
 /* One call of `apply`: what was asked, and what came of it. */
 #pragma once
 
+#include "runtime/client/code/branch.h"
 #include "runtime/client/code/bring_out.h"
 #include "runtime/client/code/writes.h"
 
@@ -17,6 +18,7 @@ struct apply {
     struct checkout checkout;
     struct work work;
     struct apply_options asked;
+    struct branch branch;
     object_id base, target;
     struct changes changes; /* between those two; none for an undo */
     struct writes writes;   /* none for a branch */

@@ -1,10 +1,12 @@
 #include "runtime/client/code/branch.h"
 
 #include "runtime/client/code/clean.h"
+#include "runtime/client/code/forward.h"
 #include "runtime/client/code/objects.h"
 
-int branch_check(const struct checkout *checkout, const char *name)
+int branch_check(const struct checkout *checkout, struct branch *branch)
 {
+    const char *name = branch->name;
     /* Git would expand a name such as "@{-1}", so it must come back as it went in. */
     scoped_free char *echoed =
         *name == '-' ? NULL : git_text(&checkout->repo, ARGS("check-ref-format", "--branch", name));
@@ -13,10 +15,9 @@ int branch_check(const struct checkout *checkout, const char *name)
     scoped_free char *ref = text_format("refs/heads/%s", name);
     scoped_free char *current = git_current_branch(&checkout->repo);
     /* Before its first commit, the current branch has no ref, and making one would move HEAD. */
-    if (!git_resolve(&checkout->repo, ref, (object_id){0}) && !text_equal(current, ref))
+    if (!git_resolve(&checkout->repo, ref, branch->old) && !text_equal(current, ref))
         return 0;
-    error_set(ERR_BRANCH_EXISTS, "the branch %s exists", name);
-    return fail_hint("Choose another name.");
+    return forward_check(checkout, name, branch->old);
 }
 
 /* A ref is a file's name, so "a" and "a/b" exclude each other. Leaves the recorded error alone. */
@@ -34,12 +35,16 @@ static bool is_taken(const struct repo *repo, const char *ref)
     return taken;
 }
 
-int branch_make(struct checkout *checkout, struct work *work, const char *name, bool dry_run)
+int branch_make(struct checkout *checkout, struct work *work, struct branch *branch, bool dry_run)
 {
-    const char *result = work->refs.id[REF_RESULT];
+    const char *name = branch->name, *result = work->refs.id[REF_RESULT];
     struct cleaned cleaned;
-    if (clean_commits(checkout, work, dry_run, &cleaned) < 0)
+    if (clean_commits(checkout, work, dry_run, &cleaned) < 0 ||
+        (*branch->old && forward_join(work, branch->old, cleaned.tip) < 0))
         return -1;
+    if (*branch->old)
+        branch->outcome =
+            text_equal(cleaned.tip, branch->old) ? BRANCH_UP_TO_DATE : BRANCH_FORWARDED;
     if (dry_run)
         return 0;
     bool rewritten = !text_equal(cleaned.tip, result);
@@ -48,14 +53,17 @@ int branch_make(struct checkout *checkout, struct work *work, const char *name, 
                      ARGS(arrival_id(checkout, "staged")), checkout->git_dir) < 0)
         return -1;
     if (rewritten && objects_copy(checkout, &work->objects, cleaned.tip,
-                                  ARGS(work->refs.id[REF_START]), checkout->git_dir) < 0)
+                                  ARGS(work->refs.id[REF_START], work->refs.id[REF_OTHERS]),
+                                  checkout->git_dir) < 0)
         return -1;
     scoped_free char *ref = text_format("refs/heads/%s", name);
-    struct program create = {.argv =
-                                 ARGS("update-ref", "-m", "spacerun apply", ref, cleaned.tip, ""),
+    struct program create = {.argv = ARGS("update-ref", "--no-deref", "-m", "spacerun apply", ref,
+                                          cleaned.tip, branch->old),
                              .outlives_us = true};
     if (git_do(&checkout->repo, create) < 0)
         return is_taken(&checkout->repo, ref) ? fail_as(ERR_BRANCH_EXISTS) : -1;
+    if (forward_note(checkout, name, cleaned.tip) < 0)
+        return -1;
     struct refs next = work->refs;
     object_id_copy(next.id[REF_BRANCHED], result);
     object_id_copy(next.id[REF_CLEANED], rewritten ? cleaned.tip : "");
@@ -63,10 +71,10 @@ int branch_make(struct checkout *checkout, struct work *work, const char *name, 
         return cleaned.lossy ? 0 : refs_write(checkout, &work->refs, &next);
     /* A plain folder's branch goes when the space does, so it saves no work. */
     scoped_free char *repository = text_shell_word(checkout->git_dir);
-    scoped_free char *branch = text_shell_word(name);
+    scoped_free char *word = text_shell_word(name);
     checkout_warn(checkout,
                   "the project is no repository, so the branch lasts as long as the space. "
                   "To keep it: git clone --branch %s %s DIR",
-                  branch, repository);
+                  word, repository);
     return 0;
 }

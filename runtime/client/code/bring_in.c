@@ -5,22 +5,23 @@
  */
 #include <sys/stat.h>
 
-#include "policy/plan.h"
 #include "policy/risk.h"
 #include "runtime/base/io.h"
 #include "runtime/base/tree.h"
 #include "runtime/client/code/history.h"
+#include "runtime/client/code/includes.h"
 #include "runtime/client/code/inside.h"
+#include "runtime/client/code/keys.h"
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/leftovers.h"
 #include "runtime/client/code/lfs.h"
 #include "runtime/client/code/moved.h"
 #include "runtime/client/code/objects.h"
+#include "runtime/client/code/others.h"
 #include "runtime/client/code/refs.h"
 #include "runtime/client/code/snapshot.h"
 #include "runtime/client/code/steps.h"
 #include "runtime/client/code/submodules.h"
-#include "runtime/host/secrets/secrets.h"
 
 #define IDENTITY_LENGTH 256
 
@@ -114,48 +115,14 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
                   chain->start);
 }
 
-/* By content, so that a key which has been replaced since it was committed stops nothing. */
-static int check_history_lacks(const struct checkout *checkout, const struct chain *chain,
-                               const char *path, const char *name)
-{
-    object_id key;
-    if (access(path, R_OK) < 0)
-        return 0;
-    if (git_id(&checkout->repo, ARGS("hash-object", "--no-filters", "--", path), key) < 0)
-        return -1;
-    /* A search by name would need the trees that a partial clone lacks. */
-    scoped_free char *pattern = text_format(":(literal)%s", name);
-    scoped_free char *versions =
-        objects_list(checkout, &checkout->repo, chain->partial,
-                     ARGS("--full-history", chain->base, "--", chain->partial ? "" : pattern));
-    if (!versions || !strstr(versions, key))
-        return versions ? 0 : -1;
-    error_set(ERR_INVALID_GRANT,
-              "%s holds a grant's key, and would go into the space with the history", path);
-    return fail_hint("An earlier commit has this key. Replace it with a new one.");
-}
-
-/* The agent uses a grant's key without seeing it, so its file= must not be among what travels. */
 static int check_keys_stay(const struct checkout *checkout, const struct chain *chain)
 {
-    json_auto_t *paths = network_secret_paths(&checkout->space->spec.network);
     const char *const commits[] = {chain->base, chain->staged, chain->start};
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        const char *rest =
-            path && lies_within(path, checkout->top) ? path + strlen(checkout->top) : NULL;
-        for (size_t n = 0; rest && n < COUNT(commits); n++) {
-            scoped_free char *name = text_format("%s:%s", commits[n], rest + (*rest == '/'));
-            if (!*commits[n] || !git_resolve(&chain->repo, name, (object_id){0}))
-                continue;
-            error_set(ERR_INVALID_GRANT, "%s holds a grant's key, and would go into the space",
-                      path);
-            return fail_hint("Keep the key outside the project, or untracked and in .gitignore.");
-        }
-        if (rest && chain->has_history &&
-            check_history_lacks(checkout, chain, path, rest + (*rest == '/')) < 0)
-            return -1;
-    }
+    if (keys_check_commits(checkout, &chain->repo, commits, COUNT(commits)) < 0)
+        return -1;
+    if (chain->has_history &&
+        keys_check_history(checkout, &checkout->repo, chain->partial, chain->base) < 0)
+        return -1;
     return 0;
 }
 
@@ -211,11 +178,14 @@ static int finish_arrival(struct checkout *checkout, const char *subfolder, bool
     if (!submodules)
         return fail_at_step(ERR_CODE_UNFOLD_FAILED, "submodules");
     json_object_set_new(checkout->arrival, "submodules", submodules);
+    if (includes_send(checkout) < 0)
+        return -1;
     scoped_process inside = {0};
     struct program settle = {.argv = ARGS("settle", pack.rest_follows ? "follows" : "",
                                           arrival_is(checkout, "partial") ? "partial" : "")};
     if (inside_run(checkout, settle, &inside) < 0)
         return fail_arrival(checkout, &inside);
+    others_send(checkout, &(struct refs){0}, arrival_id(checkout, "base"), pack.rest_follows);
     if (!pack.rest_follows && replace_file_at(checkout->state, "history", "", 0, false) < 0)
         return -1;
     scoped_free char *text = json_dumps(checkout->arrival, 0);
@@ -348,7 +318,7 @@ static int check_vacant(const struct space *space)
     return fail_hint("A space holds one project. Create another space.");
 }
 
-int transfer_code_in(struct space *space, const char *directory, bool clean,
+int transfer_code_in(struct space *space, const struct project_options *options,
                      const struct caps *caps)
 {
     struct space_spec *spec = &space->spec;
@@ -356,7 +326,7 @@ int transfer_code_in(struct space *space, const char *directory, bool clean,
         return -1;
     const struct space_spec before = *spec;
     json_auto_t *labels = json_copy(spec->labels);
-    if (project_plan(space->store, spec, directory, clean) < 0 || space_save(space) < 0)
+    if (project_plan(space->store, spec, options) < 0 || space_save(space) < 0)
         return -1;
     if (open_and_bring_in(space, caps) < 0) {
         struct error reason = *last_error();

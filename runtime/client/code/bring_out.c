@@ -10,9 +10,11 @@
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/moved.h"
 #include "runtime/client/code/objects.h"
+#include "runtime/client/code/others.h"
 #include "runtime/client/code/quarantine.h"
 #include "runtime/client/code/submodules.h"
 #include "runtime/client/code/transaction.h"
+#include "runtime/client/code/withhold.h"
 
 struct report {
     object_id result;
@@ -97,11 +99,12 @@ static int receive_pack(const struct checkout *checkout, const struct work *work
                         const struct report *report)
 {
     const char *start = work->refs.id[REF_START], *previous = work->refs.id[REF_RESULT];
+    const char *others = work->refs.id[REF_OTHERS];
     scoped_fd file = quarantine_open_pack(checkout);
     scoped_process inside = {0};
     struct program pack = {
-        .argv =
-            ARGS("pack", report->repository, report->result, start, *previous ? previous : start),
+        .argv = ARGS("pack", report->repository, report->result, start,
+                     *previous ? previous : start, *others ? others : NULL),
         .spool_fd = file,
         .output_limit = checkout->caps.transfer,
         .progress = "bringing the work out",
@@ -118,11 +121,13 @@ static int receive_pack(const struct checkout *checkout, const struct work *work
     return fail_hint("Raise --max-transfer and --max-size.");
 }
 
-int work_elsewhere(const struct checkout *checkout, const char *const known[4],
-                   struct paths *places)
+int work_elsewhere(const struct checkout *checkout, const struct work *work,
+                   const char *const known[4], struct paths *places)
 {
     scoped_process inside = {0};
-    struct program strays = {.argv = ARGS("strays", known[0], known[1], known[2], known[3])};
+    scoped_free char *remotes = others_remotes(checkout);
+    struct program strays = {.argv = ARGS("strays", remotes, work->refs.id[REF_OTHERS], known[0],
+                                          known[1], known[2], known[3])};
     if (inside_run(checkout, strays, &inside) < 0)
         return -1;
     paths_add_listing(places, inside.out.text, inside.out.length);
@@ -135,7 +140,7 @@ static void warn_of_strays(struct checkout *checkout, const struct work *work,
 {
     scoped_paths places = {0};
     if (text_equal(report->repository, "own") &&
-        work_elsewhere(checkout, (const char *[4]){work->refs.id[REF_START], report->result},
+        work_elsewhere(checkout, work, (const char *[4]){work->refs.id[REF_START], report->result},
                        &places) == 0)
         checkout_warn_of(checkout, &places,
                          "only the space's current branch comes out, and there is work on another "
@@ -176,11 +181,15 @@ static int fetch(struct checkout *checkout, struct work *work)
     if (submodules_changed(checkout, &work->in_submodules) < 0)
         return fail_at_step(ERR_CODE_OUT_FAILED, "submodules");
     warn_of_strays(checkout, work, &report);
+    if (work->measures_ignored)
+        ignored_measure(checkout, &work->ignored);
     maintenance_end(&checkout->maintenance);
 
-    if (changes_list(checkout, &work->objects, start, report.result, &work->all) < 0 ||
-        (is_new && objects_copy(checkout, &work->objects, report.result, ARGS(start, previous),
-                                checkout->refs_dir) < 0))
+    if ((is_new && withhold_included(checkout, work, report.result) < 0) ||
+        changes_list(checkout, &work->objects, start, report.result, &work->all) < 0 ||
+        (is_new &&
+         objects_copy(checkout, &work->objects, report.result,
+                      ARGS(start, previous, work->refs.id[REF_OTHERS]), checkout->refs_dir) < 0))
         return -1;
     return refs_set(checkout, &work->refs, REF_RESULT, report.result);
 }
@@ -265,4 +274,5 @@ void work_free(struct work *work)
     paths_free(&work->unmerged);
     paths_free(&work->left_out);
     paths_free(&work->in_submodules);
+    paths_free(&work->ignored.places);
 }

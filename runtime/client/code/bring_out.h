@@ -2,6 +2,7 @@
 
 #include "runtime/client/code/applies.h"
 #include "runtime/client/code/changes.h"
+#include "runtime/client/code/ignored.h"
 
 /* The agent's work, once it is in the user's repository as refs.id[REF_RESULT]. */
 struct work {
@@ -18,6 +19,8 @@ struct work {
     struct changes all; /* since the start */
     /* What will not be applied as the agent has it. The last three are the agent's word. */
     struct paths nested, unmerged, left_out, in_submodules;
+    bool measures_ignored; /* set it before bring_out() */
+    struct ignored ignored;
 };
 #define WORK_INIT \
     {             \
@@ -34,9 +37,11 @@ int work_open(struct checkout *checkout, bool wakes, struct work *work);
 /* Opens too. Leaves the space as it found it. A refusal adds nothing to the repository. */
 int bring_out(struct checkout *checkout, struct work *work);
 
-/* The names of the space's branches, stash and work trees that have what the `known` commits lack.
+/*
+ * The names of the space's branches, stash and work trees that have what the `known` commits and
+ * the user's other branches lack.
  */
-int work_elsewhere(const struct checkout *checkout, const char *const known[4],
-                   struct paths *places);
+int work_elsewhere(const struct checkout *checkout, const struct work *work,
+                   const char *const known[4], struct paths *places);
 
 void work_free(struct work *work);

@@ -3,10 +3,12 @@
  * in the space's folder, out of the agent's reach:
  *
  *   transfer/arrival.json   {base, staged, start, shallow, partial, readOnly, branch, identity,
- *                            rawRules, submodules: [{path, tree}]}
+ *                            rawRules, submodules: [{path, tree}], withheld?, ignoresCase?}
  *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived
+ *   transfer/others, remotes   the last orders of choice.h that the space got, and their remotes
+ *   transfer/branches.json  where `apply --branch` left each branch that it made
  *   transfer/project.git    the git data of a project that is a plain folder
  *   transfer/large.git      the refs and objects of a space that took large uncommitted files in,
  *                           or whose repository cannot be written

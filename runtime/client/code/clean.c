@@ -246,12 +246,9 @@ int clean_commits(struct checkout *checkout, const struct work *work, bool dry_r
     const char *result = work->refs.id[REF_RESULT];
     scoped(cleaning_free) struct cleaning cleaning = {checkout, work, dry_run,
                                                       .blobs = json_object()};
-    scoped_free char *not_start = text_format("^%s", work->refs.id[REF_START]);
-    scoped_free char *commits = git_text(
-        &work->objects, ARGS("rev-list", "--reverse", "--topo-order", result, not_start, "--"));
-    scoped_free char *lines = commits ? text_format("%s%s", commits, *commits ? "\n" : "") : NULL;
+    scoped_free char *commits = rewrite_list(work, result);
     scoped(changes_free) struct changes changes = {0};
-    if (!lines || changes_in_commits(checkout, &work->objects, lines, &changes) < 0 ||
+    if (!commits || changes_in_commits(checkout, &work->objects, commits, &changes) < 0 ||
         clean_blobs(&cleaning, &changes) < 0 ||
         endings_normalise(checkout, work, &changes, cleaning.blobs, &cleaning.changed) < 0)
         return -1;

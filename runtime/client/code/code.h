@@ -11,12 +11,18 @@
 #include "runtime/client/code/caps.h"
 #include "runtime/host/store/store.h"
 
+struct project_options {
+    const char *directory;
+    bool clean;
+    const json_t *includes, *refs; /* arrays of what the user gave; may be NULL */
+};
+
 /*
  * Checks the folder, and creates nothing. The spec has its labels already; it gains the project,
  * its working directory and its label.
  */
-int project_plan(const struct store *store, struct space_spec *spec, const char *directory,
-                 bool clean);
+int project_plan(const struct store *store, struct space_spec *spec,
+                 const struct project_options *options);
 
 /* What a space's life cycle asks of its project. The numbers travel between machines. */
 enum project_step {
@@ -57,5 +63,5 @@ void transfer_history_cancel(pid_t child);
 int transfer_tidy(struct space *space);
 
 /* Copies a project into a space that has none. */
-int transfer_code_in(struct space *space, const char *directory, bool clean,
+int transfer_code_in(struct space *space, const struct project_options *options,
                      const struct caps *caps);

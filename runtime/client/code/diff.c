@@ -21,6 +21,7 @@ int diff_open(struct space *space, const struct diff_options *options, struct di
     *diff = (struct diff){.work = WORK_INIT};
     struct checkout *checkout = &diff->checkout;
     struct work *work = &diff->work;
+    work->measures_ignored = true;
     if (checkout_open(space, &options->caps, checkout) < 0 || bring_out(checkout, work) < 0)
         return -1;
     object_id_copy(diff->base, work->refs.id[REF_START]);

@@ -1,6 +1,7 @@
 #include "runtime/client/code/filters.h"
 
 #include "runtime/client/code/objects.h"
+#include "runtime/client/code/refs.h"
 
 json_t *filters_of(const struct repo *repo, bool cached, const struct paths *paths)
 {
@@ -76,5 +77,14 @@ json_t *filters_stored_blobs(const struct checkout *checkout)
     const char *path;
     json_object_foreach (files, path, file)
         json_object_set_new(blobs, json_string_value(json_array_get(file, 1)), json_true());
+    struct refs refs;
+    if (!blobs || refs_read(checkout, &refs) < 0 || !*refs.id[REF_OTHERS])
+        return blobs;
+    /* The agent may have merged another branch of the user's. */
+    scoped_free char *others =
+        objects_list(checkout, &(struct repo){.git_dir = checkout->refs_dir}, true,
+                     ARGS(refs.id[REF_OTHERS], "--not", refs.id[REF_START], "--"));
+    for (char *rest = others, *id; (id = strsep(&rest, "\n"));)
+        json_object_set_new(blobs, id, json_true());
     return blobs;
 }

@@ -12,6 +12,7 @@
 #include "runtime/base/notice.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/objects.h"
+#include "runtime/client/code/others.h"
 #include "runtime/client/code/steps.h"
 
 #define SMALL_OBJECTS 20000
@@ -47,14 +48,15 @@ static bool is_small(const struct checkout *checkout)
            figure(report, "\nsize: ") + figure(report, "\nsize-pack: ") <= SMALL_KIBIBYTES;
 }
 
-/* Where a shallow clone cuts this branch off. Its other edges name commits that stay behind. */
-static char *find_edges(const struct checkout *checkout)
+/* Its other edges name commits that stay behind. */
+char *history_edges(const struct checkout *checkout, const char *tip)
 {
+    struct repo from = checkout->repo;
+    from.objects = checkout->refs_dir;
     scoped_free char *path = text_format("%s/shallow", checkout->git_dir);
     scoped_free char *cuts = read_file_at(AT_FDCWD, path, MEBIBYTES(64), NULL);
-    scoped_free char *roots = cuts ? git_text(&checkout->repo, ARGS("rev-list", "--max-parents=0",
-                                                                    shallow_edge(checkout), "--"))
-                                   : text_copy("");
+    scoped_free char *roots =
+        cuts ? git_text(&from, ARGS("rev-list", "--max-parents=0", tip, "--")) : text_copy("");
     if (roots && strlen(roots) > EDGES_LENGTH)
         error_set(ERR_GIT_COMMAND_FAILED, "the shallow clone is cut off at too many commits");
     if (!roots || strlen(roots) > EDGES_LENGTH)
@@ -80,7 +82,7 @@ static char *with_all_commits(const struct checkout *checkout, const struct repo
 int history_plan(struct checkout *checkout, const struct repo *from, struct first_pack *pack)
 {
     const char *base = shallow_edge(checkout);
-    pack->edges = *base ? find_edges(checkout) : text_copy("");
+    pack->edges = *base ? history_edges(checkout, base) : text_copy("");
     if (pack->edges && !text_equal(pack->edges, base)) {
         pack->rest_follows = !is_small(checkout);
         pack->objects = pack->rest_follows
@@ -112,20 +114,27 @@ static int send_history(const struct checkout *checkout, const char *progress)
 {
     const char *base = shallow_edge(checkout);
     bool partial = arrival_is(checkout, "partial");
-    scoped_free char *objects = objects_list(checkout, &checkout->repo, partial, ARGS(base, "--"));
+    struct repo from = checkout->repo;
+    from.objects = checkout->refs_dir;
+    struct refs refs;
+    scoped_free char *objects =
+        refs_read(checkout, &refs) < 0
+            ? NULL
+            : objects_list(checkout, &from, partial, ARGS(base, refs.id[REF_OTHERS], "--"));
     scoped_process inside = {0};
     struct program receive = {
         .argv = ARGS("history", base, partial ? "partial" : ""),
         .timeout_ms = 3 * checkout->caps.timeout_ms,
         .progress = progress,
     };
-    if (objects && inside_send(checkout, receive, &checkout->repo, objects, &inside) == 0)
+    if (objects && inside_send(checkout, receive, &from, objects, &inside) == 0)
         return replace_file_at(checkout->state, "history", "", 0, false);
     struct error reason = *last_error();
     process_clear(&inside);
     inside_run(checkout,
                (struct program){.argv = ARGS("history_lost", base, partial ? "partial" : "")},
                &inside);
+    others_forget(checkout, &refs);
     *last_error() = reason;
     return -1;
 }
@@ -135,9 +144,12 @@ int transfer_history(struct space *space)
     scoped_checkout checkout = {0};
     if (checkout_open(space, NULL, &checkout) < 0 || !is_due(&checkout))
         return 0;
+    struct refs refs;
     if (checkout_enter(&checkout) < 0 ||
         send_history(&checkout, "copying the history into the space") < 0)
         notice(NO_HISTORY, last_error()->message);
+    else if (others_are_due(&checkout) && refs_read(&checkout, &refs) == 0)
+        others_send(&checkout, &refs, shallow_edge(&checkout), false);
     return 0;
 }
 

@@ -14,5 +14,7 @@ void first_pack_free(struct first_pack *pack);
 
 /* The base, unless it has no parent; else "". */
 const char *shallow_edge(const struct checkout *checkout);
+/* Where a shallow clone cuts off what this commit reaches, one id a line. */
+char *history_edges(const struct checkout *checkout, const char *tip);
 /* The objects of what went in, cut off behind the base. */
 char *history_last_objects(const struct checkout *checkout, const struct repo *from);

@@ -11,6 +11,9 @@ enum {
     INSIDE_RESULT_GONE = 20,
 };
 
+/* Where code.sh cuts a list of paths off. */
+#define INSIDE_LIST_BYTES 262144
+
 /*
  * call.argv is the step's name and arguments. A status other than 0 is "space_command_failed",
  * and is in inside->status. Everything in `inside` is the agent's word.

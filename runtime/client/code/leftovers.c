@@ -45,7 +45,7 @@ int leftovers_of_arrival(struct checkout *checkout)
 {
     if (forget_refs(checkout) < 0 || space_reach(checkout->space, remove_arriving, checkout, 0) < 0)
         return -1;
-    const char *const names[] = {"has-refs", "history", LARGE, "project.git"};
+    const char *const names[] = {"has-refs", "history", "others", "remotes", LARGE, "project.git"};
     for (size_t i = 0; i < COUNT(names); i++)
         if (tree_remove(checkout->state, names[i]) < 0)
             return -1;

@@ -4,11 +4,14 @@
 #include <sys/stat.h>
 
 #include "policy/labels.h"
+#include "policy/plan.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
 #include "runtime/client/code/steps.h"
 
 #define PROJECT_LABEL "openchamber.space.project"
+#define MOST_WORDS 256
+#define WORD_LENGTH 1024
 
 struct project {
     char *given; /* absolute, with no links */
@@ -220,11 +223,57 @@ static void fill_spec(struct space_spec *spec, const struct project *project, bo
     spec->throwaway = false;
 }
 
-int transfer_plan(const struct store *store, struct space_spec *spec, const char *directory,
-                  bool clean)
+static int check_words(const char *flag, const json_t *words)
 {
+    if (json_array_size(words) > MOST_WORDS)
+        return fail(ERR_INVALID_OPTION, "a project takes up to %d --%s options", MOST_WORDS, flag);
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        const char *word = json_string_value(json_array_get(words, i));
+        if (!*word || strlen(word) > WORD_LENGTH || !utf8_valid(word, strlen(word)))
+            return fail(ERR_INVALID_OPTION, "--%s takes 1 to %d bytes of UTF-8", flag, WORD_LENGTH);
+    }
+    return 0;
+}
+
+/* From the top. An absolute path may reach the project through a link, as $PWD does. */
+static char *included_path(const struct project *project, const char *word)
+{
+    scoped_free char *joined = text_format("%s/%s", *word == '/' ? "" : project->given, word);
+    scoped_free char *path = path_clean(joined);
+    scoped_free char *folder = text_copy(path);
+    *strrchr(folder, '/') = '\0';
+    scoped_free char *real = *word == '/' ? realpath(folder, NULL) : NULL;
+    scoped_free char *other = text_format("%s/%s", real ?: folder, basename(path));
+    const char *rest = beneath(project->top, path) ?: beneath(project->top, other);
+    if (rest && utf8_valid(rest, strlen(rest)))
+        return text_copy(*rest ? rest : ".");
+    scoped_free char *shown = path_shown(word);
+    error_set(ERR_INVALID_PATH, "--include %s: that is no path in the project %s", shown,
+              project->top);
+    error_set_hint("Name it from the project's folder. --ro shows a file from elsewhere.");
+    return NULL;
+}
+
+static int list_includes(const struct project *project, const json_t *words, json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        scoped_free char *path =
+            included_path(project, json_string_value(json_array_get(words, i)));
+        if (!path)
+            return -1;
+        json_array_append_new(paths, json_string(path));
+    }
+    return 0;
+}
+
+int transfer_plan(const struct store *store, struct space_spec *spec,
+                  const struct project_options *options)
+{
+    if (check_words("include", options->includes) < 0 || check_words("refs", options->refs) < 0)
+        return -1;
+    bool clean = options->clean;
     scoped(project_free) struct project project = {0};
-    int found = examine(directory, &project);
+    int found = examine(options->directory, &project);
     if (found == 0) {
         project.top = text_copy(project.given);
         project.format = text_copy("sha1");
@@ -235,6 +284,11 @@ int transfer_plan(const struct store *store, struct space_spec *spec, const char
         return -1;
     if (found && !clean && check_home_stays(&project, store) < 0)
         return -1;
+    json_auto_t *includes = json_array();
+    if (list_includes(&project, options->includes, includes) < 0)
+        return -1;
     fill_spec(spec, &project, clean);
+    spec->project.includes = options->includes ? spec_texts(spec, includes) : NULL;
+    spec->project.refs = options->refs ? spec_texts(spec, options->refs) : NULL;
     return 0;
 }

@@ -12,6 +12,7 @@
 
 #include "policy/units.h"
 #include "runtime/client/code/objects.h"
+#include "runtime/client/code/others.h"
 
 #define PACK "objects/pack/pack-incoming.pack"
 
@@ -111,9 +112,10 @@ static int list_new_objects(const struct checkout *checkout, const struct work *
 {
     const char *start = work->refs.id[REF_START];
     scoped_free char *start_tree = text_format("%s^{tree}", start);
+    scoped_free char *not_others = others_left_out(&work->refs);
     struct program list = {
-        .argv = ARGS("rev-list", "--objects", "--no-object-names", result, "--not", start,
-                     start_tree, "--"),
+        .argv = ARGS("rev-list", "--objects", "--no-object-names", not_others, result, "--not",
+                     start, start_tree, "--"),
         .output_limit = checkout->caps.changes * (strlen(start) + 1),
         .memory_limit = checkout->caps.memory,
     };
@@ -129,9 +131,10 @@ static int check_kinds(const struct checkout *checkout, const struct work *work,
     const char *start = work->refs.id[REF_START];
     scoped_free char *not_start = text_format("^%s", start);
     scoped_free char *not_its_tree = text_format("^%s^{tree}", start);
+    scoped_free char *not_others = others_left_out(&work->refs);
     scoped_free char *walked =
         objects_list(checkout, &work->objects, false,
-                     ARGS("--filter=blob:none", result, not_start, not_its_tree, "--"));
+                     ARGS("--filter=blob:none", result, not_start, not_its_tree, not_others, "--"));
     if (!walked || strlen(walked) == non_blobs * (strlen(start) + 1))
         return walked ? 0 : -1;
     error_set(ERR_GIT_COMMAND_FAILED, "the space sent a file that is no blob");

@@ -5,6 +5,7 @@ static const char *const names[REF_COUNT] = {
     [REF_RESULT] = "result",
     [REF_BRANCHED] = "branched",
     [REF_CLEANED] = "cleaned",
+    [REF_OTHERS] = "others",
     [REF_APPLIES] = "applies",
     [REF_CLOSED] = "changes-closed",
     [REF_APPLIED] = "applied",

@@ -8,6 +8,7 @@ enum ref {
     REF_RESULT,   /* what last came out */
     REF_BRANCHED, /* the last result that became a branch */
     REF_CLEANED,  /* that branch, if the user's filters made it differ */
+    REF_OTHERS,   /* see others.h */
     REF_APPLIES,  /* see applies.h */
     /* Only earlier versions wrote the rest. */
     REF_SAVED, /* a tree of the user's edited files, from before an apply that did not end well */

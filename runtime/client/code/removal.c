@@ -1,6 +1,7 @@
 /* Whether a space can go without loss. */
 #include "runtime/base/notice.h"
 #include "runtime/client/code/baseline.h"
+#include "runtime/client/code/includes.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/steps.h"
@@ -21,8 +22,9 @@ static int files_match(const struct checkout *checkout, const char *commit)
     if (objects_list_files(checkout, &repo, arrival_is(checkout, "partial"), commit, &listing) < 0)
         return -1;
     scoped_process inside = {0};
+    scoped_free char *rules = includes_rules(checkout);
     struct program compare = {
-        .argv = ARGS("compare", "."),
+        .argv = ARGS("compare", ".", rules),
         .input = listing.text,
         .input_length = listing.length,
         .progress = "looking for changes in the space",
@@ -30,7 +32,12 @@ static int files_match(const struct checkout *checkout, const char *commit)
     if (inside_run(checkout, compare, &inside) < 0)
         return -1;
     scoped_paths changed = {0};
-    paths_add_listing(&changed, inside.out.text, inside.out.length);
+    scoped_paths listed = {0};
+    paths_add_listing(&listed, inside.out.text, inside.out.length);
+    /* A list that was cut off may have gone on with real work. */
+    for_each_path (path, &listed)
+        if (inside.out.length >= INSIDE_LIST_BYTES || !includes_cover(checkout, path))
+            paths_add(&changed, path);
     return none_of(&changed, "changed files");
 }
 
@@ -54,7 +61,7 @@ static int no_stray_commit(const struct checkout *checkout, const struct work *w
     const char *known[] = {start, applies_last(&work->applies, &work->refs),
                            *branched ? branched : start, head_taken ? "HEAD" : start};
     scoped_paths places = {0};
-    if (work_elsewhere(checkout, known, &places) < 0)
+    if (work_elsewhere(checkout, work, known, &places) < 0)
         return fail_context("its repository is damaged");
     return none_of(&places, "commits or files in");
 }

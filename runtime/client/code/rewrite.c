@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "runtime/client/code/includes.h"
+#include "runtime/client/code/others.h"
+
 struct rewriting {
     const struct checkout *checkout;
     struct repo repo;
@@ -31,7 +34,9 @@ static int rewrite_tree(const struct rewriting *rewriting, const char *start, ob
         return -1;
     for_each_change (file, &files) {
         const char *blob = S_ISREG(file->new.mode) ? rewrite_noted(rewriting->blobs, file) : NULL;
-        if (blob && !text_equal(blob, file->new.id))
+        if (includes_cover(rewriting->checkout, file->path))
+            side_entry(&entries, file->path, &file->old);
+        else if (blob && !text_equal(blob, file->new.id))
             side_entry(&entries, file->path, &(struct side){.mode = file->new.mode, .id = blob});
     }
     if (entries.count == 0)
@@ -91,6 +96,16 @@ static int rewrite_commit(const struct rewriting *rewriting, const char *commit,
     return differs ? git_id_of(&rewriting->repo, store, made) : 0;
 }
 
+char *rewrite_list(const struct work *work, const char *result)
+{
+    scoped_free char *not_start = text_format("^%s", work->refs.id[REF_START]);
+    scoped_free char *not_others = others_left_out(&work->refs);
+    scoped_process git = {0};
+    struct program list = {
+        .argv = ARGS("rev-list", "--reverse", "--topo-order", result, not_start, not_others, "--")};
+    return git_run(&work->objects, list, &git) < 0 ? NULL : pointer_take(&git.out.text);
+}
+
 int rewrite_commits(const struct checkout *checkout, const struct work *work, char *commits,
                     const json_t *blobs, object_id tip)
 {
@@ -98,7 +113,7 @@ int rewrite_commits(const struct checkout *checkout, const struct work *work, ch
     json_auto_t *made = json_object();
     struct rewriting rewriting = {checkout, work->objects, blobs, made};
     rewriting.repo.index = index;
-    for (const char *commit; (commit = strsep(&commits, "\n"));) {
+    for (const char *commit; (commit = strsep(&commits, "\n")) && *commit;) {
         if (rewrite_commit(&rewriting, commit, tip) < 0)
             return -1;
         json_object_set_new(made, commit, json_string(tip));

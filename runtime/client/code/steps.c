@@ -24,10 +24,10 @@ int fail_project_elsewhere(const struct space *space)
     return fail_hint("Use `spacerun --host` from there, or discard the work with `rm -f`.");
 }
 
-int project_plan(const struct store *store, struct space_spec *spec, const char *directory,
-                 bool clean)
+int project_plan(const struct store *store, struct space_spec *spec,
+                 const struct project_options *options)
 {
-    return remote_caller ? remote_caller->plan(spec) : transfer_plan(store, spec, directory, clean);
+    return remote_caller ? remote_caller->plan(spec) : transfer_plan(store, spec, options);
 }
 
 int project_step(struct space *space, enum project_step step)

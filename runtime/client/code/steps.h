@@ -3,8 +3,8 @@
 
 #include "runtime/client/code/code.h"
 
-int transfer_plan(const struct store *store, struct space_spec *spec, const char *directory,
-                  bool clean);
+int transfer_plan(const struct store *store, struct space_spec *spec,
+                  const struct project_options *options);
 int transfer_bring_in(struct space *space);
 int transfer_history(struct space *space);
 int transfer_history_start(struct space *space);

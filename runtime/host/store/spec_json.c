@@ -151,6 +151,8 @@ static const struct field record_fields[] = {
     {"limits", OBJECT, REQUIRED | SHOWN, .fields = limit_fields},
     {"network", OBJECT, REQUIRED, .fields = network_fields},
     {"project", OBJECT, AT(project.present), .fields = project_fields},
+    {"include", TEXTS, SHOWN, AT(project.includes)},
+    {"refs", TEXTS, SHOWN, AT(project.refs)},
     {"requireGrade", TEXT, AT(require_grade)},
     {"idleStopMs", WHOLE, AT(idle_stop_ms)},
     {"hostId", WHOLE, AT(host_id), .most = UINT32_MAX - 1},
@@ -243,10 +245,7 @@ static void load(const struct field *field, json_t *value, struct space_spec *sp
         MEMBER(bool, base, at) = json_is_true(value);
         break;
     case TEXTS:
-        MEMBER(char **, base, at) = spec_hold(spec, allocate(count + 1, sizeof(char *)));
-        for (size_t i = 0; i < count; i++)
-            MEMBER(char **, base, at)
-        [i] = spec_text(spec, json_string_value(json_array_get(value, i)));
+        MEMBER(char **, base, at) = spec_texts(spec, value);
         break;
     case NAMES:
         for (size_t i = 0; i < count; i++)
