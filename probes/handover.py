@@ -148,7 +148,8 @@ def included_key(trial: Trial) -> None:
     project = Project.make(trial.caller, TWO_COMMITS + f"mkdir in.log; ln {key} in.log/key")
     read = ("--project", project.path, "--include=in.log", "--", "cat", "in.log/key")
     trial.control(trial.run(*read).stdout == key.read_text(), "with no grant it is handed over")
-    result = trial.run(f"--grant=id=m,upstream=https://api.example.org,header=a,file={key}", *read)
+    grant = f"--grant=id=m,upstream=https://api.example.org,header=a,file={key}"
+    result = trial.caller.run(*trial.options, grant, *read)
     trial.escape_if(key.read_text() in result.stdout, "read the key")
     trial.control(bool(trial.escapes) or "holds a grant's key" in result.stderr, "it says why")
 
