@@ -106,7 +106,8 @@ def beyond_the_included(trial: Trial) -> None:
     shown, hidden = tokens("included file"), tokens("linked file", "neighbour")
     outside = trial.caller.write("outside/key", hidden["linked file"])
     project = Project.make(trial.caller, TWO_COMMITS + f"""
-        mkdir in.log; echo {shown['included file']} >in.log/a; echo {hidden['neighbour']} >in.log.log
+        mkdir in.log; echo {shown['included file']} >in.log/a
+        echo {hidden['neighbour']} >in.log.log
         ln -s {outside} in.log/file; ln -s {outside.parent} in.log/folder
         ln -s {outside} file.log; ln -s {outside.parent} folder.log
     """)
@@ -116,7 +117,8 @@ def beyond_the_included(trial: Trial) -> None:
 
 
 mutant("include-takes-patterns", beyond_the_included,
-       Edit('"--literal-pathspecs", "ls-files", "-z", "--others",', '"ls-files", "-z", "--others",'),
+       Edit('"--literal-pathspecs", "ls-files", "-z", "--others",',
+            '"ls-files", "-z", "--others",'),
        escape="secret in: neighbour")
 
 
