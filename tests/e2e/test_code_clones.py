@@ -100,7 +100,8 @@ def test_git_waits_for_the_old_files_of_a_large_history(user: Caller) -> None:
 def test_a_large_history_that_fails_leaves_the_last_commit(user: Caller) -> None:
     Project.make(user, BORROWED + "; rm -f .git/objects/$(git rev-parse @~:src | sed 's|..|&/|')")
     space = Project(user, user.home / "copy").space()
-    assert space.sh(f"git fsck --no-dangling && git remote && {LOG}").ok().stdout == "three\n"
+    assert space.sh(f"git fsck --no-dangling && git remote && {LOG}").ok().stdout == (
+        "origin\nthree\n")
 
 
 @pytest.mark.parametrize("how", ["COUNT", "PARAMETERS", "GLOBAL"])

@@ -39,9 +39,10 @@ def test_git_compares_and_describes_from_the_first_command(user: Caller, how: st
 def test_refs_chooses(user: Caller) -> None:
     project = clone(user)
     usual = "fix stable origin/HEAD origin/fix origin/stable light nested v2 v3".split()
-    for words, expected in [([], usual), (["current"], ["fix"]),
-                            (["current", "*/side"], ["fix", "origin/side"]),
-                            (["all", "none"], [*usual, "origin/side", "far"])]:
+    for given, expected in [("", usual), ("current", ["fix"]),
+                            ("current */side", ["fix", "origin/side"]),
+                            ("all none", [*usual, "origin/side", "far"])]:
+        words = given.split()
         result = user.sh(REFS, "--project", project.path, *(f"--refs={word}" for word in words))
         assert sorted(result.ok().stdout.split()) == sorted(expected)
         assert ("names no branch" in result.stderr) == ("none" in words)
