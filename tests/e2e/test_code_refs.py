@@ -2,7 +2,7 @@
 
 import pytest
 
-from probes.lab import Caller
+from probes.lab import Caller, Lab
 from probes.lab.projects import TWO_COMMITS, Project, apply, outcome
 
 # In ../copy: `fix` tracks origin/fix, and the default branch `stable` has moved on.
@@ -48,6 +48,16 @@ def test_refs_chooses(user: Caller) -> None:
         assert ("names no branch" in result.stderr) == ("none" in words)
     assert outcome(user.run("--json", "--project", project.path, "--refs=", "true")) == (
         "invalid_option")
+
+
+def test_only_commits_that_no_remote_has_keep_a_space(lab: Lab, caller: Caller) -> None:
+    url = lab.web.add_repository("fetched", {"theirs": "text"})
+    project = Project.make(caller, TWO_COMMITS + f"git remote add origin {url}")
+    options = ("--project", project.path, "--allow", "*.example.org")
+    caller.sh("git fetch -q && git branch theirs FETCH_HEAD", *options).ok()
+    caller.assert_nothing_left()
+    result = caller.sh("git branch mine $(git commit-tree -m mine @^{tree})", *options).ok()
+    assert "keeps its copy" in result.stderr
 
 
 def test_a_partial_clone_merges_the_default_branch(user: Caller) -> None:

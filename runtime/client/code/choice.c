@@ -19,9 +19,8 @@ enum column {
     UPSTREAM_THERE,
     COLUMNS
 };
-#define FORMAT                                                                        \
-    "--format=%(refname) %(objectname) %(symref) %(upstream) %(upstream:remotename) " \
-    "%(upstream:remoteref)"
+static const char format[] = "--format=%(refname) %(objectname) %(symref) %(upstream) "
+                             "%(upstream:remotename) %(upstream:remoteref)";
 
 struct survey {
     struct checkout *checkout;
@@ -54,7 +53,7 @@ static void order(struct choice *choice, char *line)
 static int read_refs(struct survey *survey)
 {
     scoped_free char *listing = git_text(
-        &survey->checkout->repo, ARGS("for-each-ref", FORMAT, HEADS, REMOTES, "refs/tags/"));
+        &survey->checkout->repo, ARGS("for-each-ref", format, HEADS, REMOTES, "refs/tags/"));
     for (char *rest = listing, *line; (line = strsep(&rest, "\n"));) {
         const char *name = strsep(&line, " ");
         survey->has_tags |= text_after(name, "refs/tags/") != NULL;
