@@ -35,7 +35,7 @@ static json_t *ask(json_t *question)
     return json_incref(result);
 }
 
-/* `changes` is {labels, workdir, branch}, from the stand-in. */
+/* `changes` is {labels, workdir, branch?, include?, refs?}, from the stand-in. */
 static void adopt_project(struct space_spec *spec, const json_t *changes)
 {
     json_object_update(spec->labels, json_object_get(changes, "labels"));
@@ -43,6 +43,10 @@ static void adopt_project(struct space_spec *spec, const json_t *changes)
     spec->project = (struct space_project){.present = true, .far = true};
     if (json_object_get(changes, "branch"))
         spec->project.branch = spec_hold(spec, path_from_json(json_object_get(changes, "branch")));
+    const json_t *includes = json_object_get(changes, "include");
+    const json_t *refs = json_object_get(changes, "refs");
+    spec->project.includes = includes ? spec_texts(spec, includes) : NULL;
+    spec->project.refs = refs ? spec_texts(spec, refs) : NULL;
     spec->throwaway = false;
 }
 
