@@ -84,7 +84,7 @@ $(LIBEXEC)/corridor: $(B)/obj/runtime/programs/corridor.o $(ARCHIVE)
 endif
 
 # init runs inside any image, so it is always static. That rules out ASan; UBSan traps instead.
-INIT_SOURCES := $(wildcard runtime/untrusted/init/*.c) \
+INIT_SOURCES := $(wildcard runtime/untrusted/init/*.c) policy/layout.c \
 	$(patsubst %,runtime/base/%.c,child clock error io message proc text)
 $(B)/obj/static/%.o: %.c
 	@mkdir -p $(@D)

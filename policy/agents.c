@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "policy/github.h"
 #include "policy/grant_spec.h"
 #include "policy/layout.h"
 #include "policy/presets.h"
@@ -130,6 +131,12 @@ const struct agent agents[] = {
              {".config/opencode/package-lock.json",
               "{\"packages\": {\"\": {\"dependencies\": {\"@opencode-ai/plugin\": \"*\"}}}}\n",
               .only_on_terminal = true}},
+    },
+    {
+        .name = "gh",
+        .preset = GH_PRESET,
+        .settings = {GH_FOLDER "/config.yml",
+                     "version: \"1\"\nhttp_unix_socket: \"@" GH_SOCKET "\"\n"},
     },
     {
         .name = "npm",

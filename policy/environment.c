@@ -90,6 +90,8 @@ json_t *space_environment(const struct space_spec *space, json_t *session)
     json_object_update(env, space->env);
     for (size_t i = 0; i < json_array_size(space->network.grants); i++)
         grant_spec_add_environment(json_array_get(space->network.grants, i), env);
+    for (size_t i = 0; i < json_array_size(space->network.grants); i++)
+        grant_spec_add_for_gh(json_array_get(space->network.grants, i), env);
     return env;
 }
 

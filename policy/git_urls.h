@@ -12,3 +12,9 @@ void git_urls_add(json_t *env, const struct url *upstream, const char *path, con
  * means the corridor, the network policy and no key.
  */
 char *git_urls_detour(const struct grant *grant, const char *rest);
+
+/*
+ * `gh` knows a repository by what `git remote -v` prints, and a window URL names none. So this
+ * gives pushes the forge's own name, over plain HTTP with the window as their proxy.
+ */
+void git_urls_add_for_gh(json_t *env, const struct url *upstream, const char *path);

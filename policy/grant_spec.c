@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "policy/git_urls.h"
+#include "policy/github.h"
 #include "policy/grant.h"
 #include "policy/layout.h"
 #include "policy/presets.h"
@@ -240,6 +241,17 @@ void grant_spec_add_environment(const json_t *spec, json_t *env)
     for (const char *const *variable = preset->key_variables; *variable; variable++)
         set_default(env, *variable, PLACEHOLDER_KEY);
     set_default(env, preset->upstream_variable, url.path[0] ? upstream : url.host);
+    if (text_equal(preset->name, GH_PRESET) && text_equal(base, window))
+        gh_add_environment(&url, env);
     if (preset->rewrites_git)
         git_urls_add(env, &url, grant_spec_text(spec, "path"), window);
+}
+
+void grant_spec_add_for_gh(const json_t *spec, json_t *env)
+{
+    const struct grant_preset *preset = grant_spec_preset(spec);
+    struct url url;
+    if (preset && preset->rewrites_git && gh_is_set_up(env) &&
+        url_parse(grant_spec_text(spec, "upstream"), &url, NULL))
+        git_urls_add_for_gh(env, &url, grant_spec_text(spec, "path"));
 }

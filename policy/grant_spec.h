@@ -40,3 +40,6 @@ char *grant_spec_window_url(const json_t *spec);
 
 /* Adds a preset's variables to {NAME: value}, but for those that are there. */
 void grant_spec_add_environment(const json_t *spec, json_t *env);
+
+/* Comes after that call for every grant: makes git's remotes recognisable to `gh`. */
+void grant_spec_add_for_gh(const json_t *spec, json_t *env);

@@ -15,7 +15,8 @@
 #define CORRIDOR_PORT 3128
 #define TRANSPARENT_PORT 3129
 #define WINDOW_PORT 8080
-#define CONTROL_PORT 9099 /* on the gatekeeper's loopback */
+#define CONTROL_PORT 9099           /* on the gatekeeper's loopback */
+#define GH_SOCKET "spacerun-window" /* an abstract name, in the space's network */
 #define DNS_PORT 53
 #define SERVER_PORT 27600 /* on the space's loopback; where `connect` goes by default */
 

@@ -108,6 +108,10 @@ void plan_cover(struct plan *plan, const char *target)
 
 bool ro_meets(const struct space_spec *space, const char *path)
 {
+    for (size_t i = 0; i < space->cache_count; i++)
+        if (lies_within(path, space->caches[i].target) ||
+            lies_within(space->caches[i].target, path))
+            return true;
     for (size_t i = 0; i < space->ro_count; i++)
         if (lies_within(path, space->ro[i].target) || lies_within(space->ro[i].target, path))
             return true;
@@ -204,7 +208,7 @@ void plan_basics(struct plan *plan, const char *id, const struct space_spec *spa
         plan_tmpfs(plan, "/tmp", space->limits.tmp_bytes, true, false);
 }
 
-int plan_check_target(const char *id, const char *target)
+int plan_check_target(const char *option, const char *id, const char *target)
 {
     char work[32];
     text_put(work, sizeof work, "/spaces/%s", id);
@@ -215,8 +219,9 @@ int plan_check_target(const char *id, const char *target)
         taken |= text_equal(target, needed[i]);
     if (!taken)
         return 0;
-    error_set(ERR_INVALID_MOUNT, "--ro cannot go to %s, which the space needs for itself", target);
-    return fail_hint("Give it another place: --ro HOSTPATH:/mnt/NAME");
+    error_set(ERR_INVALID_MOUNT, "%s cannot go to %s, which the space needs for itself", option,
+              target);
+    return fail_hint("Give it another place: %s HOSTPATH:/mnt/NAME", option);
 }
 
 void plan_free(struct plan *plan)
@@ -231,8 +236,8 @@ void plan_free(struct plan *plan)
         free(plan->entries[i].path);
         free(plan->entries[i].content);
     }
-    if (plan->owned_image > 0)
-        close(plan->owned_image);
+    for (size_t i = 0; i < plan->owned_count; i++)
+        close(plan->owned[i]);
     free(plan->image.source);
     free(plan->mounts);
     free(plan->entries);

@@ -54,8 +54,9 @@ struct planned_entry {
 
 struct plan {
     char hostname[16];
-    struct planned_mount image;   /* source is NULL on the host's system */
-    int owned_image;              /* if above 0, a detached mount in which some sources lie */
+    struct planned_mount image; /* source is NULL on the host's system */
+    int owned[1 + MOST_CACHES]; /* detached mounts in which some sources lie */
+    size_t owned_count;
     struct planned_mount *mounts; /* each after the one that it lies in */
     size_t mount_count;
     struct planned_entry *entries;
@@ -73,7 +74,8 @@ void plan_entry(struct plan *plan, enum entry_kind kind, const char *path, const
 /* Puts an empty folder on top of the mount that is planned there. */
 void plan_cover(struct plan *plan, const char *target);
 
-/* True when an --ro goes to that path, to a folder above it, or to a place beneath it. */
+/* True when an --ro or --cache goes to that path, to a folder above it, or to a place beneath it.
+ */
 bool ro_meets(const struct space_spec *space, const char *path);
 
 /* The innermost mount that the path lies in, or NULL for the root. */
@@ -83,8 +85,8 @@ struct planned_mount *plan_enclosing(const struct plan *plan, const char *path);
 void plan_basics(struct plan *plan, const char *id, const struct space_spec *space,
                  bool for_gatekeeper);
 
-/* Refuses a --ro target that would replace something that a space needs. */
-int plan_check_target(const char *id, const char *target);
+/* Refuses a target of that option which would replace something that a space needs. */
+int plan_check_target(const char *option, const char *id, const char *target);
 
 void plan_free(struct plan *plan);
 

@@ -46,6 +46,13 @@ struct ro_mount {
     const char *source, *target;
 };
 
+#define MOST_CACHES 32
+
+struct cache_mount {
+    const char *source, *target;
+    const char *hides; /* the name of a file in it, or NULL */
+};
+
 struct published_port {
     uint64_t host_port, port;
 };
@@ -85,6 +92,8 @@ struct space_spec {
     struct space_network network;
     struct ro_mount *ro;
     size_t ro_count;
+    struct cache_mount *caches;
+    size_t cache_count;
     const char *path_first, *path_last; /* folders of the caller's PATH, around the root's own */
     bool takes_session;                 /* see session_variables in policy/environment.h */
     char **authorities; /* host files with certificates to trust; ends with NULL, and may be NULL */

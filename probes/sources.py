@@ -107,7 +107,7 @@ def key_in_a_mount(trial: Trial) -> None:
 
 
 table("key-mounts", "The checks that no mount shows a key file", PLAN_C,
-      matches(r"secret_within\(secret_paths, \w+\)|rootfs_check_source\(space[^)]+\)"),
+      matches(r"secret_within\(secret_paths, \w+\)|rootfs_check_source\(\"--ro\", space[^)]+\)"),
       key_in_a_mount, cleared)
 
 

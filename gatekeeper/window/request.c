@@ -8,6 +8,7 @@
 #include "gatekeeper/window/notes.h"
 #include "gatekeeper/window/tarballs.h"
 #include "policy/git_urls.h"
+#include "policy/github.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 
@@ -148,12 +149,55 @@ static void turn_away(struct http_exchange *exchange, const struct held_grant *h
     http_answer(exchange, 302, location, NULL);
 }
 
+/*
+ * `gh` names an upstream by its Host, and git beside it by a proxy's absolute URL. Such a request
+ * gets the URL of a grant, and then meets the same checks as any other. Of several grants, one that
+ * allows it is preferred. False if none has that upstream.
+ */
+static bool readdress(const struct window *window, struct http_head *head)
+{
+    const char *host = http_header(head, "host") ?: "", *url = text_after(head->target, "http://");
+    const char *path = url ? text_after(url, host) : head->target;
+    scoped_free char *target = NULL;
+    const struct held_grant *held;
+    LIST_FOREACH (held, &window->grants, link) {
+        const struct grant *grant = &held->credential->grant;
+        const char *rest = path && !held->replaced && has_preset(held, url ? "github" : GH_PRESET)
+                               ? gh_request_rest(&grant->upstream, host, path)
+                               : NULL;
+        if (rest && (!target || is_within(grant, head, rest))) {
+            free(target);
+            /* git_urls_detour() has already given it one. */
+            target = text_after(path, WINDOW_PREFIX)
+                         ? text_copy(path)
+                         : text_format(WINDOW_PREFIX "%s%s", grant->id, rest);
+        }
+    }
+    return target && http_set_target(head, target);
+}
+
+/* `gh` shows the "message", and sends its downloads here too. */
+static void refuse_gh(struct http_exchange *exchange)
+{
+    window_note(NOTE_NO_GRANT, 0, NULL);
+    http_answer(exchange, 403, "",
+                "{\"error\":\"no such grant\",\"message\":\"spacerun: gh reaches only the granted "
+                "API, and not "
+                "the hosts of logs and downloads. Use curl -L $GITHUB_API_URL/PATH, once that host "
+                "is allowed.\"}");
+}
+
 static void on_request(struct http_exchange *exchange)
 {
     const struct window *window = exchange->context;
     struct http_head *head = &exchange->request;
     char id[GRANT_ID_SIZE];
     const char *rest;
+    if (!text_after(head->target, WINDOW_PREFIX) && !readdress(window, head) &&
+        text_after(http_header(head, "user-agent") ?: "", "GitHub CLI")) {
+        refuse_gh(exchange);
+        return;
+    }
     enum window_url form = window_url_split(head->target, strlen(head->target), id, &rest);
     struct held_grant *held =
         form == WINDOW_URL_OK ? window_grant_by_id(&window->grants, id) : NULL;

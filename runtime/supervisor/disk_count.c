@@ -18,7 +18,7 @@
 #include "runtime/host/store/layers.h"
 
 #define BCACHEFS_MAGIC 0xca451a4e
-#define MOST_FOLDERS (2 + MOST_WRITABLE_FOLDERS)
+#define MOST_FOLDERS (2 + MOST_WRITABLE_FOLDERS + MOST_CACHES)
 
 struct search {
     struct disk_count count;

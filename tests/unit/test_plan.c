@@ -54,9 +54,9 @@ Test(plan, what_a_space_needs_is_no_target)
     static const char *const taken[] = {"/tmp/x", "/home/space/.cache",  "/process",
                                         "/opt",   "/usr/local/bin/tool", "/dev/shm/x"};
     for (size_t i = 0; i < COUNT(refused); i++)
-        cr_expect_eq(plan_check_target("0123456789ab", refused[i]), -1, "%s", refused[i]);
+        cr_expect_eq(plan_check_target("--ro", "0123456789ab", refused[i]), -1, "%s", refused[i]);
     for (size_t i = 0; i < COUNT(taken); i++)
-        cr_expect_eq(plan_check_target("0123456789ab", taken[i]), 0, "%s", taken[i]);
+        cr_expect_eq(plan_check_target("--ro", "0123456789ab", taken[i]), 0, "%s", taken[i]);
 }
 
 Test(plan, a_project_gets_a_harmless_folder_name)

@@ -79,6 +79,8 @@ char *policy_resolve(const char *folder, const char *flag, const char *value)
     for (size_t i = 0; i < COUNT(paths); i++)
         if (text_equal(flag, paths[i]))
             return resolve_path(folder, value);
+    if (text_equal(flag, "cache") && *value != '@')
+        return resolve_path(folder, value);
     return text_equal(flag, "grant") ? resolve_grant(folder, value) : text_copy(value);
 }
 

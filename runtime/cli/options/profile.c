@@ -77,6 +77,7 @@ int profile_check_sources(const struct args *profile, const char *top)
         {"env-file", profile_check_outside},
         {"journal", check_shown},
         {"ro", check_shown},
+        {"cache", check_shown},
     };
     for (size_t i = 0; i < COUNT(sources); i++) {
         scoped_free char *what = text_format("--%s", sources[i].flag);

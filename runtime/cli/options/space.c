@@ -7,6 +7,7 @@
 #include "runtime/cli/options/files.h"
 #include "runtime/cli/options/network.h"
 #include "runtime/client/code/code.h"
+#include "runtime/client/space/caches.h"
 #include "runtime/client/space/limits.h"
 #include "runtime/client/space/login.h"
 #include "runtime/client/space/ro_mounts.h"
@@ -42,6 +43,8 @@ const struct flag space_flags[] = {
     {"plain-env", 0, NULL, false,
      "Set no variable but HOME, PATH, LANG, the proxy's and those handed over"},
     {"ro", 0, "PATH", true, "Show a host folder or file, read-only: HOSTPATH[:PATH]"},
+    {"cache", 0, "PATH", true,
+     "A writable host folder whose changes stay inside: HOSTPATH[:PATH], or @preset"},
     {"image", 0, "REF", false, "The root filesystem (default: the host's system folders)"},
     {"tools", 0, "KEY", false, "Mount this tools volume, read-only"},
     {"memory", 'm', "SIZE", false,
@@ -222,13 +225,16 @@ static int read_own_id(const struct args *args, struct space_spec *spec)
     return spec->own_id ? subids_check() : 0;
 }
 
-static int read_mounts(const struct args *args, struct new_space *planned)
+static int read_mounts(const struct args *args, const char *flag,
+                       int (*set)(const struct store *, const char *const *, size_t,
+                                  struct space_spec *),
+                       struct new_space *planned)
 {
-    size_t count = args_count(args, "ro");
+    size_t count = args_count(args, flag);
     scoped_free const char **texts = allocate(count + 1, sizeof *texts);
     for (size_t i = 0; i < count; i++)
-        texts[i] = args_value_at(args, "ro", i);
-    return ro_mounts_set(&planned->store, texts, count, &planned->spec);
+        texts[i] = args_value_at(args, flag, i);
+    return set(&planned->store, texts, count, &planned->spec);
 }
 
 static int read_project(const struct args *args, struct new_space *planned)
@@ -252,7 +258,7 @@ static int read_options(struct args *args, char *const *command, struct new_spac
         read_limits(args, &spec->limits) < 0 || read_ports(args, spec) < 0 ||
         read_conditions(args, spec) < 0 || read_disk_kind(args, spec) < 0 ||
         read_own_id(args, spec) < 0 || network_from_options(args, &spec->network) < 0 ||
-        read_mounts(args, planned) < 0 || read_project(args, planned) < 0)
+        read_mounts(args, "ro", ro_mounts_set, planned) < 0 || read_project(args, planned) < 0)
         return -1;
     return 0;
 }
@@ -260,14 +266,17 @@ static int read_options(struct args *args, char *const *command, struct new_spac
 int space_options_check(struct args *args)
 {
     scoped_new_space planned = NEW_SPACE_INIT;
-    return read_options(args, NULL, &planned);
+    return read_options(args, NULL, &planned) < 0
+               ? -1
+               : read_mounts(args, "cache", caches_set, &planned);
 }
 
 int new_space_from_options(struct args *args, char *const *command, struct new_space *planned)
 {
     struct space_spec *spec = &planned->spec;
     if (read_options(args, command, planned) < 0 ||
-        new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0)
+        new_space_ready(planned, args_value(args, "image"), args_value(args, "tools")) < 0 ||
+        read_mounts(args, "cache", caches_set, planned) < 0)
         return -1;
     spec->takes_session = !args_has(args, "plain-env");
     login_take_path(spec);

@@ -3,8 +3,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "policy/plan.h"
 #include "policy/risk.h"
 #include "runtime/client/code/obstacles.h"
+#include "runtime/host/store/host_paths.h"
 
 static bool is_readable_link(const struct change *change)
 {
@@ -57,6 +59,24 @@ static void mark_hooks(const struct checkout *checkout, struct changes *changes)
             if (change->new.mode && strncmp(change->path, folder, length) == 0 &&
                 change->path[length] == '/')
                 change->risk = "git hook";
+    }
+}
+
+/* As in a repository of dotfiles, into which the profiles' folder or one of its files is a link. */
+static void mark_profiles(const struct checkout *checkout, struct changes *changes)
+{
+    scoped_free char *folder = profiles_folder();
+    scoped(dir_close) DIR *list = folder ? opendir(folder) : NULL;
+    for (const struct dirent *entry; list && (entry = readdir(list));) {
+        scoped_free char *path = text_format("%s/%s", folder, entry->d_name);
+        scoped_free char *real = text_equal(entry->d_name, "..") ? NULL : realpath(path, NULL);
+        if (!real || !lies_within(real, checkout->top))
+            continue;
+        for_each_change (change, changes) {
+            scoped_free char *changed = text_format("%s/%s", checkout->top, change->path);
+            if (lies_within(changed, real))
+                change->risk = "spacerun profile: decides what later spaces may reach";
+        }
     }
 }
 
@@ -145,6 +165,7 @@ int changes_mark_risks(struct checkout *checkout, const struct work *work, struc
             change->risk = change->old.mode == MODE_EXECUTABLE ? "executable" : "new executable";
     }
     mark_hooks(checkout, changes);
+    mark_profiles(checkout, changes);
     if (warn_of_undone(checkout, work, changes) < 0)
         return -1;
     if (changes_check_depth(checkout, changes) < 0)

@@ -72,6 +72,9 @@ static bool space_can_read(const struct space_spec *spec, const char *path)
     for (size_t i = 0; i < spec->ro_count; i++)
         if (lies_within(path, spec->ro[i].source))
             return true;
+    for (size_t i = 0; i < spec->cache_count; i++)
+        if (lies_within(path, spec->caches[i].source))
+            return true;
     return !spec->image.present && system_holds(path);
 }
 
@@ -83,7 +86,7 @@ static int check_not_shared(const struct space_network *network, const struct sp
         if (space_can_read(spec, path)) {
             error_set(ERR_INVALID_GRANT, "the space can read %s", path);
             return fail_hint(
-                "Keep the key outside the system's folders and those given with --ro.");
+                "Keep the key outside the system's folders and those given with --ro or --cache.");
         }
     }
     return 0;

@@ -31,28 +31,42 @@ char *mount_host_part(const char *option)
     return colon ? text_format("%.*s", (int)(colon - option), option) : text_copy(option);
 }
 
-static int add_mount(const struct store *store, const json_t *secret_paths, const char *option,
-                     struct space_spec *spec)
+int mount_read(const char *option, const char *text, struct space_spec *spec,
+               struct ro_mount *mount)
 {
-    scoped_free char *host = mount_host_part(option);
-    const char *colon = option[strlen(host)] ? option + strlen(host) : NULL;
+    scoped_free char *host = mount_host_part(text);
+    const char *place = text[strlen(host)] ? text + strlen(host) + 1 : NULL;
     const char *source = spec_hold(spec, realpath(host, NULL));
     if (!source) {
-        error_set_errno(ERR_INVALID_MOUNT, "--ro %s", host);
-        return fail_hint("Name a folder or file that exists on this machine: --ro HOSTPATH[:PATH]");
+        error_set_errno(ERR_INVALID_MOUNT, "%s %s", option, host);
+        return fail_hint("Name a folder or file that exists on this machine: %s HOSTPATH[:PATH]",
+                         option);
     }
-    if (colon && colon[1] != '/')
-        return fail(ERR_INVALID_MOUNT, "--ro %s: the place inside must be an absolute path",
-                    option);
-    const char *target = spec_hold(spec, absolute(colon ? colon + 1 : host));
-    if (rootfs_check_source(store, secret_paths, source) < 0 ||
-        plan_check_target(label_get(spec->labels, "id"), target) < 0)
-        return -1;
+    const char *in_home = place ? text_after(place, "~/") : NULL;
+    if (place && *place != '/' && !in_home)
+        return fail(ERR_INVALID_MOUNT,
+                    "%s %s: the place inside must be an absolute path, or start with ~/", option,
+                    text);
+    scoped_free char *whole = in_home ? text_format(SPACE_HOME "/%s", in_home) : NULL;
+    const char *target = spec_hold(spec, absolute(whole ?: place ?: host));
     if (strlen(target) >= 1024 || !utf8_valid(source, strlen(source)) ||
         !utf8_valid(target, strlen(target)))
         return fail(ERR_INVALID_MOUNT,
-                    "--ro %s: paths must be UTF-8, and the place inside under 1024 bytes", option);
-    spec->ro[spec->ro_count++] = (struct ro_mount){source, target};
+                    "%s %s: paths must be UTF-8, and the place inside under 1024 bytes", option,
+                    text);
+    *mount = (struct ro_mount){source, target};
+    return 0;
+}
+
+static int add_mount(const struct store *store, const json_t *secret_paths, const char *text,
+                     struct space_spec *spec)
+{
+    struct ro_mount mount;
+    if (mount_read("--ro", text, spec, &mount) < 0 ||
+        rootfs_check_source("--ro", store, secret_paths, mount.source) < 0 ||
+        plan_check_target("--ro", label_get(spec->labels, "id"), mount.target) < 0)
+        return -1;
+    spec->ro[spec->ro_count++] = mount;
     return 0;
 }
 

@@ -7,6 +7,10 @@
 int ro_mounts_set(const struct store *store, const char *const *texts, size_t count,
                   struct space_spec *spec);
 
+/* Reads one such text of that option, and checks only its form. The spec holds the strings. */
+int mount_read(const char *option, const char *text, struct space_spec *spec,
+               struct ro_mount *mount);
+
 /* The HOSTPATH of such a text. */
 char *mount_host_part(const char *option);
 

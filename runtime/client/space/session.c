@@ -8,6 +8,7 @@
 
 #include "policy/agents.h"
 #include "policy/environment.h"
+#include "policy/github.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/confined.h"
 #include "runtime/base/io.h"
@@ -113,6 +114,7 @@ static int send_request(const struct space *space, const struct command *command
         .terminal = command->terminal,
         .cpu_seconds = (uint32_t)space->spec.limits.cpu_seconds,
         .timeout_ms = command->timeout_ms,
+        .opens_gh_socket = gh_is_set_up(env),
     };
     if (command->terminal)
         describe_terminal(&request);

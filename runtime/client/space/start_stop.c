@@ -88,8 +88,11 @@ int space_start(struct space *space, const struct start_options *options)
     json_auto_t *secrets = options->maintenance ? json_object()
                            : options->secrets   ? json_incref(options->secrets)
                                                 : network_read_secrets(&space->spec.network, false);
-    if (secrets && !options->maintenance)
+    if (secrets && !options->maintenance) {
         layers_make(space);
+        if (cache_layers_make(space) < 0)
+            return -1;
+    }
     return secrets ? launch(space, options, secrets) : -1;
 }
 

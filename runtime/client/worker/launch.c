@@ -15,6 +15,12 @@ static int shape_space(const struct worker_spec *spec, struct space_spec *space)
 {
     if (worker_spec_check_space(spec, space) < 0)
         return -1;
+    /* Its files would be writable, and could change once the component has been hashed. */
+    if (space->cache_count && (spec->inspection || spec->component_path)) {
+        error_set(ERR_INVALID_OPTION,
+                  "a worker with a component or an inspection takes no --cache");
+        return fail_hint("Show the folder with --ro.");
+    }
     space->throwaway = true;
     space->takes_session = false;
     /* The component may lie in a tool's home, and must not change once it is hashed. */

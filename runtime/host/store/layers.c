@@ -112,8 +112,8 @@ void layer_path(const char *folder, char path[LAYER_PATH_SIZE])
     text_put(path, LAYER_PATH_SIZE, LAYERS "/%.16s", digest);
 }
 
-/* A user namespace that maps the caller's ids to the space's. Its founder need not be alive. */
-static int open_id_map(const struct space_spec *spec)
+/* A user namespace that maps an owner's ids to the space's. Its founder need not be alive. */
+static int open_id_map(const struct space_spec *spec, uid_t user, gid_t group)
 {
     pid_t founder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER, NULL, NULL, NULL, NULL);
     if (founder == 0)
@@ -121,8 +121,8 @@ static int open_id_map(const struct space_spec *spec)
     if (founder < 0)
         return -1;
     scoped_free char *path = text_format("/proc/%d", founder),
-                     *users = text_format("%u %u 1", geteuid(), (unsigned)spec->host_id),
-                     *groups = text_format("%u %u 1", getegid(), spec_host_group(spec));
+                     *users = text_format("%u %u 1", user, (unsigned)spec->host_id),
+                     *groups = text_format("%u %u 1", group, spec_host_group(spec));
     scoped_fd process = open_dir_at(AT_FDCWD, path);
     int map = write_existing_at(process, "uid_map", users) < 0 ||
                       write_existing_at(process, "gid_map", groups) < 0
@@ -132,21 +132,39 @@ static int open_id_map(const struct space_spec *spec)
     return map;
 }
 
-int image_open_as_owned(const struct space *space)
+static int open_as_owned(const struct space_spec *spec, int folder, uid_t user, gid_t group)
 {
     /* Earlier kernels make such a mount, but their overlayfs refuses it. */
     struct utsname system;
-    if (!space->spec.host_id || space->spec.own_id || uname(&system) < 0 ||
+    errno = EOPNOTSUPP;
+    if (!spec->host_id || spec->own_id || uname(&system) < 0 ||
         strverscmp(system.release, "5.19") < 0)
         return -1;
-    scoped_fd map = open_id_map(&space->spec);
-    scoped_fd view = (int)syscall(SYS_open_tree, space->store->dir, space->spec.image.root,
-                                  OPEN_TREE_CLONE | O_CLOEXEC);
+    scoped_fd map = open_id_map(spec, user, group);
+    scoped_fd view =
+        (int)syscall(SYS_open_tree, folder, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | O_CLOEXEC);
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                                    .propagation = MS_PRIVATE,
                                     .userns_fd = (unsigned)map};
     return syscall(SYS_mount_setattr, view, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
                ? -1
                : fd_take(&view);
+}
+
+int image_open_as_owned(const struct space *space)
+{
+    scoped_fd root = open_dir_at(space->store->dir, space->spec.image.root);
+    return open_as_owned(&space->spec, root, geteuid(), getegid());
+}
+
+int cache_open_as_owned(const struct space_spec *spec, const char *source)
+{
+    struct stat found;
+    scoped_fd root = open_dir_at(AT_FDCWD, "/");
+    scoped_fd folder = open_beneath(root, source + 1, O_PATH | O_DIRECTORY, 0);
+    return folder < 0 || fstat(folder, &found) < 0
+               ? -1
+               : open_as_owned(spec, folder, found.st_uid, found.st_gid);
 }
 
 /* It needs whiteouts, and the extended attributes that tmpfs has only from Linux 6.6. */
@@ -165,7 +183,7 @@ struct making {
     const struct space *space;
     int files;
     bool overlays;
-    const char *folder, *layer;
+    const char *folder, *layer; /* a cache has no folder in the image */
 };
 
 static int copy_folder(const struct making *making, int source)
@@ -186,11 +204,12 @@ static int make_draft(const struct making *making)
 {
     const struct space_spec *spec = &making->space->spec;
     int files = making->files;
-    scoped_fd source = open_in_image(making->space, making->folder);
-    bool is_overlay = making->overlays && source >= 0;
+    scoped_fd source = making->folder ? open_in_image(making->space, making->folder) : -1;
+    bool is_overlay = making->overlays && (source >= 0 || !making->folder);
     if ((mkdirat(files, LAYERS, 0700) < 0 && errno != EEXIST) || mkdirat(files, DRAFT, 0700) < 0 ||
         mkdirat(files, DRAFT "/upper", 0755) < 0 ||
-        (is_overlay && mkdirat(files, DRAFT "/work", 0700) < 0))
+        (is_overlay && mkdirat(files, DRAFT "/work", 0700) < 0) ||
+        (!making->folder && mkdirat(files, DRAFT "/empty", 0755) < 0))
         return fail_errno(ERR_STORE_WRITE_FAILED, "cannot write to %s", making->space->store->path);
     if (!is_overlay && source >= 0 && copy_folder(making, source) < 0)
         return -1;
@@ -262,4 +281,56 @@ void layers_make(const struct space *space)
                    "to " SPACE_HOME ".",
                    making.folder, last_error()->message);
     }
+}
+
+static int refuse_cache(const char *source, const char *cause, const char *way_round)
+{
+    error_set(ERR_INVALID_MOUNT, "--cache %s %s", source, cause);
+    return fail_hint("%s, or show it read-only with --ro.", way_round);
+}
+
+int cache_check_source(const struct store *store, const struct space_spec *spec, const char *source)
+{
+    struct stat found;
+    if (stat(source, &found) < 0 || !S_ISDIR(found.st_mode))
+        return refuse_cache(source, "is not a folder", "Name its folder");
+    if (spec->own_id)
+        return refuse_cache(source, "cannot go with --own-id, whose id may not change your files",
+                            "Leave out --own-id");
+    if (!spec->host_id && (found.st_uid != geteuid() || found.st_gid != getegid()))
+        return refuse_cache(source, "belongs to another user or group than your own",
+                            "Name a copy that is yours");
+    scoped_fd owned = spec->host_id ? cache_open_as_owned(spec, source) : -1;
+    if (spec->host_id && owned < 0)
+        return refuse_cache(source,
+                            "needs an idmapped mount for a space of root's, which this kernel or "
+                            "file system does not give",
+                            "Run spacerun as an ordinary user");
+    if (store->dir >= 0 && !can_be_upper(store->dir))
+        return refuse_cache(source, "needs a state folder to which overlayfs can write",
+                            "Put SPACERUN_HOME on ext4, XFS, Btrfs or F2FS");
+    return 0;
+}
+
+void cache_layer_path(const struct cache_mount *cache, char path[LAYER_PATH_SIZE])
+{
+    scoped_free char *name = text_format("cache:%s", cache->target);
+    layer_path(name, path);
+}
+
+int cache_layers_make(const struct space *space)
+{
+    if (space->spec.cache_count == 0)
+        return 0;
+    scoped_fd files = space_open_files(space);
+    if (files < 0)
+        return -1;
+    for (size_t i = 0; i < space->spec.cache_count; i++) {
+        char layer[LAYER_PATH_SIZE];
+        cache_layer_path(&space->spec.caches[i], layer);
+        struct making making = {space, files, .overlays = true, .layer = layer};
+        if (faccessat(files, layer, F_OK, 0) < 0 && make_layer(&making) < 0)
+            return fail_context("--cache %s", space->spec.caches[i].source);
+    }
+    return 0;
 }

@@ -1,8 +1,10 @@
 /*
- * What a space writes to the writable folders of its image. It lies beside work/ and home/:
+ * What a space writes to the writable folders of its image, and to a --cache. It lies beside work/
+ * and home/:
  *
  *   layers/<name>/upper/   the changes
  *   layers/<name>/work/    overlayfs's own. Without it, upper/ is a whole copy, and is bound.
+ *   layers/<name>/empty/   of a cache: stands in for a host folder that is gone
  */
 #pragma once
 
@@ -39,3 +41,15 @@ bool image_ships_in(const struct space *space, const char *path);
  * more than MOST_SEED_BYTES, the folder stays the image's own.
  */
 char *image_seed(const struct space *space, const char *folder, uint64_t *bytes);
+
+/* Refuses a --cache over which this space cannot have an overlay. The store may be unopened. */
+int cache_check_source(const struct store *store, const struct space_spec *spec,
+                       const char *source);
+
+/* As image_open_as_owned(), for the files of that folder's owner. Sets errno. */
+int cache_open_as_owned(const struct space_spec *spec, const char *source);
+
+void cache_layer_path(const struct cache_mount *cache, char path[LAYER_PATH_SIZE]);
+
+/* Makes those that a stopped space lacks. */
+int cache_layers_make(const struct space *space);

@@ -99,6 +99,13 @@ static const struct field mount_fields[] = {
     {0},
 };
 
+static const struct field cache_fields[] = {
+    {"source", TEXT, REQUIRED, .at = offsetof(struct cache_mount, source)},
+    {"target", TEXT, REQUIRED, .at = offsetof(struct cache_mount, target)},
+    {"hides", TEXT, .at = offsetof(struct cache_mount, hides)},
+    {0},
+};
+
 static const struct field port_fields[] = {
     {"hostPort", WHOLE, REQUIRED, offsetof(struct published_port, host_port), .most = UINT16_MAX},
     {"port", WHOLE, REQUIRED, offsetof(struct published_port, port), .most = UINT16_MAX},
@@ -140,6 +147,8 @@ static const struct field record_fields[] = {
     {"workdir", TEXT, REQUIRED | SHOWN, AT(workdir)},
     {"command", TEXTS, ALWAYS | SHOWN, AT(command)},
     {"ro", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct ro_mount, ro, ro_count), .fields = mount_fields},
+    {"cache", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct cache_mount, caches, cache_count),
+     .fields = cache_fields},
     {"pathFirst", TEXT, AT(path_first)},
     {"roPath", TEXT, AT(path_last)},
     {"takesSession", SWITCH, AT(takes_session)},

@@ -218,9 +218,9 @@ static int explain(const struct planned_mount *mount)
     error_set_errno(ERR_SANDBOX_FAILED, "cannot mount %s", mount->target);
     if (errno == ELOOP || errno == ENOTDIR)
         return fail_hint(
-            "A link or a file is in the way of this --ro. In a space that exists, delete it from "
+            "A link or a file is in the way of this mount. In a space that exists, delete it from "
             "home/, work/ or layers/ in the space's folder, under spaces/ in the state folder.");
-    if (mount->kind == MOUNT_OVERLAY && errno != EPERM)
+    if ((mount->kind == MOUNT_OVERLAY || mount->kind == MOUNT_LAYERED) && errno != EPERM)
         return fail_hint(
             "overlayfs must be able to read %s, and nothing may be mounted beneath it.",
             mount->source);
@@ -247,12 +247,14 @@ static int build_stage(void)
 }
 
 /* overlayfs takes only a mount of this namespace as a layer. */
-static int adopt_owned_image(int image)
+static int adopt_owned(const struct plan *plan)
 {
-    if (image > 0 &&
-        (mkdir(STAGE "/owned", 0755) < 0 ||
-         syscall(SYS_move_mount, image, "", AT_FDCWD, STAGE "/owned", MOVE_MOUNT_F_EMPTY_PATH) < 0))
-        return fail_errno(ERR_SANDBOX_FAILED, "cannot mount the image under the space's id");
+    for (size_t i = 0; i < plan->owned_count; i++) {
+        scoped_free char *point = text_format(STAGE "/owned-%zu", i);
+        if (mkdir(point, 0755) < 0 || syscall(SYS_move_mount, plan->owned[i], "", AT_FDCWD, point,
+                                              MOVE_MOUNT_F_EMPTY_PATH) < 0)
+            return fail_errno(ERR_SANDBOX_FAILED, "cannot mount a folder under the space's id");
+    }
     return 0;
 }
 
@@ -278,7 +280,7 @@ static int seal_program(const char *path)
 
 int mounts_build(const struct plan *plan, const char *init_path, int *root, int *program)
 {
-    if (build_stage() < 0 || adopt_owned_image(plan->owned_image) < 0)
+    if (build_stage() < 0 || adopt_owned(plan) < 0)
         return -1;
     scoped_fd skeleton = open(STAGE "/skeleton", O_PATH | O_CLOEXEC);
     if (build_skeleton(plan, skeleton) < 0 || (*root = mount_root(plan, skeleton)) < 0 ||

@@ -97,12 +97,13 @@ static const char *secret_within(const json_t *secret_paths, const char *folder)
     return NULL;
 }
 
-int rootfs_check_source(const struct store *store, const json_t *secret_paths, const char *source)
+int rootfs_check_source(const char *option, const struct store *store, const json_t *secret_paths,
+                        const char *source)
 {
     struct stat found;
     scoped_free char *real = realpath(source, NULL);
     if (!real || stat(real, &found) < 0) {
-        error_set_errno(ERR_INVALID_MOUNT, "--ro %s", source);
+        error_set_errno(ERR_INVALID_MOUNT, "%s %s", option, source);
         return fail_hint("Name a folder or file that exists and that you can read.");
     }
     const char *secret = secret_within(secret_paths, source), *fault = NULL;
@@ -115,7 +116,7 @@ int rootfs_check_source(const struct store *store, const json_t *secret_paths, c
     else if (lies_within(source, "/proc") || lies_within(source, "/sys"))
         fault = "is a view of the host's kernel";
     if (fault || secret) {
-        error_set(ERR_INVALID_MOUNT, "--ro %s %s%s", source,
+        error_set(ERR_INVALID_MOUNT, "%s %s %s%s", option, source,
                   fault ? fault : "would show the secret in ", fault ? "" : secret);
         return fail_hint("Name only the folders or regular files that the space needs.");
     }
@@ -124,9 +125,9 @@ int rootfs_check_source(const struct store *store, const json_t *secret_paths, c
     for (size_t i = 0; i < json_array_size(points); i++) {
         const char *rest = mount_beneath(points, i, source);
         if (rest) {
-            error_set(ERR_INVALID_MOUNT, "--ro %s has a mount beneath it, at %s%s", source, source,
-                      rest);
-            return fail_hint("Give the folders on each side of that mount their own --ro.");
+            error_set(ERR_INVALID_MOUNT, "%s %s has a mount beneath it, at %s%s", option, source,
+                      source, rest);
+            return fail_hint("Give the folders on each side of that mount their own %s.", option);
         }
     }
     return points ? 0 : -1;
@@ -154,19 +155,9 @@ static char *resolve_target(const struct space *space, const struct plan *plan, 
     return text_copy(target);
 }
 
-static int plan_given(const struct space *space, const json_t *secret_paths,
-                      const struct ro_mount *given, struct plan *plan)
+/* A read-only bind has no room for a new mount point. An overlay gets one from its top layer. */
+static void make_room(const struct space *space, const char *target, struct plan *plan)
 {
-    const char *source = given->source;
-    if (*given->target != '/')
-        return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --ro", space->id);
-    scoped_free char *target = resolve_target(space, plan, given->target);
-    if (rootfs_check_source(space->store, secret_paths, source) < 0 ||
-        plan_check_target(space->id, target) < 0)
-        return -1;
-
-    /* A read-only bind has no room for a new mount point. An overlay gets one from its top layer.
-     */
     struct planned_mount *above = plan_enclosing(plan, target);
     if (above && above->kind == MOUNT_BIND && !above->writable) {
         scoped_free char *point =
@@ -176,10 +167,46 @@ static int plan_given(const struct space *space, const json_t *secret_paths,
             S_ISLNK(found.st_mode))
             above->kind = MOUNT_OVERLAY;
     }
+}
+
+static int plan_given(const struct space *space, const json_t *secret_paths,
+                      const struct ro_mount *given, struct plan *plan)
+{
+    const char *source = given->source;
+    if (*given->target != '/')
+        return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --ro", space->id);
+    scoped_free char *target = resolve_target(space, plan, given->target);
+    if (rootfs_check_source("--ro", space->store, secret_paths, source) < 0 ||
+        plan_check_target("--ro", space->id, target) < 0)
+        return -1;
+
+    make_room(space, target, plan);
     struct planned_mount mount = {
         .kind = MOUNT_OVERLAY, .target = target, .source = (char *)source};
     return plan_source(plan, AT_FDCWD, mount) < 0 ? fail_errno(ERR_INVALID_MOUNT, "--ro %s", source)
                                                   : 0;
+}
+
+static int plan_caches(const struct space *space, const json_t *secret_paths, const char *files,
+                       struct plan *plan)
+{
+    for (size_t i = 0; i < space->spec.cache_count; i++) {
+        const struct cache_mount *cache = &space->spec.caches[i];
+        if (i == MOST_CACHES || *cache->target != '/')
+            return fail(ERR_SPACE_RECORD_DAMAGED, "the record of %s has a broken --cache",
+                        space->id);
+        scoped_free char *target = resolve_target(space, plan, cache->target);
+        bool is_gone = access(cache->source, F_OK) < 0 && errno == ENOENT;
+        struct cache_mount placed = {.source = is_gone ? NULL : cache->source, .target = target};
+        if ((!is_gone &&
+             rootfs_check_source("--cache", space->store, secret_paths, cache->source) < 0) ||
+            plan_check_target("--cache", space->id, target) < 0)
+            return -1;
+        make_room(space, target, plan);
+        if (rootfs_plan_cache(space, files, cache, placed, plan) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int plan_stored(const struct space *space, struct plan *plan, const char *source,
@@ -288,6 +315,9 @@ int rootfs_plan_space(const struct space *space, int own_disk, const json_t *sec
     for (size_t i = 0; i < space->spec.ro_count; i++)
         if (plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
             return -1;
+    /* G15: a cache may hold programs, and the agent has written to it. */
+    if (!maintenance && plan_caches(space, secret_paths, files, plan) < 0)
+        return -1;
     rootfs_plan_facts(space, plan);
     rootfs_plan_authorities(space, plan);
     /* G15: the image's PATH leads into these folders, and the agent has written to them. */

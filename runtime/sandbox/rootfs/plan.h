@@ -14,8 +14,9 @@ int rootfs_plan_space(const struct space *space, int own_disk, const json_t *sec
 /* For `exec --target gatekeeper`: the space's root, and none of its files. */
 int rootfs_plan_gatekeeper(const struct space *space, struct plan *plan);
 
-/* The rules for what --ro may show. `source` is absolute and has no links. */
-int rootfs_check_source(const struct store *store, const json_t *secret_paths, const char *source);
+/* The rules for what --ro and --cache may show. `source` is absolute and has no links. */
+int rootfs_check_source(const char *option, const struct store *store, const json_t *secret_paths,
+                        const char *source);
 
 /* Adds the host's system folders, and the harmless parts of its /etc. */
 void rootfs_plan_system(const struct space_spec *spec, struct plan *plan);
@@ -41,6 +42,10 @@ char *rootfs_follow_var_link(const struct plan *plan, const char *path);
 
 /* Adds the image's writable folders. `files` is the folder with the space's work/ and home/. */
 int rootfs_plan_layers(const struct space *space, const char *files, struct plan *plan);
+
+/* Adds one --cache, which has been checked. `placed` has no source if the host's folder is gone. */
+int rootfs_plan_cache(const struct space *space, const char *files, const struct cache_mount *cache,
+                      struct cache_mount placed, struct plan *plan);
 
 /* True for a path that every space on the host's system sees. */
 bool system_holds(const char *path);

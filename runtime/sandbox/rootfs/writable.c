@@ -61,7 +61,7 @@ char *rootfs_follow_var_link(const struct plan *plan, const char *path)
     return NULL;
 }
 
-/* What the user gave with --ro goes first. */
+/* What the user gave with --ro or --cache goes first. */
 static bool is_covered(const struct plan *plan, const char *folder)
 {
     for (size_t i = 0; i < plan->mount_count; i++)
@@ -70,7 +70,7 @@ static bool is_covered(const struct plan *plan, const char *folder)
     return false;
 }
 
-static int plan_layer(const struct space *space, const char *layer, const char *folder,
+static int plan_layer(const struct space *space, const char *layer, const char *folder, int *owned,
                       struct plan *plan)
 {
     int store = space->store->dir;
@@ -80,10 +80,10 @@ static int plan_layer(const struct space *space, const char *layer, const char *
     if (faccessat(store, work, F_OK, 0) < 0)
         return plan_source(plan, store, mount);
 
-    if (!plan->owned_image)
-        plan->owned_image = image_open_as_owned(space);
-    scoped_free char *lower = text_format(
-        "%s%s", plan->owned_image > 0 ? FD_PATH(plan->owned_image) : plan->image.source, folder);
+    if (!*owned && (*owned = image_open_as_owned(space)) > 0)
+        plan->owned[plan->owned_count++] = *owned;
+    scoped_free char *lower =
+        text_format("%s%s", *owned > 0 ? FD_PATH(*owned) : plan->image.source, folder);
     mount.kind = MOUNT_LAYERED;
     mount.source = lower;
     mount.layer = (char *)layer;
@@ -93,6 +93,7 @@ static int plan_layer(const struct space *space, const char *layer, const char *
 
 int rootfs_plan_layers(const struct space *space, const char *files, struct plan *plan)
 {
+    int owned = 0;
     json_auto_t *folders = layers_wanted(space);
     for (size_t i = 0; i < json_array_size(folders) && i < MOST_WRITABLE_FOLDERS; i++) {
         const char *folder = json_string_value(json_array_get(folders, i));
@@ -100,9 +101,52 @@ int rootfs_plan_layers(const struct space *space, const char *files, struct plan
         layer_path(folder, name);
         scoped_free char *layer = text_format("%s/%s", files, name);
         if (faccessat(space->store->dir, layer, F_OK, 0) == 0 && !is_covered(plan, folder) &&
-            plan_layer(space, layer, folder, plan) < 0)
+            plan_layer(space, layer, folder, &owned, plan) < 0)
             return fail_errno(ERR_SPACE_DAMAGED, "cannot find the space's %s, in its %s", folder,
                               name);
     }
+    return 0;
+}
+
+/* What the space wrote outlasts a folder that the host has cleared away. */
+static char *cache_lower(const struct space *space, const char *source, const char *layer,
+                         struct plan *plan)
+{
+    if (!source)
+        return text_format("%s/empty", layer);
+    if (!space->spec.host_id)
+        return text_copy(source);
+    int owned = cache_open_as_owned(&space->spec, source);
+    if (owned < 0)
+        return NULL;
+    plan->owned[plan->owned_count++] = owned;
+    return text_copy(FD_PATH(owned));
+}
+
+int rootfs_plan_cache(const struct space *space, const char *files, const struct cache_mount *cache,
+                      struct cache_mount placed, struct plan *plan)
+{
+    char name[LAYER_PATH_SIZE];
+    cache_layer_path(cache, name);
+    scoped_free char *layer = text_format("%s/%s", files, name);
+    scoped_free char *lower = cache_lower(space, placed.source, layer, plan);
+    /* Go touches each entry that it uses, and overlayfs would sync every such copy by itself. */
+    struct planned_mount mount = {.kind = MOUNT_LAYERED,
+                                  .target = (char *)placed.target,
+                                  .source = lower,
+                                  .layer = layer,
+                                  .never_synced = true,
+                                  .writable = true};
+    if (!lower || plan_source(plan, space->store->dir, mount) < 0)
+        return fail_errno(ERR_INVALID_MOUNT, "--cache %s", cache->source);
+    if (!cache->hides)
+        return 0;
+    struct stat found;
+    scoped_free char *shown = text_format("%s/%s", cache->source, cache->hides);
+    scoped_free char *hidden = text_format("%s/%s", placed.target, cache->hides);
+    if (lstat(shown, &found) == 0 && S_ISREG(found.st_mode))
+        plan_mount(plan,
+                   (struct planned_mount){
+                       .kind = MOUNT_HIDDEN, .target = hidden, .is_file = true, .no_exec = true});
     return 0;
 }

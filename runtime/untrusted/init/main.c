@@ -13,6 +13,7 @@
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/untrusted/init/gauges.h"
+#include "runtime/untrusted/init/gh_socket.h"
 #include "runtime/untrusted/init/job.h"
 #include "runtime/untrusted/init/timeouts.h"
 #include "runtime/untrusted/init/tracers.h"
@@ -76,6 +77,8 @@ static void run(const struct run_request *request, struct message *message)
 {
     struct job job = JOB_INIT;
     gauges_hurry();
+    if (request->opens_gh_socket)
+        gh_socket_open();
     if (tracers_restrain() < 0)
         report_failure(message->fds[0], STEP_PREPARE, errno);
     else if (request->terminal || request->timeout_ms
@@ -175,13 +178,15 @@ static void serve_once(int children)
     if (wait_ms < 0 || (gauges_ms >= 0 && gauges_ms < wait_ms))
         wait_ms = gauges_ms;
     size_t count = job_count;
-    scoped_free struct pollfd *watch = allocate(count + 3, sizeof *watch);
+    scoped_free struct pollfd *watch = allocate(count + 3 + GH_WATCHES, sizeof *watch);
     for (size_t i = 0; i < count; i++)
         watch[i] = (struct pollfd){job_descriptor(&jobs[i]), POLLIN, 0};
     watch[count] = (struct pollfd){INIT_CHANNEL, POLLIN, 0};
     watch[count + 1] = (struct pollfd){children, POLLIN, 0};
     watch[count + 2] = (struct pollfd){tracers_descriptor(), POLLIN, 0};
-    poll(watch, count + 3, wait_ms);
+    size_t relayed = gh_socket_watch(watch + count + 3);
+    poll(watch, count + 3 + relayed, wait_ms);
+    gh_socket_serve(watch + count + 3, relayed);
     for (size_t i = count; i-- > 0;)
         if (watch[i].revents)
             serve_job(i);
