@@ -18,16 +18,16 @@ def test_a_saved_profile_works_from_any_folder(user: Caller) -> None:
     here = user.write("here/data/file", "shown\n").parent.parent
     user.write("here/vars", "FROM_FILE=dummy-in-file\n")
     user.write("here/bin/token", "#!/bin/sh\necho dummy-key\n", 0o755)
-    user.write("here/base.json", '{"allow": "@npm", "memory": "1g"}')
+    user.write("here/base.json", '{"allow": "@npm", "tmp-size": "1g"}')
     saved = save(user, "dev", "--ro", "data:/mnt/data", "-e", "TOKEN", "-e", "UNSET", "-e", "A=b",
-                 "--env-file", "vars", "--policy", "base.json", "--memory", "2g", "--proxy-only",
+                 "--env-file", "vars", "--policy", "base.json", "--tmp-size=2g", "--proxy-only",
                  "--cache", "@go", "--grant", "anthropic,command=bin/token", cwd=here,
                  env={"TOKEN": "dummy-value"})
     assert saved["path"] == str(user.home / FOLDER / "dev.json")
     assert saved["options"] == {
         "allow": ["@npm"], "grant": [f"anthropic,command={here}/././bin/token"], "proxy-only": True,
         "env": ["TOKEN", "UNSET", "A=b"], "env-file": [f"{here}/vars"], "cache": ["@go"],
-        "ro": [f"{here}/data:/mnt/data"], "memory": "2g"}
+        "ro": [f"{here}/data:/mnt/data"], "tmp-size": "2g"}
     shown = user.spacerun("profile", "show", "dev").ok().stdout
     assert json.loads(shown) == saved["options"] and "dummy" not in shown
     assert Path(saved["path"]).stat().st_mode & 0o077 == 0
@@ -53,7 +53,7 @@ def test_profiles_lie_beneath_the_policy_and_the_flags(user: Caller) -> None:
     assert space.sh("echo $A $B $C $D $DEFAULT").ok().stdout == "1 2 3 4\n"
     details = space.inspect()
     assert details["limits"]["pids"] == 60
-    assert details["network"]["allow"] == ["files.example.org", "git.example.org"]
+    assert details["network"]["domains"] == ["files.example.org", "git.example.org"]
     assert [grant["upstream"] for grant in details["grants"]] == ["http://high.example.org"]
 
 
