@@ -44,7 +44,7 @@ def profile_in_the_project(trial: Trial) -> None:
 
 
 mutant("profile-from-the-project", profile_in_the_project,
-       Edit('(top && profile_check_outside("the profile", path, top) < 0)', "0"),
+       Edit('if (top && profile_check_outside("the profile", path, top) < 0)', "if (0)"),
        escape="its own profile was read")
 mutant("profile-relies-on-the-project", profile_in_the_project,
        Edit("if (top && profile_check_sources(&profile, top) < 0)", "if (0)"),

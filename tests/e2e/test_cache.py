@@ -2,14 +2,15 @@
 
 import os
 import shutil
+from typing import Any
 
 from probes.lab import Caller
 from probes.lab.archives import Image, busybox, folder, tar, tar_of
 from probes.lab.subids import lent_ids
 
 
-def places(caller: Caller, *options: str, **how: object) -> dict[str, str]:
-    made = caller.spacerun("create", "--no-start", "--json", *options, **how)  # type: ignore
+def places(caller: Caller, *options: str, **how: Any) -> dict[str, str]:
+    made = caller.spacerun("create", "--no-start", "--json", *options, **how)
     return {cache["source"].removeprefix(f"{caller.home}/"): cache["target"]
             for cache in made.ok().json()["cache"]}
 
@@ -23,7 +24,7 @@ def test_changes_last_through_a_restart_and_the_loss_of_the_folder(caller: Calle
     caller.spacerun("stop", "-t", "0", space.id).ok()
     caller.write(cache / "sub/later", "later\n")
     caller.spacerun("start", space.id).ok()
-    assert space.sh("cat ~/.cache/tool/sub/*").ok().stdout.split() == ["later", "new", "old", "more"]
+    assert space.sh("cat ~/.cache/tool/sub/*").ok().stdout == "later\nnew\nold\nmore\n"
     assert (cache / "sub/old").read_text() == "old\n"
     caller.spacerun("verify", space.id).ok()
     shutil.rmtree(cache)

@@ -56,8 +56,9 @@ def test_rest_graphql_and_pages(lab: Lab, caller: Caller) -> None:
 
 def test_more_connections_than_the_socket_carries_wait(lab: Lab, user: Caller) -> None:
     serve_api(lab, "api.github.com")
-    script = """curl -s --noproxy '*' --abstract-unix-socket spacerun-window -Z --parallel-immediate \
-        -H 'Connection: close' 'http://api.github.com/[1-50]' | grep -o path | wc -l"""
+    script = """curl -s --noproxy '*' --abstract-unix-socket spacerun-window -Z \
+        --parallel-immediate -H 'Connection: close' 'http://api.github.com/[1-50]' |
+        grep -o path | wc -l"""
     assert user.sh(script, "--grant", "github-api", env=KEY).ok().stdout == "50\n"
 
 

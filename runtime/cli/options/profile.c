@@ -128,16 +128,13 @@ static int read_profile(const char *path, struct args *profile)
     return profile_require(path) < 0 ? -1 : userfile_expand_policy(profile);
 }
 
-static int put_beneath(struct args *args, const char *path, const char *known_top)
+static int put_beneath(struct args *args, const char *path, const char *top)
 {
     json_auto_t *flags = json_object();
     struct args profile = {.verb = args->verb, .flags = flags};
     if (read_profile(path, &profile) < 0)
         return -1;
-    const char *project = args_value(args, "project") ?: args_value(&profile, "project");
-    scoped_free char *found_top = project && !known_top ? project_top(project) : NULL;
-    const char *top = known_top ?: found_top;
-    if ((project && !top) || (top && profile_check_outside("the profile", path, top) < 0))
+    if (top && profile_check_outside("the profile", path, top) < 0)
         return -1;
     if (top && profile_check_sources(&profile, top) < 0)
         return fail_context("%s", path);
@@ -163,11 +160,6 @@ static int each_named(struct args *args, int (*put)(struct args *, const char *,
             return -1;
     }
     return 0;
-}
-
-int profiles_expand(struct args *args)
-{
-    return each_named(args, put_beneath, NULL);
 }
 
 static int put_if_there(struct args *args, char *found, const char *top)
@@ -197,6 +189,20 @@ static int put_as_written(struct args *args, const char *path, const char *top)
     drop_replaced_grants(&profile, args);
     args_put_beneath(args, flags);
     return 0;
+}
+
+int profiles_expand(struct args *args)
+{
+    if (!args_has(args, "profile"))
+        return 0;
+    /* One of them may name the project, against which all are checked. */
+    json_auto_t *flags = json_deep_copy(args->flags);
+    struct args all = {.verb = args->verb, .flags = flags};
+    if (each_named(&all, put_as_written, NULL) < 0)
+        return -1;
+    const char *project = args_value(&all, "project");
+    scoped_free char *top = project ? project_top(project) : NULL;
+    return project && !top ? -1 : each_named(args, put_beneath, top);
 }
 
 /* `scripts/token` means what `./scripts/token` does, which policy_resolve() knows. */

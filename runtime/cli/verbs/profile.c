@@ -21,18 +21,19 @@ static int print_escaped(const char *text, const char *end)
 static int save(struct args *args)
 {
     scoped_free char *path = profile_path_of_word(args->words[0]);
+    bool replaces = path && !args_has(args, "profile") && profile_require(path) == 0;
     json_auto_t *options = path ? profile_from_options(args, args->words[0]) : NULL;
     if (!options)
         return -1;
     scoped_free char *object = json_dumps(options, JSON_INDENT(2));
     scoped_free char *text = text_format("%s\n", object);
-    bool replaces = profile_require(path) == 0;
     if (profile_write(path, text) < 0)
         return -1;
     if (args->json)
         return print_json(describe(path, options));
     if (replaces)
-        notice("the profile's earlier options are replaced, unless --profile named it too");
+        notice("replaced the profile's earlier options; with --profile %s, they stay",
+               args->words[0]);
     return print_escaped(path, "\n");
 }
 
