@@ -22,14 +22,14 @@ func F{n}(w http.ResponseWriter, r *http.Request) {{
 
 
 def make_project(bench: Bench) -> Project:
-    """A server of 1,000 lines, on a downloaded module of 20 packages and 60,000 lines."""
-    caller, names = bench.basic, [f"p{n}" for n in range(bench.size(20, 2))]
+    """A server of 300 lines, on a downloaded module of 10 packages and 6,000 lines."""
+    caller, names = bench.basic, [f"p{n}" for n in range(bench.size(10, 2))]
     module = "source/example.org/lib@v1.0.0"
     caller.write(f"{module}/go.mod", "module example.org/lib\n")
     for name in names:
-        caller.write(f"{module}/{name}/{name}.go", package(name, 500))
+        caller.write(f"{module}/{name}/{name}.go", package(name, 100))
     caller.write("shop/go.mod", "module shop\ngo 1.19\nrequire example.org/lib v1.0.0\n")
-    caller.write("shop/handlers.go", package("main", 160))
+    caller.write("shop/handlers.go", package("main", 50))
     caller.write("shop/main.go", "package main\nimport \"net/http\"\n" + "".join(
         f'import "example.org/lib/{name}"\n' for name in names) + "func main() {\n" + "".join(
         f'http.HandleFunc("/{name}", {name}.F0)\n' for name in names) + "}\n")
