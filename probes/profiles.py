@@ -31,7 +31,7 @@ def profile_in_the_project(trial: Trial) -> None:
         else:
             caller.write(profile, json.dumps({key: value.format(folder)}))
         result = caller.spacerun("create", "--json", "--no-start", "--profile", "mine",
-                                 *(["--project", inside] if folder == inside else []))
+                                 *([f"--project={inside}"] if folder == inside else []))
         trial.control(result.returncode == 0 or result.error["code"] == "invalid_profile",
                       f"any refusal is about the profile: {result}")
         return result.returncode == 0

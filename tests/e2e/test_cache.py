@@ -12,7 +12,7 @@ from probes.lab.subids import lent_ids
 def places(caller: Caller, *options: str, **how: Any) -> dict[str, str]:
     made = caller.spacerun("create", "--no-start", "--json", *options, **how)
     return {cache["source"].removeprefix(f"{caller.home}/"): cache["target"]
-            for cache in made.ok().json()["cache"]}
+            for cache in made.ok().json()["cache"] or []}
 
 
 def test_changes_last_through_a_restart_and_the_loss_of_the_folder(caller: Caller) -> None:
@@ -61,14 +61,15 @@ def test_a_preset_goes_where_an_image_keeps_it(caller: Caller) -> None:
 def test_what_cannot_be_a_cache_is_named(user: Caller) -> None:
     cache, foreign = user.mkdir(".cache/pip"), user.mkdir("foreign")
     os.chown(foreign, 0, 0)
+    cases: list[tuple[list[Any], str]] = [
+        (["absent"], "--cache absent"), ([user.write("file", "")], "is not a folder"),
+        ([f"{cache}:here"], "absolute path"), ([f"{cache}:/tmp"], "--cache cannot go to /tmp"),
+        ([user.state.parent], "state folder"), ([foreign], "another user"), (["@og"], "@og"),
+        ([cache, "--ro", cache], "both go to"), ([cache, "--own-id"], "--own-id"),
+        ([cache, *(f"--cache={cache}:/mnt/{n}" for n in range(32))], "up to 32"),
+    ]
     with lent_ids(user):
-        for options, words in [
-            (["absent"], "--cache absent"), ([user.write("file", "")], "is not a folder"),
-            ([f"{cache}:here"], "absolute path"), ([f"{cache}:/tmp"], "--cache cannot go to /tmp"),
-            ([user.state.parent], "state folder"), ([foreign], "another user"), (["@og"], "@og"),
-            ([cache, "--ro", cache], "both go to"), ([cache, "--own-id"], "--own-id"),
-            ([cache, *(f"--cache={cache}:/mnt/{n}" for n in range(32))], "up to 32"),
-        ]:
+        for options, words in cases:
             error = user.spacerun("create", "--json", "--cache", *options).error
             assert error["code"] == "invalid_mount" and words in error["message"], options
         told = user.run("--own-id", "--cache", "@pip", "true").ok().stderr

@@ -147,7 +147,7 @@ static const struct field record_fields[] = {
     {"workdir", TEXT, REQUIRED | SHOWN, AT(workdir)},
     {"command", TEXTS, ALWAYS | SHOWN, AT(command)},
     {"ro", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct ro_mount, ro, ro_count), .fields = mount_fields},
-    {"cache", OBJECTS, ALWAYS | SHOWN, LIST_OF(struct cache_mount, caches, cache_count),
+    {"cache", OBJECTS, SHOWN, LIST_OF(struct cache_mount, caches, cache_count),
      .fields = cache_fields},
     {"pathFirst", TEXT, AT(path_first)},
     {"roPath", TEXT, AT(path_last)},
