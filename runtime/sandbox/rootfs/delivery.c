@@ -36,46 +36,55 @@ static int write_plan(int file, struct plan plan)
     return fclose(out) != 0 || failed ? -1 : write_all(file, bytes, length);
 }
 
+/* A builder that has ended has left its reason in the channel. */
+static bool send_fd(int channel, int fd)
+{
+    return message_send(channel, STARTUP_PLAN, NULL, 0, &fd, 1) == 0 || errno == EPIPE;
+}
+
 int plan_send(int channel, const struct plan *plan)
 {
     scoped_fd file = memfd_create("plan", MFD_CLOEXEC);
-    const int fds[] = {file, plan->owned_image};
-    /* A builder that has ended has left its reason in the channel. */
-    if (file < 0 || write_plan(file, *plan) < 0 ||
-        (message_send(channel, STARTUP_PLAN, NULL, 0, fds, plan->owned_image > 0 ? 2 : 1) < 0 &&
-         errno != EPIPE))
-        return fail_errno(ERR_SANDBOX_FAILED, "cannot hand the plan to its builder");
-    return 0;
+    bool sent = file >= 0 && write_plan(file, *plan) == 0 && send_fd(channel, file);
+    for (size_t i = 0; sent && i < plan->owned_count; i++)
+        sent = send_fd(channel, plan->owned[i]);
+    return sent ? 0 : fail_errno(ERR_SANDBOX_FAILED, "cannot hand the plan to its builder");
 }
 
-/* Sources in that mount are named by its descriptor, which has another number here. */
-static void renumber_image(struct plan *plan, int image)
+static int receive_fd(int channel)
 {
-    scoped_free char *before = text_format("%s/", FD_PATH(plan->owned_image));
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        char **source = &plan->mounts[i].source;
-        const char *rest = *source ? text_after(*source, before) : NULL;
-        if (rest)
-            *source = text_format("%s/%s", FD_PATH(image), rest);
+    scoped(message_close) struct message message = {0};
+    bool came = message_receive(channel, &message, NULL, 0) > 0 && message.fd_count == 1;
+    return came ? fd_take(&message.fds[0]) : -1;
+}
+
+/* A source in an owned mount is named by its descriptor, which has another number here. */
+static char *renumber(char *source, const struct plan *theirs, const struct plan *ours)
+{
+    for (size_t i = 0; source && i < ours->owned_count; i++) {
+        const char *before = FD_PATH(theirs->owned[i]);
+        if (lies_within(source, before))
+            return text_format("%s%s", FD_PATH(ours->owned[i]), source + strlen(before));
     }
-    plan->owned_image = image;
+    return source;
 }
 
 int plan_receive(int channel, struct plan *plan)
 {
-    scoped(message_close) struct message message = {0};
-    char *rest = MAP_FAILED;
-    if (message_receive(channel, &message, NULL, 0) > 0 && message.fd_count > 0)
-        rest = mmap(NULL, (size_t)lseek(message.fds[0], 0, SEEK_END), PROT_READ | PROT_WRITE,
-                    MAP_SHARED | MAP_POPULATE, message.fds[0], 0);
-    if (rest == MAP_FAILED)
+    scoped_fd file = receive_fd(channel);
+    struct plan *theirs = mmap(NULL, (size_t)lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE,
+                               MAP_SHARED | MAP_POPULATE, file, 0);
+    if (theirs == MAP_FAILED)
         return fail_errno(ERR_SANDBOX_FAILED, "the builder got no plan");
-    *plan = *(struct plan *)rest;
-    plan->mounts = (struct planned_mount *)(rest + sizeof *plan);
+    *plan = *theirs;
+    plan->mounts = (struct planned_mount *)(theirs + 1);
     plan->entries = (struct planned_entry *)(plan->mounts + plan->mount_count);
-    rest = (char *)(plan->entries + plan->entry_count);
+    char *rest = (char *)(plan->entries + plan->entry_count);
     plan_each_text(plan, take_text, &rest);
-    if (plan->owned_image > 0)
-        renumber_image(plan, fd_take(&message.fds[1]));
+    for (size_t i = 0; i < plan->owned_count; i++)
+        if ((plan->owned[i] = receive_fd(channel)) < 0)
+            return fail_errno(ERR_SANDBOX_FAILED, "the builder got only a part of its plan");
+    for (size_t i = 0; i < plan->mount_count; i++)
+        plan->mounts[i].source = renumber(plan->mounts[i].source, theirs, plan);
     return 0;
 }
