@@ -71,8 +71,9 @@ static void extend_path(json_t *env, const struct space_spec *space)
 
 static void add_login(const struct space_spec *space, json_t *env)
 {
-    json_object_update_new(env, json_pack("{s:s, s:s, s:s}", "USER", SPACE_USER, "LOGNAME",
-                                          SPACE_USER, "XDG_RUNTIME_DIR", SPACE_RUNTIME_DIR));
+    json_object_update_new(env, json_pack("{s:s, s:s, s:s*}", "USER", SPACE_USER, "LOGNAME",
+                                          SPACE_USER, "XDG_RUNTIME_DIR",
+                                          space->read_only ? NULL : SPACE_RUNTIME_DIR));
     machine_variables_add(space, env);
 }
 

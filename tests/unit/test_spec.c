@@ -136,7 +136,7 @@ Test(options, flags_outrank_a_policy_file_and_that_the_defaults)
     const struct space_spec *spec = &planned.spec;
     cr_expect_eq(spec->limits.memory_bytes, 2048 * MIB);
     cr_expect_eq(spec->limits.pids, 7);
-    cr_expect_eq(spec->limits.tmp_bytes, 256 * MIB);
+    cr_expect_eq(spec->limits.tmp_bytes, 1024 * MIB);
     cr_expect_eq(spec->limits.asked, ASKED_MEMORY | ASKED_PIDS);
     cr_expect(spec->port_count == 1 && spec->ports->host_port == 80 && spec->ports->port == 81);
     cr_expect_str_eq(spec->workdir, "/spaces/0123456789ab");
