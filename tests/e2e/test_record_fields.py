@@ -16,7 +16,7 @@ OPTIONS = ["--name=it", "--label=a=b", "-e", "A=b", "--ro=/usr/share:/mnt/share"
            f"--grant=id=c,{GRANT},command=echo dummy"]
 # What other verbs write.
 MORE = {"throwaway": False, "readOnly": False, "heldByRun": True, "roPath": "/a", "host": "ssh://a",
-        "hostGroup": 9, "ownId": False, "ownDisk": False,
+        "hostGroup": 9, "ownId": False, "ownDisk": False, "tty": False,
         "image": {"id": "a", "name": "a", "root": "a", "env": {"A": "b"}},
         "tools": {"key": "a", "root": "a", "writable": False}}
 

@@ -84,7 +84,8 @@ static void send_backlog(struct relay *relay)
 {
     queue_output(relay);
     for (const struct piece *piece; (piece = STAILQ_FIRST(&relay->backlog)); drop_first(relay))
-        if (message_send(relay->viewer, piece->type, piece->bytes, piece->length, NULL, 0) < 0)
+        if (message_send(relay->viewer, piece->type, piece->bytes, piece->length, NULL, 0) < 0 &&
+            errno != EPIPE)
             return;
     if (relay->has_ended && !relay->is_behind)
         shutdown(relay->viewer, SHUT_WR);
