@@ -16,10 +16,10 @@ STATE = ("#{alternate_on} #{cursor_x},#{cursor_y} #{cursor_flag} #{mouse_button_
          "#{mouse_sgr_flag} #{keypad_cursor_flag} #{keypad_flag} #{wrap_flag} "
          "#{scroll_region_upper}-#{scroll_region_lower}")
 INLINE = ("".join(f"line {number}\n" for number in range(40))
-          + "\x1b[1;31mbold red\x1b[0;2m faint \x1b[22;3;38;5;200mitalic\x1b[0;4;48:2::1:2:3m on dark"
+          + "\x1b[1;31mbold red\x1b[0;2m faint \x1b[22;3;38;5;200mitalic\x1b[0;4;48:2::1:2:3mdark"
           "\x1b[0m 漢字 é\n\x1b_Gnot text\x1b\\> input\nstatus\x1b[A\x1b[8G\x1b[?2004h\x1b[?25l")
-FULL_SCREEN = (INLINE + "\x1b[?1049h\x1b[H\x1b[7mtitle\x1b[0m\x1b[24;1Hstatus\x1b[2;23r\x1b[10;5Hbody"
-               "\x1b[?1002;1006h\x1b[?1h\x1b=\x1b[32m")
+FULL_SCREEN = (INLINE + "\x1b[?1049h\x1b[H\x1b[7mtitle\x1b[0m\x1b[24;1Hstatus\x1b[2;23r"
+               "\x1b[10;5Hbody\x1b[?1002;1006h\x1b[?1h\x1b=\x1b[32m")
 ASK = "curl -sS https://files.example.org/ > answer"
 
 
@@ -170,8 +170,8 @@ def test_the_screen_comes_back_after_attach_and_a_question(user: Caller, drawing
 
 
 def test_a_question_under_run_leaves_the_lines_above(user: Caller) -> None:
-    screen = Screen(user, user.home, 24, 200)
-    screen.type(f"clear; echo above; {user.program} run --ask -- sh -c 'echo first; {ASK}; echo $?'")
+    screen, script = Screen(user, user.home, 24, 200), f"echo first; {ASK}; echo $?"
+    screen.type(f"clear; echo above; {user.program} run --ask -- sh -c '{script}'")
     screen.expect("Ctrl-]")
     screen.press("C-]")
     assert "detach" not in screen.expect("back")
@@ -181,7 +181,8 @@ def test_a_question_under_run_leaves_the_lines_above(user: Caller) -> None:
 
 @pytest.mark.slow
 def test_a_viewer_that_takes_nothing_does_not_block_the_command(user: Caller) -> None:
-    space = detached(user, "-t", "--", "sh", "-c", "echo ready; read a; seq 500000; touch done; cat")
+    script = "echo ready; read a; seq 500000; touch done; cat"
+    space = detached(user, "-t", "--", "sh", "-c", script)
     terminal = user.pty("attach", space.id)
     terminal.expect("ready")
     terminal.send("\n")
