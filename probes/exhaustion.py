@@ -104,7 +104,7 @@ mutant("process-limit-by-cgroup-alone", fork_bomb,
        escape="more processes", caller="delegated")
 
 mutant("log-never-rotates", log_flood,
-       Edit("log->size + got > HALF_LIMIT", "false"),
+       Edit("log->size + (off_t)length > HALF_LIMIT", "false"),
        escape="grew past its cap")
 
 mutant("tmpfs-too-large", full_tmpfs,
