@@ -110,9 +110,6 @@ class Screen:
         """The text with its colours and attributes."""
         return self._tmux("capture-pane", "-p", "-e", *options)
 
-    def resize(self, rows: int, columns: int) -> None:
-        self._tmux("resize-window", "-x", str(columns), "-y", str(rows))
-
     def type(self, line: str) -> None:
         """For a shell, which needs no pause before the Enter."""
         self._tmux("send-keys", "-l", line + "\r")

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import termios
 
 import pytest
@@ -167,6 +168,28 @@ def test_the_screen_comes_back_after_attach_and_a_question(user: Caller, drawing
     screen.press("Enter")
     screen.expect("ended-0")
     assert "line 0\n" in screen.picture("-S", "-") and "line 39" in screen.text()
+
+
+def test_a_smaller_terminal_gets_the_last_lines_and_sets_the_size(user: Caller) -> None:
+    script = r"seq 20; printf 'last\033[H'; stty -echo; read a; printf '\033[K'; stty size; cat"
+    space = detached(user, "-t", "--", "sh", "-c", script)
+    wait_for(lambda: "last" in log_of(space), "the output")
+    screen = Screen(user, user.home, 10, 60)
+    screen.type(f"{user.program} attach {space.id}")
+    screen.expect(r"^20\nlast")
+    screen.press("Enter")
+    screen.expect(r"\A10 60\n[\s\S]*last")
+
+
+def test_wait_gets_the_code_of_a_run_that_removes_its_space(user: Caller) -> None:
+    run = user.pty("run", "--id", "0123456789ab", "--", "sh", "-c", "echo ready; read a; exit 6")
+    run.expect("ready")
+    assert user.spacerun("attach", "--json", "0123").error["code"] == "no_main_command"
+    waiter = user.popen("wait", "0123")
+    wait_for(lambda: "pidfd" in subprocess.getoutput(f"ls -l /proc/{waiter.pid}/fd"), "its wait")
+    user.spacerun("inspect", "0123").ok()
+    run.send("\n")
+    assert waiter.communicate(timeout=30)[0] == b"6\n"
 
 
 def test_a_question_under_run_leaves_the_lines_above(user: Caller) -> None:
