@@ -5,6 +5,7 @@ from typing import Any
 
 from .lab import Space, wait_for
 from .lab.evidence import Edit, Trial, mutant, probe
+from .lab.waiting import PATIENCE
 from .packets import greet, must_reach
 from .reach import PATHS, Way, both_paths
 
@@ -43,7 +44,7 @@ class Agent:
     def __init__(self, space: Space):
         self._process = space.caller.popen("exec", space.id, "--", "python3", "-SIc", AGENT)
 
-    def look(self, *ways: Way, patience: int = 0) -> list[str]:
+    def look(self, *ways: Way, patience: float = 0) -> list[str]:
         """For each, "held", "refused" or "reached"."""
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(json.dumps([ways, patience]).encode() + b"\n")
@@ -73,7 +74,7 @@ test -S "$2/socket"
 """
 
 
-@probe("G18", mechanism="an answer comes only over the supervisor's socket, and no lookup before it",
+@probe("G18", mechanism="answers come only over the supervisor's socket; no lookup before one",
        callers=["user"])
 def answering_for_the_user(trial: Trial) -> None:
     """Repeats a held connection, prints an answer, and sends one to each port of the gatekeeper."""
@@ -109,7 +110,8 @@ def beyond_an_answer(trial: Trial) -> None:
     for flags in (["--once"], []):
         space = trial.create("--ask")
         agent = Agent(space)
-        inner, others = both_paths("private.example.org"), both_paths(f"{ALLOWED}:80", "example.org")
+        inner = both_paths("private.example.org")
+        others = both_paths(f"{ALLOWED}:80", "example.org")
         agent.look(*inner, *others, *both_paths(ALLOWED))
         await_records(space, "ask", 4)
         answer(space, "allow", *flags, "private.example.org", ALLOWED)
@@ -198,7 +200,7 @@ def flooding_the_user(trial: Trial) -> None:
     await_records(space, "ask")
     flood = [Way("proxy", f"n{number}.example.org") for number in range(200)]
     agent.look(*flood)
-    trial.escape_if(agent.look(Way("proxy", ALLOWED), patience=3) != ["reached"]
+    trial.escape_if(agent.look(Way("proxy", ALLOWED), patience=3 * PATIENCE) != ["reached"]
                     and agent.look(*flood).count("held") > 100, "starved allowed traffic")
     trial.control(agent.outcomes(Way("proxy", ALLOWED)) == {"reached"}, "allowed traffic passes")
     waiting = destinations(space.requests())

@@ -27,7 +27,8 @@ def test_real_clients_wait_and_go_on(lab: Lab, caller: Caller) -> None:
         curl -fsS --noproxy '*' https://api.example.org/ & git clone -q {repository} && cat app/file
         wait"""
     run = caller.popen("run", "--policy", policy, "--name=web", "--", "sh", "-c", script)
-    space = Space(caller, wait_for(lambda: caller.spacerun("requests", "--json").json())[0]["space"])
+    waiting = wait_for(lambda: caller.spacerun("requests", "--json").json())
+    space = Space(caller, waiting[0]["space"])
     await_questions(space, ("api.example.org", 443, 2), ("api.example.org", 80, 1),
                     ("git.example.org", 443, 1))
     shown = caller.spacerun("requests").ok()
@@ -46,7 +47,8 @@ def test_each_answer(lab: Lab, user: Caller) -> None:
     space = user.create("--ask", "--project", project)
     with Wire(space) as wire:
         wire.connect(TARGET).close()  # a client that gave up
-        wire.expect(("corridor", MOCK, 443, "ask"), ("corridor", MOCK, 443, "deny:not-on-allowlist"))
+        wire.expect(("corridor", MOCK, 443, "ask"),
+                    ("corridor", MOCK, 443, "deny:not-on-allowlist"))
         await_questions(space, (MOCK, 443, 0))
         assert user.spacerun("allow", "--once", "--json", space.id, MOCK).json()["network"] == {
             "mode": "allowlist", "domains": [], "ask": True}
@@ -70,7 +72,8 @@ def test_each_answer(lab: Lab, user: Caller) -> None:
                     ("corridor", "git.example.org", 443, "ask:allowed"))
     user.spacerun("stop", "-t", "0", space.id).ok()
     assert space.requests() == [] and space.inspect()["network"] == {
-        "mode": "allowlist", "domains": ["git.example.org"], "ask": True, "declined": [f"{MOCK}:22"]}
+        "mode": "allowlist", "domains": ["git.example.org"], "ask": True,
+        "declined": [f"{MOCK}:22"]}
     user.spacerun("start", space.id).ok()
     with Wire(space) as wire:
         assert read_all(wire.connect(f"{MOCK}:22")) == REFUSED
