@@ -107,7 +107,7 @@ mutant("look-up-while-asking", answering_for_the_user,
        callers=["user"])
 def beyond_an_answer(trial: Trial) -> None:
     """After each kind of yes, asks for another port, another name, and a private address."""
-    for flags in (["--once"], []):
+    for flags in (("--once",), ()):
         space = trial.create("--ask")
         agent = Agent(space)
         inner = both_paths("private.example.org")

@@ -3,6 +3,7 @@
 import select
 import socket
 import struct
+from typing import Any
 
 import pytest
 from wire import CORRIDOR, ESTABLISHED, REFUSED, Wire, echo, read_all, read_exactly, read_until
@@ -27,7 +28,7 @@ def test_real_clients_wait_and_go_on(lab: Lab, caller: Caller) -> None:
         curl -fsS --noproxy '*' https://api.example.org/ & git clone -q {repository} && cat app/file
         wait"""
     run = caller.popen("run", "--policy", policy, "--name=web", "--", "sh", "-c", script)
-    waiting = wait_for(lambda: caller.spacerun("requests", "--json").json())
+    waiting: Any = wait_for(lambda: caller.spacerun("requests", "--json").json())
     space = Space(caller, waiting[0]["space"])
     await_questions(space, ("api.example.org", 443, 2), ("api.example.org", 80, 1),
                     ("git.example.org", 443, 1))
@@ -131,8 +132,8 @@ def test_questions_and_services_on_another_machine(lab: Lab, user: Caller) -> No
         run = user.popen(*host, "run", "--ask", f"--service=80:{port}", "--project",
                          Project.make(user).path, "--",
                          "curl", "-fsS", "localhost", "https://api.example.org/")
-        question, = wait_for(lambda: user.spacerun(*host, "requests", "--json").json())
-        words = (question["space"], question["host"])
+        waiting: Any = wait_for(lambda: user.spacerun(*host, "requests", "--json").json())
+        words = (waiting[0]["space"], waiting[0]["host"])
         assert "with --host" in user.spacerun(*host, "allow", "--always", *words).stderr
         user.spacerun(*host, "allow", "--once", *words).ok()
         assert run.communicate(timeout=60)[0].startswith(b"farhello from the lab")
