@@ -3,6 +3,7 @@
 import select
 import socket
 import struct
+from typing import Any
 
 import pytest
 from wire import CORRIDOR, ESTABLISHED, REFUSED, Wire, echo, read_all, read_exactly, read_until
@@ -27,7 +28,8 @@ def test_real_clients_wait_and_go_on(lab: Lab, caller: Caller) -> None:
         curl -fsS --noproxy '*' https://api.example.org/ & git clone -q {repository} && cat app/file
         wait"""
     run = caller.popen("run", "--policy", policy, "--name=web", "--", "sh", "-c", script)
-    space = Space(caller, wait_for(lambda: caller.spacerun("requests", "--json").json())[0]["space"])
+    waiting: Any = wait_for(lambda: caller.spacerun("requests", "--json").json())
+    space = Space(caller, waiting[0]["space"])
     await_questions(space, ("api.example.org", 443, 2), ("api.example.org", 80, 1),
                     ("git.example.org", 443, 1))
     shown = caller.spacerun("requests").ok()
@@ -46,7 +48,8 @@ def test_each_answer(lab: Lab, user: Caller) -> None:
     space = user.create("--ask", "--project", project)
     with Wire(space) as wire:
         wire.connect(TARGET).close()  # a client that gave up
-        wire.expect(("corridor", MOCK, 443, "ask"), ("corridor", MOCK, 443, "deny:not-on-allowlist"))
+        wire.expect(("corridor", MOCK, 443, "ask"),
+                    ("corridor", MOCK, 443, "deny:not-on-allowlist"))
         await_questions(space, (MOCK, 443, 0))
         assert user.spacerun("allow", "--once", "--json", space.id, MOCK).json()["network"] == {
             "mode": "allowlist", "domains": [], "ask": True}
@@ -70,7 +73,8 @@ def test_each_answer(lab: Lab, user: Caller) -> None:
                     ("corridor", "git.example.org", 443, "ask:allowed"))
     user.spacerun("stop", "-t", "0", space.id).ok()
     assert space.requests() == [] and space.inspect()["network"] == {
-        "mode": "allowlist", "domains": ["git.example.org"], "ask": True, "declined": [f"{MOCK}:22"]}
+        "mode": "allowlist", "domains": ["git.example.org"], "ask": True,
+        "declined": [f"{MOCK}:22"]}
     user.spacerun("start", space.id).ok()
     with Wire(space) as wire:
         assert read_all(wire.connect(f"{MOCK}:22")) == REFUSED
@@ -128,8 +132,8 @@ def test_questions_and_services_on_another_machine(lab: Lab, user: Caller) -> No
         run = user.popen(*host, "run", "--ask", f"--service=80:{port}", "--project",
                          Project.make(user).path, "--",
                          "curl", "-fsS", "localhost", "https://api.example.org/")
-        question, = wait_for(lambda: user.spacerun(*host, "requests", "--json").json())
-        words = (question["space"], question["host"])
+        waiting: Any = wait_for(lambda: user.spacerun(*host, "requests", "--json").json())
+        words = (waiting[0]["space"], waiting[0]["host"])
         assert "with --host" in user.spacerun(*host, "allow", "--always", *words).stderr
         user.spacerun(*host, "allow", "--once", *words).ok()
         assert run.communicate(timeout=60)[0].startswith(b"farhello from the lab")
