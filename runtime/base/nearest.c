@@ -6,7 +6,8 @@
 #include "runtime/base/text.h"
 
 #define MAX_COMPARED 100
-#define SHORT_WORD 5
+#define SHORT_WORD 3
+#define LONG_WORD 6
 #define SHORTEST_PREFIX 3
 
 static bool same(char a, char b)
@@ -38,7 +39,9 @@ size_t spelling_distance(const char *typed, const char *known)
 
 void nearest_offer(struct nearest *nearest, const char *known)
 {
-    size_t length = strlen(nearest->typed), tolerated = length <= SHORT_WORD ? 1 : 2;
+    size_t length = strlen(nearest->typed);
+    bool telling = length >= LONG_WORD || (length > SHORT_WORD && same(*nearest->typed, *known));
+    size_t tolerated = telling ? 2 : 1;
     /* In halves: a word's beginning counts as less like it than a slip, and more than two. */
     size_t distance = 2 * spelling_distance(nearest->typed, known);
     bool begins = length >= SHORTEST_PREFIX && strncasecmp(nearest->typed, known, length) == 0;

@@ -4,6 +4,7 @@
 #include "runtime/base/text.h"
 
 #define WIDTH 100
+#define SCREEN_WIDTH 80
 #define USAGE "Usage: spacerun [--host ssh://[USER@]MACHINE[:PORT]] VERB [OPTIONS] ...\n"
 
 /* The verbs of GROUP_DAILY, in the order of a day. */
@@ -11,12 +12,12 @@ static const char *const day[] = {"claude", "codex", "opencode", "gemini", "shel
                                   "attach", "diff",  "apply",    "sync",   "rm"};
 
 /* A term, then its text from `column` on, folded at spaces. */
-static void print_entry(FILE *to, const char *term, int column, const char *text)
+static void print_entry(FILE *to, const char *term, int column, int width, const char *text)
 {
     int used = fprintf(to, "  %s", term);
     for (int length; *text; text += length + (text[length] == ' ')) {
         length = (int)strcspn(text, " ");
-        if (used >= column && used + 1 + length > WIDTH) {
+        if (used >= column && used + 1 + length > width) {
             fputc('\n', to);
             used = 0;
         }
@@ -45,7 +46,7 @@ static void print_names(FILE *to, enum verb_group group)
         text_put(names + used, sizeof names - used, "%s%s", used ? " " : "", word);
         memcpy(last, word, sizeof last);
     }
-    print_entry(to, group_titles[group], 20, names);
+    print_entry(to, group_titles[group], 20, SCREEN_WIDTH, names);
 }
 
 void print_overview(FILE *to)
@@ -55,7 +56,7 @@ void print_overview(FILE *to)
     for (size_t place = 0; place <= COUNT(day); place++)
         for (const struct verb *const *verb = all_verbs; *verb; verb++)
             if (place_in_day(*verb) == place && (*verb)->group == GROUP_DAILY)
-                print_entry(to, (*verb)->name, 12, (*verb)->summary);
+                print_entry(to, (*verb)->name, 12, SCREEN_WIDTH, (*verb)->summary);
     fputc('\n', to);
     for (enum verb_group group = GROUP_DAILY + 1; group < GROUP_COUNT; group++)
         print_names(to, group);
@@ -73,7 +74,7 @@ void print_verbs(FILE *to, const char *family)
             if (!titled)
                 fprintf(to, "\n%s:\n", group_titles[group]);
             titled = true;
-            print_entry(to, (*verb)->name, 17, (*verb)->summary);
+            print_entry(to, (*verb)->name, 17, WIDTH, (*verb)->summary);
         }
     }
     fputs("\n`spacerun VERB --help` shows a verb's options and an example.\n", to);
@@ -87,7 +88,7 @@ static void print_flags(const struct flag *flag)
             text_put(letter, sizeof letter, "-%c, ", flag->letter);
         text_put(term, sizeof term, "%s--%s %s", letter, flag->name,
                  flag->value ? flag->value : "");
-        print_entry(stdout, term, 35, flag->help);
+        print_entry(stdout, term, 35, WIDTH, flag->help);
     }
 }
 
