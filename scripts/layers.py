@@ -15,7 +15,7 @@ netns  gatekeeper/io
 gatekeeper/http  gatekeeper/dns
 gatekeeper
 gatekeeper/corridor  gatekeeper/window  gatekeeper/dispatcher
-runtime/untrusted/init  runtime/untrusted/unpack
+runtime/untrusted/init  runtime/untrusted/unpack  runtime/untrusted/screen
 runtime/host/store
 runtime/host/secrets  runtime/host/journal  runtime/host/rpc
 runtime/host/ports
@@ -25,14 +25,15 @@ runtime/sandbox
 runtime/supervisor/egress
 runtime/supervisor
 runtime/client/network
+runtime/client/terminal
 runtime/client/space
 runtime/client/code  runtime/client/content  runtime/client/copy  runtime/client/ports
 runtime/client
-runtime/client/worker
+runtime/client/worker  runtime/client/day
 runtime/cli/options
 runtime/cli
 runtime/cli/show
-runtime/cli/remote  runtime/cli/manual
+runtime/cli/remote  runtime/cli/manual  runtime/cli/day
 runtime/cli/verbs
 runtime/programs
 """
@@ -42,6 +43,7 @@ RANKS = {folder: rank for rank, line in enumerate(LAYERS.splitlines()) for folde
 ONLY = {
     "runtime/verify": {"runtime/base", "policy"},
     "runtime/untrusted/init": {"runtime/base", "policy", "runtime/wire"},
+    "runtime/untrusted/screen": {"runtime/base", "runtime/wire"},
     "runtime/untrusted/unpack": {"runtime/base", "policy", "runtime/wire"},
 }
 

@@ -76,6 +76,13 @@ json_t *supervisor_verify(const struct supervisor *supervisor)
                                         "the gatekeeper is down; `spacerun start` revives it"));
     if (supervisor->window.ended) /* else there is none, or it is still being built */
         inspect(supervisor, &supervisor->window.sandbox, NULL, false, findings);
+    if (terminal_screen(supervisor->held))
+        inspect(supervisor, terminal_screen(supervisor->held), NULL, false, findings);
+    const struct client *client;
+    LIST_FOREACH (client, &supervisor->clients, link) {
+        if (client->terminal != supervisor->held && terminal_screen(client->terminal))
+            inspect(supervisor, terminal_screen(client->terminal), NULL, false, findings);
+    }
     network_verify(&supervisor->network, findings);
     return findings;
 }
@@ -145,8 +152,7 @@ static int gate_respawn(struct supervisor *supervisor, struct gate_process *gate
 }
 
 /* A gate process keeps its channel until it is adopted. One that has it is still being built. */
-static int gate_restart(struct supervisor *supervisor, struct gate_process *gate,
-                        const char *program)
+int gate_restart(struct supervisor *supervisor, struct gate_process *gate, const char *program)
 {
     if ((gate->sandbox.channel >= 0 || gate_respawn(supervisor, gate, program) == 0) &&
         await_verified(supervisor, &gate->sandbox, NULL) == 0)
@@ -216,7 +222,8 @@ int control_sandbox_start(struct supervisor *supervisor, struct sandbox *control
     struct placement placement =
         place(supervisor, CGROUP_GATEKEEPER, supervisor->network.gate_namespace);
     if (rootfs_plan_gatekeeper(supervisor->space, &plan) == 0 &&
-        space_spawn(&placement, &plan, supervisor->space->store->dir, -1, control_sandbox) == 0 &&
+        space_spawn(&placement, supervisor->space->store->dir, -1, control_sandbox) == 0 &&
+        plan_send(control_sandbox->channel, &plan) == 0 &&
         await_verified(supervisor, control_sandbox, &plan) == 0)
         return 0;
     sandbox_end(control_sandbox);
@@ -246,14 +253,15 @@ static int spawn_both(struct supervisor *supervisor, const struct space_network 
     /* G8: no core file. Not sooner, since a child would inherit it and get no id map. */
     prctl(PR_SET_DUMPABLE, 0);
     if (disk_open(supervisor) < 0 ||
+        space_spawn(&space, supervisor->space->store->dir, supervisor->own_disk,
+                    &supervisor->init) < 0 ||
         rootfs_plan_space(supervisor->space, supervisor->own_disk, secret_paths,
                           supervisor->launch.maintenance, &supervisor->plan) < 0)
         return -1;
     disk_plan(supervisor, &supervisor->plan);
     if (cgroups_plan_view(supervisor->cgroups, &supervisor->space->spec, &supervisor->plan) < 0)
         return -1;
-    return space_spawn(&space, &supervisor->plan, supervisor->space->store->dir,
-                       supervisor->own_disk, &supervisor->init);
+    return plan_send(supervisor->init.channel, &supervisor->plan);
 }
 
 static int build_side(struct supervisor *supervisor, const struct sandbox *sandbox,

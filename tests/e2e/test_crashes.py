@@ -24,6 +24,7 @@ VERBS = ("create", "start", "stop", "rm", "apply")
 TARGETS = [*((verb, victim) for victim in ("cli", "supervisor", "gatekeeper") for verb in VERBS),
            ("apply", "writer"), ("apply", "writer+cli")]
 MOST_MISSES = 60
+KEPT_AUTHORITIES = re.compile(r"/authorities/[0-9a-f]{64}$")  # whole, and shared by later spaces
 
 # The main process notes how it is confined. One write, so that a kill cannot leave half a note.
 WITNESS = ("sh", "-c", 'echo $(grep -E "^(CapBnd|NoNewPrivs|Seccomp):" /proc/self/status) '
@@ -196,7 +197,8 @@ class Crashes:
             round.recover(cli.returncode)
             caller.spacerun("prune").ok()
             caller.assert_nothing_left()
-            assert [each.name for each in caller.state.glob("**/*") if not each.is_dir()] in (
+            assert [each.name for each in caller.state.glob("**/*")
+                    if not each.is_dir() and not KEPT_AUTHORITIES.search(str(each))] in (
                 ["format"], [])
         except Exception:
             print(f"seed {SEED}, round {self.rounds}: {verb}, killing {victim}")

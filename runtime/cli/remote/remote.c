@@ -1,4 +1,5 @@
 #include "runtime/cli/remote/remote.h"
+#include "policy/agent_verbs.h"
 
 #include <signal.h>
 
@@ -100,7 +101,8 @@ static int open_journal(const struct args *args, int *journal)
     const char *path = args_value(args, "journal");
     if (!path)
         return 0;
-    if (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker")) {
+    if (args_has(args, "detach") ||
+        (!args->verb->gives_command_status && !text_equal(args->verb->name, "worker"))) {
         error_set(ERR_INVALID_OPTION, "with --host, nothing stays here to write --journal %s",
                   path);
         return fail_hint("Follow it instead: spacerun --host HOST journal -f --json SPACE");
@@ -112,10 +114,10 @@ static int open_journal(const struct args *args, int *journal)
 /* Any other verb must leave stdin alone: it may be the rest of the caller's script. */
 static bool reads_input(const struct args *args)
 {
-    static const char *const readers[] = {"run", "exec", "connect", "worker", "dispatch"};
+    static const char *const readers[] = {"run", "exec", "attach", "connect", "worker", "dispatch"};
     for (size_t i = 0; i < COUNT(readers); i++)
         if (text_equal(args->verb->name, readers[i]))
-            return !args_has(args, "no-stdin");
+            return !args_has(args, "no-stdin") && !args_has(args, "detach");
     if (text_equal(args->verb->name, "image import"))
         return text_equal(args->words[0], "-");
     return text_equal(args->verb->name, "tools fill") && !isatty(STDIN_FILENO);
@@ -152,6 +154,12 @@ static int run_verb(const char *url, struct args *args)
     if (text_after(args->verb->name, "profile ")) {
         error_set(ERR_USAGE, "%s does not take --host: profiles are kept here", args->verb->name);
         return fail_hint("Leave out --host. With it, --profile still reads this machine's.");
+    }
+    if (agent_verb_find(args->verb->name)) {
+        error_set(ERR_USAGE, "%s does not take --host: it runs the agent that is installed here",
+                  args->verb->name);
+        return fail_hint("Log in there and run it, or use: spacerun --host … run -d -t --project . "
+                         "--grant PRESET -- AGENT");
     }
     scoped(machine_close) struct machine machine = MACHINE_INIT;
     if (machine_open(&machine, url, args_value(args, "owner")) < 0 ||
