@@ -179,10 +179,11 @@ static void advise(const struct apply *apply)
                        apply->checkout.command, space_word(apply->checkout.space));
 }
 
-static long left_waiting(const struct apply *apply, int result, long before)
+static long left_waiting(const struct apply *apply, int result)
 {
     if (result < 0 || apply->asked.dry_run)
-        return result < 0 && error_is(ERR_CHANGES_PARTLY_APPLIED) ? WAITING_UNKNOWN : before;
+        return result < 0 && error_is(ERR_CHANGES_PARTLY_APPLIED) ? WAITING_UNKNOWN
+                                                                  : apply->checkout.waited;
     bool some = apply->asked.paths && *apply->asked.paths;
     return some || work_has_gaps(&apply->work) ? WAITING_UNKNOWN : 0;
 }
@@ -197,12 +198,10 @@ int apply_run(struct space *space, const struct apply_options *options, struct a
         return -1;
     if (options->undoes && !options->dry_run)
         waiting_forget(space);
-    long before = waiting_read(space);
-    waiting_write(checkout->waiting, WAITING_UNKNOWN);
     int result = options->branch   ? make_branch(apply)
                  : options->undoes ? undo(apply)
                                    : make_changes(apply);
-    waiting_write(checkout->waiting, left_waiting(apply, result, before));
+    waiting_write(checkout->waiting, left_waiting(apply, result));
     if (result < 0 && !options->branch)
         advise(apply);
     return result;

@@ -225,6 +225,9 @@ int work_open(struct checkout *checkout, bool wakes, struct work *work)
     if ((work->top = checkout_open_top(checkout)) < 0 ||
         (wakes ? checkout_enter(checkout) : checkout_lock(checkout)) < 0)
         return -1;
+    /* Whoever opens the work may change it, or be killed. One who knows better says so later. */
+    checkout->waited = waiting_read(checkout->space);
+    waiting_write(checkout->waiting, WAITING_UNKNOWN);
     if (!checkout->arrival || !anchored || refs_read(checkout, &work->refs) < 0 ||
         !*work->refs.id[REF_START]) {
         error_set(ERR_SPACE_START_MISSING, "%s has no record of what went into space %s",

@@ -52,6 +52,7 @@ int checkout_open(struct space *space, const struct caps *caps, struct checkout 
                                   .state = -1,
                                   .lock = -1,
                                   .waiting = -1,
+                                  .waited = WAITING_UNKNOWN,
                                   .maintenance = {space, .lifeline = -1}};
     checkout->command = command_for(space);
     checkout->warnings = json_array();

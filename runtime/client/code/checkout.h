@@ -40,6 +40,7 @@ struct checkout {
     struct repo repo; /* the user's */
     int state, lock;
     int waiting; /* for waiting_write(); -1 unless the space runs for us alone */
+    long waited; /* what that note said before work_open() blanked it */
     struct maintenance maintenance;
     json_t *arrival;  /* NULL until the files have arrived */
     json_t *warnings; /* strings */

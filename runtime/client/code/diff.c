@@ -17,11 +17,13 @@ int changes_between(struct checkout *checkout, const struct work *work, const ch
 }
 
 /* `diff` goes on showing work that has become a branch, and leaves out what cannot come out. */
-static void note_waiting(const struct diff *diff)
+static void note_waiting(const struct diff *diff, const struct diff_options *options)
 {
     const struct work *work = &diff->work;
-    if (!*work->refs.id[REF_BRANCHED] && (diff->changes.count > 0 || !work_has_gaps(work)))
-        waiting_write(diff->checkout.waiting, (long)diff->changes.count);
+    bool tells = !options->all && !(options->paths && *options->paths) &&
+                 !*work->refs.id[REF_BRANCHED] && (diff->changes.count > 0 || !work_has_gaps(work));
+    waiting_write(diff->checkout.waiting,
+                  tells ? (long)diff->changes.count : diff->checkout.waited);
 }
 
 int diff_open(struct space *space, const struct diff_options *options, struct diff *diff)
@@ -38,8 +40,7 @@ int diff_open(struct space *space, const struct diff_options *options, struct di
         return -1;
     if (changes_check_embedded(checkout, work, &diff->changes) < 0)
         checkout_warn(checkout, "%s", last_error()->message);
-    if (!options->all && !(options->paths && *options->paths))
-        note_waiting(diff);
+    note_waiting(diff, options);
     consent_note_shown(checkout, work->refs.id[REF_RESULT]);
     return 0;
 }

@@ -121,9 +121,8 @@ int transfer_check_applied(struct space *space)
         waiting_write(checkout.waiting, 0);
         return 0;
     }
-    if (!error_is(ERR_WORK_NOT_APPLIED) || waiting_read(space) <= 0)
-        waiting_write(checkout.waiting,
-                      error_is(ERR_WORK_NOT_APPLIED) ? WAITING_SOME : WAITING_UNKNOWN);
+    if (error_is(ERR_WORK_NOT_APPLIED))
+        waiting_write(checkout.waiting, checkout.waited > 0 ? checkout.waited : WAITING_SOME);
     error_add_context("space %s %s work that was not applied", space->id,
                       error_is(ERR_WORK_NOT_APPLIED) ? "holds" : "may hold");
     fail_as(ERR_WORK_NOT_APPLIED);
