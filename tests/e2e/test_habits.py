@@ -144,5 +144,5 @@ def test_all_of_it_on_another_machine(remote: Remote) -> None:  # noqa: F811
         "ls", "--format", "{{.Names}} {{.Project}} {{.Branch}}").ok().stdout)
     listing = remote.near.pty(*remote.words("ls"))
     assert listing.wait() == 0 and " ago " in listing.output
-    refused = remote.near.pty(*remote.words("exec", "-T", "new", "curl", "-s", "https://example.org"))
+    refused = remote.near.pty(*remote.words("exec", "-T", "new", "curl", "https://example.org"))
     assert refused.wait() and "refused example.org" in refused.output
