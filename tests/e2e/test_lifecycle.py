@@ -14,7 +14,9 @@ from probes.lab import Caller, Lab, Space, wait_for
 
 PREFIX = "openchamber.space"
 SUMMARY = {"id", "name", "project", "created", "state", "stoppedIdle", "gatekeeperRunning",
-           "orphans", "damaged", "missing"}
+           "orphans", "damaged", "missing",
+           "projectName", "projectPath", "branch", "work", "waitingFiles", "heldQuestions",
+           "exitCode"}
 DETAILS = {"owner", "labels", "grade", "exitCode", "workdir", "limits", "network", "grants", "pids"}
 ECHO_SERVER = """
 import socket, sys
