@@ -1,13 +1,15 @@
 # The web server's adapter: installed as it is, type-checked, and packed for npm.
 
 PLACE := build/place
+PLACE_MODULES := $(patsubst runtime/place/%,%,$(wildcard runtime/place/*.mjs runtime/place/*/*.mjs))
 TSC := node_modules/.bin/tsc --strict --noUnusedLocals --noEmitOnError --skipLibCheck \
 	--target es2022 --lib es2023 --module nodenext
 .PHONY: install-place lint-place npm-package
 
 install: install-place
 install-place:
-	install -D -m 644 runtime/place/place.mjs "$(DESTDIR)$(PREFIX)/share/spacerun/place.mjs"
+	for module in $(PLACE_MODULES); do \
+		install -D -m 644 runtime/place/$$module "$(DESTDIR)$(PREFIX)/share/spacerun/$$module" || exit; done
 
 $(PLACE)/package.json: runtime/place/package.json Makefile
 	@mkdir -p $(@D)
@@ -15,10 +17,10 @@ $(PLACE)/package.json: runtime/place/package.json Makefile
 	cd $(@D) && npm install --loglevel=error --no-audit --no-fund --no-package-lock --ignore-scripts
 
 # The declarations come from the JSDoc types, so making them is the type check.
-$(PLACE)/place.d.mts: runtime/place/place.mjs $(PLACE)/package.json
-	cp $< $(@D)
-	rm -f $@
-	cd $(@D) && $(TSC) --allowJs --checkJs --declaration --emitDeclarationOnly place.mjs
+$(PLACE)/place.d.mts: $(PLACE_MODULES:%=runtime/place/%) $(PLACE)/package.json
+	rm -rf $(@D)/*.mjs $(@D)/*.d.mts $(@D)/adapter
+	cd runtime/place && cp --parents $(PLACE_MODULES) "$(CURDIR)/$(@D)"
+	cd $(@D) && $(TSC) --allowJs --checkJs --declaration --emitDeclarationOnly $(PLACE_MODULES)
 
 # Unpacks the tarball as a dependency, then compiles and runs a program that uses it.
 lint-place: npm-package
