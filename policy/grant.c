@@ -76,6 +76,17 @@ static char *read_header_value(const char *text, size_t length)
     return NULL;
 }
 
+const char *grant_secret_trim(const char *text, size_t *length)
+{
+    const char *end = text + *length;
+    text = text_after(text, "\xef\xbb\xbf") ?: text;
+    text += strspn(text, " \t\r\n");
+    while (end > text && end[-1] && strchr(" \t\r\n", end[-1]))
+        end--;
+    *length = (size_t)(end - text);
+    return text;
+}
+
 bool grant_secret_valid(const char *secret, size_t length)
 {
     char *value = read_header_value(secret, length);

@@ -39,6 +39,9 @@ int grant_from_json(const json_t *json, struct grant *grant);
 /* Wipes the secret. Takes a grant that is zeroed or was refused. */
 void grant_clear(struct grant *grant);
 
+/* Takes a secret out of what an editor or `echo` put around it. Gives its start and new length. */
+const char *grant_secret_trim(const char *text, size_t *length);
+
 /* Whether the window could put this into a header. */
 bool grant_secret_valid(const char *secret, size_t length);
 

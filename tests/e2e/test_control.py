@@ -93,6 +93,7 @@ def test_a_bad_request_changes_nothing(lab: Lab, user: Caller) -> None:
     grants: list[dict[str, object]] = [
         {"id": "a/b"}, {"id": "x" * 65}, {"upstream": "file:///etc"}, {"header": "x"},
         {"secret": "hunter2"}, {"header": "x", "secret": "hunter2\r\nx: y"},
+        {"header": "x", "secret": " \n"}, {"header": "x", "secret": "hunter2\nx\n"},
         {"header": "x", "secret": "x" * 8193}, {"headers": {"host": "b.org"}},
         {"headers": {f"x{number}": "1" for number in range(33)}},
         {"header": "x", "file": "/etc/hostname"}, {"header": "x", "command": "echo key"}]
@@ -119,14 +120,14 @@ def test_the_largest_grant_arrives_and_is_replaced_by_id(lab: Lab, user: Caller)
     grant: dict[str, object] = {"id": "m", "upstream": f"https://{MOCK}", "header": "x-key",
                                 "headers": headers}
     with Wire(space) as wire:
-        for secret in ("k" * 8192, "second"):
+        for secret in ("k" * 8192, "second", "third\n", "\ufeff four th\t\r\n"):
             body = json.dumps({**grant, "secret": secret}).encode()
             answer = control.send(
                 b"POST /grants HTTP/1.1\r\nExpect: 100-continue\r\ntransfer-encoding: chunked\r\n"
                 b"\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
             assert answer.startswith(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 ")
             assert wire.fetch("/model/m")[0] == 200
-            assert mock.requests[-1].headers["x-key"] == secret
+            assert mock.requests[-1].headers["x-key"] == secret.strip("\ufeff \t\r\n")
     assert mock.requests[0].headers["x-1"] == headers["x-1"]
     assert control.ask("GET", "/health")[1]["grants"] == 1
 

@@ -21,18 +21,12 @@
 #define PROMPT_TIMEOUT_MS 300000 /* time to unlock a password manager */
 #define REREAD_TIMEOUT_MS 25000  /* less than the supervisor waits for a lent key */
 
-/* Takes the value out of what an editor or `echo` put around it. */
 static char *tidy(const char *text, size_t length, const char *source)
 {
-    const char *end = text + length;
-    if (text_after(text, "\xef\xbb\xbf"))
-        text += 3;
-    text += strspn(text, " \t\r\n");
-    while (end > text && end[-1] && strchr(" \t\r\n", end[-1]))
-        end--;
-    if (end > text && grant_secret_valid(text, (size_t)(end - text)))
-        return text_format("%.*s", (int)(end - text), text);
-    if (end == text)
+    text = grant_secret_trim(text, &length);
+    if (grant_secret_valid(text, length))
+        return text_format("%.*s", (int)length, text);
+    if (length == 0)
         error_set(ERR_SECRET_UNAVAILABLE, "%s is empty", source);
     else
         error_set(ERR_SECRET_UNAVAILABLE, "%s is not one line of up to %d plain characters", source,

@@ -74,8 +74,18 @@ static json_t *post_network(struct egress *egress, json_t *body)
     return json_pack("{s:b}", "ok", true);
 }
 
+static void trim_secret(json_t *secret)
+{
+    if (!json_is_string(secret))
+        return;
+    size_t length = json_string_length(secret);
+    const char *start = grant_secret_trim(json_string_value(secret), &length);
+    json_string_setn(secret, start, length);
+}
+
 static json_t *post_grant(struct egress *egress, json_t *body)
 {
+    trim_secret(json_object_get(body, "secret"));
     static const char *const fields[] = {"id", "upstream", "header", "secret", "headers"};
     json_auto_t *spec = json_object();
     for (size_t i = 0; i < COUNT(fields); i++)
