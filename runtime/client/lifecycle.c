@@ -109,7 +109,10 @@ int space_remove(struct space *space)
     json_auto_t *stopped = space_lock(space) < 0 ? NULL : space_stop(space, 0);
     if (!stopped || cgroups_remove_leftovers(space->dir) < 0)
         return -1;
-    project_step(space, STEP_FORGET);
+    if (space->readable)
+        project_step(space, STEP_FORGET);
+    else if (faccessat(space->dir, "transfer", F_OK, 0) == 0)
+        notice("with its record damaged, refs/spacerun/spaces/%s/ stays in its project", space->id);
     return store_delete_space(space);
 }
 

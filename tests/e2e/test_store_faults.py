@@ -43,7 +43,7 @@ def test_a_damaged_record(user: Caller, content: str) -> None:
     if content is not None:
         user.write(bad.folder / "record.json", content)
     before = files_of(bad.folder)
-    for verb in (["start"], ["inspect"], ["rm", "-f"]):
+    for verb in (["start"], ["inspect"], ["rm"]):
         refusal = user.spacerun(*verb, "--json", bad.id)
         assert refusal.returncode == 1 and refusal.error["code"] == "space_record_damaged"
         assert bad.id in refusal.error["message"]
@@ -52,6 +52,22 @@ def test_a_damaged_record(user: Caller, content: str) -> None:
     user.spacerun("exec", "good", "true").ok()
     user.spacerun("prune")
     assert files_of(bad.folder) == before
+    stranger = user.spacerun("rm", "-f", "--json", "--owner=x", bad.id)
+    assert stranger.error["code"] == "space_not_ours"
+    user.spacerun("rm", "-f", bad.id).ok()
+    assert not bad.folder.exists()
+
+
+def test_a_running_space_with_a_damaged_record_can_be_removed(caller: Caller) -> None:
+    project = caller.write("project/file", "text").parent
+    caller.host("git", "init", "-q", project).ok()
+    space = caller.create("--project", project, "--name", "broken")
+    record = json.loads((space.folder / "record.json").read_text())
+    (space.folder / "record.json").write_text(json.dumps({**record, "project": 7}))
+    (space.folder / "lock").write_text("")  # its labels still tell whose it is
+    assert caller.spacerun("rm", "-f", "--owner=x", space.id).returncode == 1
+    assert f"refs/spacerun/spaces/{space.id}" in caller.spacerun("rm", "-f", "broken").ok().stderr
+    caller.assert_nothing_left()
 
 
 def test_a_running_space_with_a_damaged_record_can_be_stopped(user: Caller) -> None:

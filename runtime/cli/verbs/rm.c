@@ -16,7 +16,9 @@ static int remove_one(struct space *space, const char *reference, bool force)
                   reference);
         return fail_hint("If you mean %1$s: spacerun rm %1$s", space->id);
     }
-    return force ? space_remove(space) : space_remove_unless_needed(space);
+    if (!force)
+        return space_remove_unless_needed(space);
+    return space_lock_even_damaged(space) < 0 ? -1 : space_remove(space);
 }
 
 static int rm(struct args *args)
@@ -28,9 +30,9 @@ static int rm(struct args *args)
     struct pruned outcome = {removed, failed, 0};
     for (int i = 0; i < args->word_count; i++) {
         scoped(space_close) struct space space = SPACE_INIT;
-        int result = space_open(&store, args->words[i], &space) < 0
-                         ? -1
-                         : remove_one(&space, args->words[i], args_has(args, "force"));
+        space_open(&store, args->words[i], &space);
+        int result =
+            space.dir < 0 ? -1 : remove_one(&space, args->words[i], args_has(args, "force"));
         if (result < 0 && error_is(ERR_SPACE_NOT_FOUND))
             continue;
         scoped_free char *name = *space.id
@@ -48,7 +50,8 @@ static int rm(struct args *args)
 }
 
 static const struct flag flags[] = {
-    {"force", 'f', NULL, false, "Also one that runs, or that holds work that was not applied"},
+    {"force", 'f', NULL, false,
+     "Also one that runs, is damaged, or holds work that was not applied"},
     {0},
 };
 

@@ -20,8 +20,8 @@ static int damaged(const struct space *space, const char *cause)
 {
     error_set(ERR_SPACE_RECORD_DAMAGED, "the record of space %s is damaged: %s", space->id, cause);
     return fail_hint("Nothing was deleted. Its files are in %s/spaces/%s; repair " RECORD
-                     " there, or save what you need and delete that folder.",
-                     space->store->path, space->id);
+                     " there, or save what you need and run `spacerun rm -f %s`.",
+                     space->store->path, space->id, space->id);
 }
 
 static int not_found(const char *reference)
@@ -72,11 +72,10 @@ static int load(struct space *space)
     return 0;
 }
 
-/* With no readable record, the lock file tells. When that cannot either, everyone gets to see it.
- */
+/* With no readable labels, the lock file tells. When that cannot either, it is everyone's. */
 static bool is_callers(const struct space *space)
 {
-    if (space->readable)
+    if (space_label(space, "owner"))
         return text_equal(space_label(space, "owner"), space->store->owner);
     scoped_free char *owner = read_file_at(space->dir, "lock", 64, NULL);
     return !owner || !*owner || text_equal(owner, space->store->owner);
@@ -225,7 +224,7 @@ bool space_is_running(const struct space *space)
     return space_lock_is_held(space, LOCK_SUPERVISOR);
 }
 
-int space_lock(struct space *space)
+static int lock_and_load(struct space *space, bool even_damaged)
 {
     if (space->lock >= 0)
         return 0;
@@ -234,10 +233,20 @@ int space_lock(struct space *space)
         return -1;
     if (!still_named(space))
         return not_found(space->id);
-    if (load(space) < 0)
+    if (load(space) < 0 && !(even_damaged && error_is(ERR_SPACE_RECORD_DAMAGED)))
         return -1;
     space->lock = fd_take(&locks);
     return 0;
+}
+
+int space_lock(struct space *space)
+{
+    return lock_and_load(space, false);
+}
+
+int space_lock_even_damaged(struct space *space)
+{
+    return lock_and_load(space, true);
 }
 
 void space_unlock(struct space *space)

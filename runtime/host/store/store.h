@@ -47,13 +47,14 @@ struct space {
 
 /*
  * By id, unique prefix or unique name, among the owner's. When only the record is unreadable, it
- * fails but leaves `dir` open, which is enough to stop the space.
+ * fails but leaves `dir` open, which is enough to stop or remove the space.
  */
 int space_open(const struct store *store, const char *reference, struct space *space);
 void space_close(struct space *space);
 
 /* Held by every verb that changes a space. Waits for it, then reads the record again. */
 int space_lock(struct space *space);
+int space_lock_even_damaged(struct space *space); /* see `readable` afterwards */
 void space_unlock(struct space *space);
 
 /* Writes space->spec, all or nothing. */
