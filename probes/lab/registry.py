@@ -13,17 +13,18 @@ NAME = "registry.example.org"
 
 
 class Registry:
-    def __init__(self, lab: Lab, caller: Caller, folder: AnyPath = "."):
+    def __init__(self, lab: Lab, caller: Caller, folder: AnyPath = ".", also: str = NAME):
         self.caller = caller
         self.storage = caller.mkdir(Path(folder, "registry"))
-        address, certificate = lab.new_address(), lab.authority.issue(NAME)
+        address, certificate = lab.new_address(), lab.authority.issue(*{NAME, also})
         tls = {"certificate": str(certificate.path), "key": str(certificate.key)}
         config = caller.write("registry.yml", json.dumps({
             "version": 0.1, "storage": {"filesystem": {"rootdirectory": str(self.storage)}},
             "http": {"addr": f"{address}:443", "tls": tls}}))
         self.process = lab.start("docker-registry", "serve", config, stdout=subprocess.DEVNULL,
                                  stderr=subprocess.DEVNULL)
-        lab.dns.add(NAME, address)
+        for name in {NAME, also}:
+            lab.dns.add(name, address)
         lab.wait_for_port(address, 443)
 
     def push(self, files: dict[str, bytes], name: str, *options: str) -> str:

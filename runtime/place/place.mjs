@@ -27,6 +27,7 @@ import { Supplies } from './adapter/supplies.mjs';
  * @property {SpaceErrorClass} SpaceError the host's error class
  * @property {string} [spacerunPath] by default `spacerun`, found through PATH
  * @property {string | null} [image] by default the system folders of the machine
+ * @property {string[]} [retiredImages] earlier images, which clean-up may remove
  * @property {Tools | null} [tools]
  * @property {string[]} [command] the main process; by default the OpenChamber server
  * @property {Record<string, string>} [env] more variables for every space
@@ -40,10 +41,14 @@ import { Supplies } from './adapter/supplies.mjs';
  * @property {string} project
  * @property {string} created
  * @property {number} memoryBytes
+ * @property {string | null} [purpose] only `general`
  *
  * @typedef {object} CreateOptions
  * @property {(step: 'downloading_image' | 'preparing_tools' | 'creating') => void} [onStep]
  * @property {string | null} [startConfig]
+ * @property {unknown} [activation] a passkey for a root space, which is refused
+ *
+ * @typedef {Pick<CreateOptions, 'activation'>} StartOptions
  *
  * @typedef {object} ExecOptions
  * @property {'space' | 'gatekeeper'} [target]
@@ -87,15 +92,16 @@ import { Supplies } from './adapter/supplies.mjs';
  *
  * @typedef {object} Place
  * @property {'spacerun'} id
+ * @property {'spacerun'} kind
  * @property {null} machine
  * @property {() => Promise<Availability>} check
  * @property {(spec: SpaceSpec, options?: CreateOptions) => Promise<void>} create
  * @property {() => Promise<ListedSpace[]>} list
  * @property {(id: string, argv: string[], options?: ExecOptions) => Promise<ExecResult>} exec
  * @property {(id: string) => Promise<string[]>} execArgv
- * @property {(id: string) => Promise<Duplex>} connect
+ * @property {(id: string) => Promise<import('node:stream').Duplex>} connect
  * @property {(id: string) => Promise<void>} stop
- * @property {(id: string) => Promise<void>} start
+ * @property {(id: string, options?: StartOptions) => Promise<void>} start
  * @property {(id: string) => Promise<Removal>} remove
  * @property {(id: string) => Promise<{check: string, message: string}[]>} verify
  * @property {() => Promise<DiskUse>} readDisk
@@ -103,6 +109,7 @@ import { Supplies } from './adapter/supplies.mjs';
  * @property {() => Promise<void>} pullImage
  * @property {() => boolean} imagePulling
  * @property {(url: string) => void} requireWindowUpstream
+ * @property {() => void} close ends the streams of connect(), and no space
  */
 
 const isLoopback = matches(/^(localhost|.*\.localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\]|\[::ffff:7f.*|host\.docker\.internal)\.?$/);
@@ -122,6 +129,7 @@ export function createSpacerunPlace(options) {
   const spaces = new Spaces(cli, supplies, options);
   return {
     id: 'spacerun',
+    kind: 'spacerun',
     machine: null,
     check: () => spaces.check(),
     create: (spec, how) => spaces.create(spec, how),
@@ -130,9 +138,10 @@ export function createSpacerunPlace(options) {
     execArgv: (id) => spaces.execArgv(id),
     connect: (id) => spaces.connect(id),
     stop: (id) => spaces.stop(id),
-    start: (id) => spaces.start(id),
+    start: (id, how) => spaces.start(id, how),
     remove: (id) => spaces.remove(id),
     verify: (id) => spaces.verify(id),
+    close: () => spaces.close(),
     readDisk: () => supplies.readDisk(),
     cleanUpDisk: () => supplies.cleanUpDisk(spaces.creating.size > 0),
     pullImage: () => supplies.pullImage(),

@@ -20,7 +20,7 @@ def stream(request: Request, events: list[Json]) -> None:
 
 
 def shell_tool(tools: list[Json]) -> Optional[str]:
-    known = ("Bash", "bash", "exec_command", "run_shell_command")
+    known = ("Bash", "bash", "shell", "exec_command", "run_shell_command")
     return next((tool["name"] for tool in tools if tool.get("name") in known), None)
 
 

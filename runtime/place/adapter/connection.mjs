@@ -15,6 +15,8 @@ export class Connection extends Duplex {
   constructor(child, explain) {
     super({ allowHalfOpen: false });
     this.#child = child;
+    // A stream can fail while nobody holds it, and an unheard 'error' would end the host.
+    this.on('error', () => {});
     const stderr = new Output(16384);
     let received = false;
     child.stderr.on('data', (chunk) => stderr.add(chunk));

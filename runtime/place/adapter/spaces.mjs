@@ -14,7 +14,7 @@ import {
 
 /** @import { Cli } from './cli.mjs' */
 /** @import { Supplies } from './supplies.mjs' */
-/** @import { Availability, CreateOptions, ExecOptions, ListedSpace, PlaceOptions, Removal, SpaceSpec } from '../place.mjs' */
+/** @import { Availability, CreateOptions, ExecOptions, ListedSpace, PlaceOptions, Removal, SpaceSpec, StartOptions } from '../place.mjs' */
 
 const isSpaceId = matches(/^[0-9a-f]{12}$/);
 const isName = matches(/^[^\0-\x1f\x7f\x85\u2028\u2029]{1,100}$/u);
@@ -30,6 +30,9 @@ const SPEC_RULES = [
     'an ISO time'],
   ['memoryBytes', 'invalid_memory_limit', (size) => Number.isSafeInteger(size) && size >= 64 * MiB,
     'a whole number of bytes, at least 64 MiB'],
+  // The host counts on its own gatekeeper to hold a space of any other purpose to narrower rules.
+  ['purpose', 'invalid_space_purpose', (purpose) => (purpose ?? 'general') === 'general',
+    '"general": spacerun has no rules for another'],
 ];
 
 /** After one of these, nobody knows how far the step got. */
@@ -45,6 +48,8 @@ export class Spaces {
   #supplies;
   #options;
   #starts = new SharedRuns();
+  /** @type {Set<Connection>} */
+  #connections = new Set();
   /** @type {Set<string>} */
   creating = new Set();
 
@@ -68,6 +73,13 @@ export class Spaces {
    */
   #requireId(id) {
     if (!isSpaceId(id)) throw this.#error('invalid_space_id', 'An id is 12 lower-case hex digits.');
+  }
+
+  /** @param {StartOptions} [options] */
+  #refuseActivation(options) {
+    if (options?.activation) {
+      throw this.#error('root_activation_unexpected', 'spacerun has no root spaces, so it takes no passkey.');
+    }
   }
 
   /**
@@ -104,7 +116,7 @@ export class Spaces {
       available: false,
       code: 'grade_unavailable',
       message: `spacerun cannot limit the memory of a space here. ${found.advice.join(' ')} `
-        + 'To go on without that limit, set allowBasic.',
+        + 'To go on without that limit, use `spacerun openchamber --allow-basic`, or set allowBasic.',
     };
   }
 
@@ -203,6 +215,7 @@ export class Spaces {
     for (const [field, code, isValid, form] of SPEC_RULES) {
       if (!isValid(spec?.[field])) throw this.#error(code, `A space's ${field} must be ${form}.`);
     }
+    this.#refuseActivation(options);
     const { id } = spec;
     const taken = this.#error('space_name_taken', `The id ${id} is in use.`);
     if (this.creating.has(id)) throw taken;
@@ -221,8 +234,9 @@ export class Spaces {
     /** @type {ListedSpace[]} */
     const spaces = await this.#cli.ask('list');
     return spaces.map((space) => {
-      const { id, name, project, created, state, stoppedIdle, gatekeeperRunning } = space;
-      const { orphans, missing, damaged } = space;
+      const { id, state, stoppedIdle, gatekeeperRunning, orphans, missing, damaged } = space;
+      // A lost record has none of these, and the host's page refuses a whole list for one null.
+      const [name, project, created] = [space.name ?? id, space.project ?? '', space.created ?? ''];
       return { id, name, project, created, state, stoppedIdle, gatekeeperRunning, orphans, missing, damaged };
     });
   }
@@ -264,8 +278,14 @@ export class Spaces {
   /** @param {string} id */
   async connect(id) {
     await this.#requireRunning(id);
-    return new Connection(this.#cli.spawn('connect', ['--json', id, SERVER_PORT]),
+    const connection = new Connection(this.#cli.spawn('connect', ['--json', id, SERVER_PORT]),
       (stderr) => this.#cli.explain(stderr, 'space_server_unreachable'));
+    this.#connections.add(connection);
+    return connection.once('close', () => this.#connections.delete(connection));
+  }
+
+  close() {
+    for (const connection of this.#connections) connection.destroy();
   }
 
   /** @param {string} id */
@@ -275,8 +295,12 @@ export class Spaces {
     await this.#cli.ask('stop', [id], { timeoutMs: CHANGE_MS });
   }
 
-  /** @param {string} id */
-  start(id) {
+  /**
+   * @param {string} id
+   * @param {StartOptions} [options]
+   */
+  async start(id, options) {
+    this.#refuseActivation(options);
     return this.#starts.join(id, async () => {
       const state = await this.#stateOf(id);
       if (state === 'missing') throw this.#error('gatekeeper_missing', gone(id));

@@ -21,6 +21,7 @@ async function fillInput({ key, files = [] }) {
 export class Supplies {
   #cli;
   #image;
+  #retiredImages;
   #tools;
   #runs = new SharedRuns();
   /** @type {Failure | null} */
@@ -30,16 +31,15 @@ export class Supplies {
    * @param {Cli} cli
    * @param {PlaceOptions} options
    */
-  constructor(cli, { image, tools }) {
+  constructor(cli, { image, retiredImages = [], tools }) {
     this.#cli = cli;
     this.#image = image;
+    this.#retiredImages = retiredImages.filter((name) => name !== image);
     this.#tools = tools;
   }
 
-  async #findImage() {
-    return this.#image
-      ? tolerate(this.#cli.ask('image inspect', ['--', this.#image]), 'image_not_found')
-      : undefined;
+  async #findImage(name = this.#image) {
+    return name ? tolerate(this.#cli.ask('image inspect', ['--', name]), 'image_not_found') : undefined;
   }
 
   imagePulling() {
@@ -114,19 +114,17 @@ export class Supplies {
 
   /** An image that was imported by hand cannot be fetched again, so it is never disposed of. */
   async #survey() {
-    const [usage, image] = await Promise.all(
-      [this.#cli.ask('df', [], { timeoutMs: CHANGE_MS }), this.#findImage()]);
+    const names = [this.#image, ...this.#retiredImages];
+    const [usage, ...images] = await Promise.all(
+      [this.#cli.ask('df', [], { timeoutMs: CHANGE_MS }), ...names.map((name) => this.#findImage(name))]);
     const disposable = this.#oldTools(usage.tools);
-    if (this.#image && image?.source === 'registry') {
-      disposable.push({
-        kind: 'image',
-        name: this.#image,
-        reference: this.#image,
-        bytes: image.bytes,
-        inUse: image.spaces.length > 0 || image.names.length > 1,
-      });
+    for (const [at, name] of names.entries()) {
+      const image = images[at];
+      if (!name || image?.source !== 'registry') continue;
+      const inUse = image.spaces.length > 0 || image.names.length > 1;
+      disposable.push({ kind: 'image', name, reference: name, bytes: image.bytes, inUse });
     }
-    return { usage, image, disposable };
+    return { usage, image: images[0], disposable };
   }
 
   /** @param {Disposable} item */
@@ -147,7 +145,7 @@ export class Supplies {
       bytesBySpace: Object.fromEntries(
         usage.spaces.map((/** @type {any} */ { id, bytes }) => [id, bytes])),
       freeBytes: unused.reduce((sum, { bytes }) => sum + bytes, 0),
-      freesImage: unused.some(({ kind }) => kind === 'image'),
+      freesImage: unused.some(({ kind, name }) => kind === 'image' && name === this.#image),
     };
   }
 

@@ -78,6 +78,9 @@ test('a command of its own runs with no tools, and a closed port is an error', a
   await ask('/exit/0');
   const [error] = await once(await bare.connect(spec.id), 'error');
   assert.ok(error instanceof SpaceError);
+  const unheard = await bare.connect(spec.id);
+  await until(() => unheard.closed); // With no listener, its error must not end this process.
+  assert.equal(unheard.errored.code, 'connect_failed');
   await bare.remove(spec.id);
 });
 
@@ -91,26 +94,36 @@ test('lost parts show in the list, and a lost record is a missing gatekeeper', a
   const [{ damaged, missing }] = await place.list();
   assert.deepEqual([damaged, missing], [true, [part('volume-work')]]);
 
-  const record = readFileSync(`${folder}/record.json`);
   writeFileSync(`${folder}/record.json`, '{');
-  const [{ state, orphans }] = await place.list();
+  const [{ state, orphans, name, project, created }] = await place.list();
+  assert.deepEqual([name, project, created], [id, '', '']);
   assert.deepEqual([state, orphans], ['missing', [{ kind: 'volume', name: part('volume-home') }]]);
   await refused(place.start(id), 'gatekeeper_missing');
   await refused(place.exec(id, ['true'], { target: 'gatekeeper' }), 'gatekeeper_missing');
   await refused(place.create(newSpec({ id })), 'space_name_taken');
   assert.deepEqual((await place.verify(id)).map(({ check }) => check), ['gatekeeper_missing']);
-  assert.deepEqual(Object.keys((await place.remove(id)).failed[0]), ['kind', 'name', 'message']);
+  await place.readDisk();
 
-  writeFileSync(`${folder}/record.json`, record);
+  await refused(newPlace({ owner: 'another' }).remove(id), 'space_not_ours');
   assert.deepEqual((await place.remove(id)).failed, []);
   assert.deepEqual(await place.list(), []);
 });
 
-test("a name that looks like an id is not that id's space", async () => {
+test('a purpose or a passkey that it cannot honour is refused', async () => {
+  await refused(place.create(newSpec({ purpose: 'pr-fix-loop-approval' })), 'invalid_space_purpose');
+  await refused(place.create(newSpec(), { activation: {} }), 'root_activation_unexpected');
+  await refused(place.start('abcdefabcdef', { activation: {} }), 'root_activation_unexpected');
+  assert.deepEqual([place.kind, await place.list()], ['spacerun', []]);
+});
+
+test("a name that looks like an id is not that id's space, and close() ends only streams", async () => {
   const spec = newSpec({ name: 'abcdefabcdef' });
   await place.create(spec);
   assert.deepEqual(await place.remove(spec.name), { removed: [], failed: [] });
   await refused(place.stop(spec.name), 'space_not_found');
+  const stream = await place.connect(spec.id);
+  place.close();
+  await once(stream, 'close');
   assert.equal((await place.list())[0].state, 'running');
   await place.remove(spec.id);
 });
@@ -145,6 +158,10 @@ test('one download serves all who wait for it, and clean-up frees the image', as
   await Promise.all(pulls);
   assert.equal(pulling.imagePulling(), false);
   assert.equal((await pulling.readDisk()).imageBytes, imageBytes);
+
+  const next = newPlace({ image: 'newer', retiredImages: [setting.registryImage], tools: null });
+  assert.equal((await next.readDisk()).freesImage, false);
+  assert.ok((await next.cleanUpDisk()).freedBytes >= imageBytes);
 });
 
 test('a failed download is remembered', async () => {
