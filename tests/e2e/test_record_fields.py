@@ -57,7 +57,7 @@ def test_such_a_space_can_be_stopped_and_loses_nothing(caller: Caller) -> None:
         record = json.loads(whole)
         record["limits"]["diskBytes"] = wrong
         file.write_text(json.dumps(record))
-        for verb in (["restart"], ["rm", "-f"]):
+        for verb in (["restart"], ["rm"]):
             assert "limits.diskBytes" in caller.spacerun(*verb, "--json", "it").error["message"]
     assert caller.spacerun("stop", "--json", "it").json()["stage"] == "signal-exit"
     caller.spacerun("prune").ok()

@@ -75,11 +75,8 @@ export class Spaces {
     if (!isSpaceId(id)) throw this.#error('invalid_space_id', 'An id is 12 lower-case hex digits.');
   }
 
-  /** @param {StartOptions} [options] */
-  #refuseActivation(options) {
-    if (options?.activation) {
-      throw this.#error('root_activation_unexpected', 'spacerun has no root spaces, so it takes no passkey.');
-    }
+  #noRootSpaces() {
+    return this.#error('root_activation_unexpected', 'spacerun has no root spaces, so it takes no passkey.');
   }
 
   /**
@@ -215,7 +212,7 @@ export class Spaces {
     for (const [field, code, isValid, form] of SPEC_RULES) {
       if (!isValid(spec?.[field])) throw this.#error(code, `A space's ${field} must be ${form}.`);
     }
-    this.#refuseActivation(options);
+    if (options?.activation) throw this.#noRootSpaces();
     const { id } = spec;
     const taken = this.#error('space_name_taken', `The id ${id} is in use.`);
     if (this.creating.has(id)) throw taken;
@@ -299,8 +296,8 @@ export class Spaces {
    * @param {string} id
    * @param {StartOptions} [options]
    */
-  async start(id, options) {
-    this.#refuseActivation(options);
+  start(id, options) {
+    if (options?.activation) return Promise.reject(this.#noRootSpaces());
     return this.#starts.join(id, async () => {
       const state = await this.#stateOf(id);
       if (state === 'missing') throw this.#error('gatekeeper_missing', gone(id));
