@@ -37,9 +37,10 @@ async function checkServer(spaces) {
   if (!source.includes(SERVER_MODULES.docker) || !source.includes('createDockerPlace(')) {
     throw unsupported(`${host.pathname} does not call createDockerPlace of ${SERVER_MODULES.docker}`);
   }
-  await import(new URL(SERVER_MODULES.docker, spaces).href).catch((error) => {
+  const docker = await import(new URL(SERVER_MODULES.docker, spaces).href).catch((error) => {
     throw error.code === 'server_unsupported' ? error : unsupported(error.message);
   });
+  if (!docker.takenBySpacerun) throw unsupported("its runtime ignores Node's module hooks");
 }
 
 /** `spacerun openchamber` starts the server only after this answer, and shows what goes to stderr. */

@@ -73,6 +73,12 @@ def test_a_server_that_is_not_as_expected_does_not_start(lab: Lab, user: Caller)
         said = refusal()
         assert "server_unsupported" in said and reason in said
 
+    # As in a runtime that has register(), but as a stub.
+    stub = user.write("stub.cjs", "require('node:module').register = () => {}")
+    install(user, folder="stubbed")
+    result = user.spacerun("openchamber", env={"NODE_OPTIONS": f"--require={stub}"})
+    assert result.returncode == 1 and "ignores Node's module hooks" in result.stderr
+
     # The files are in their places, but the server runs a bundle.
     install(user, {**FILES, "server/index.js": FILES[DOCKER] + "console.log('on Docker')"})
     result = user.spacerun("openchamber", "--allow-basic", input="")

@@ -18,6 +18,7 @@ function frontOf(url) {
   return `${imports.join('\n')}
     import { dockerPlaceFactory } from ${JSON.stringify(new URL('seat.mjs', import.meta.url))};
     export * from ${original};
+    export const takenBySpacerun = true;
     export const createDockerPlace = dockerPlaceFactory({ ${Object.keys(SERVER_MODULES)} });`;
 }
 
