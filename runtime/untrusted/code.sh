@@ -54,6 +54,7 @@ clear_leftovers() {
     set -- "${project%/*}"/.spacerun-tmp-??????
     [ -e "$1" ] || return 0
     rm -rf "$@" "$project/.git/refs/spacerun/result.lock" "$spare/refs/spacerun/result.lock"
+    clear_locks_of_sync
     set -- "$project"/.git/objects/??/tmp_obj_??????
     grep -qs '^git' /proc/[0-9]*/comm || rm -f "$@"
 }
@@ -171,23 +172,28 @@ submodule() {
     git read-tree --reset -u "$2"
 }
 
-# lfs TREE STAGED START: the tree has the content by its SHA-256, and the list `paths`.
-lfs() {
+# fill_lfs_store STORE TREE: the tree has the content by its SHA-256, and the list `paths`.
+fill_lfs_store() {
     ignore_global_config
     make_temporary
-    store=$arriving${lfs_store#"$project"}
-    mkdir -p "$store"
-    cd "$store"
-    GIT_DIR=$temporary/git GIT_WORK_TREE=$store
+    mkdir -p "$1"
+    cd "$1"
+    GIT_DIR=$temporary/git GIT_WORK_TREE=$1
     receive ''
-    git read-tree --reset -u "$1"
+    git read-tree --reset -u "$2"
     mv paths "$temporary"
     # A git-lfs that the space may have finds them too.
     for id in *; do
         first=${id%"${id#??}"} rest=${id#??}
         place=../objects/$first/${rest%"${rest#??}"}
-        mkdir -p "$place" && ln "$id" "$place/"
+        mkdir -p "$place" && ln -f "$id" "$place/"
     done
+}
+
+# lfs TREE STAGED START
+lfs() {
+    store=$arriving${lfs_store#"$project"}
+    fill_lfs_store "$store" "$1"
     cd "$arriving"
     GIT_DIR=$arriving/.git GIT_WORK_TREE=$arriving
     set_lfs_filter "$store"
@@ -443,7 +449,8 @@ strays() {
     for tree in "$GIT_DIR"/worktrees/*; do
         [ ! -e "$tree" ] || printf 'work tree %s\0' "${tree##*/}"
     done
-    commits=$(git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" --)
+    commits=$(git rev-list --ignore-missing --exclude='refs/spacerun/*' --all --not "$@" \
+        --glob=refs/spacerun/former --)
     [ -n "$commits" ] || return 0
     make_temporary
     echo "$commits" >"$temporary/commits"

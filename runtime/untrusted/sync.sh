@@ -26,7 +26,7 @@ entry() {
     printf '%s\t%s\n' "${2:-0 $no_id}" "$path" >>"$temporary/$1"
 }
 
-# report WORD LIST: the word, and the paths of that list, for sync.c.
+# report WORD LIST: the word, and the paths of that list, for sync_report.c.
 report() {
     [ -s "$temporary/$2" ] || return 0
     sed "s/^/100644 $no_files$tab/" "$temporary/$2" | with "report-$2" update-index --index-info
@@ -35,7 +35,9 @@ report() {
     printf '\0'
 }
 
+# The sender must not lose its reader before it is through.
 refuse() {
+    cat >/dev/null
     printf '/%s\0' "$1"
     exit 0
 }
@@ -273,7 +275,7 @@ merge_index() {
         with own update-index --skip-worktree --stdin <"$temporary/lacking" 2>/dev/null || true
 }
 
-# The lock keeps the agent's git from committing meanwhile. clear_leftovers knows its content.
+# The lock keeps the agent's git from committing meanwhile.
 lock_index() {
     tries=0
     until (set -C && echo spacerun >"$own/index.lock") 2>/dev/null; do
@@ -281,6 +283,12 @@ lock_index() {
         sleep 0.1
     done
     trap 'rm -rf "$own/index.lock" "$temporary"' EXIT
+}
+
+clear_locks_of_sync() {
+    grep -qx spacerun "$project/.git/index.lock" || return 0
+    find "$project/.git/refs" -name '*.lock' -exec rm -f {} +
+    rm -f "$project/.git/HEAD.lock" "$project/.git/index.lock"
 }
 
 # Links keep the old files, so that a write in the last moment can be found afterwards.
@@ -396,11 +404,11 @@ open_for_merge() {
     fi
 }
 
-# sync dry|merge|dry-merge|plain OLD NEW OLD-BASE OLD-STAGED OLD-BRANCH BASE STAGED START BRANCH EDGES
-# PARTIAL: stdin has the pack. Prints what sync.c reads.
+# sync DRY MERGE OLD NEW OLD-BASE OLD-STAGED OLD-BRANCH BASE STAGED START BRANCH EDGES PARTIAL: stdin
+# has the pack. Prints what sync_report.c reads.
 sync() {
-    manner=$1 old_base=$4 old_staged=$5 old_branch=$6 base=$7 staged=$8 start=$9 branch=${10}
-    edges=${11} partial=${12} own=$GIT_DIR clashed=
+    old_base=$5 old_staged=$6 old_branch=$7 base=$8 staged=$9 start=${10} branch=${11} edges=${12}
+    partial=${13} own=$GIT_DIR clashed=
     enter "$project"
     no_files=4b825dc642cb6eb9a060e54bf8d69288fbee4904 no_id=0000000000000000000000000000000000000000
     [ "$GIT_DEFAULT_HASH" = sha1 ] || no_id=${no_id}000000000000000000000000 \
@@ -413,23 +421,18 @@ sync() {
     make_temporary
     lock_index
     open_for_merge
-    merge_files "$2" "$3"
+    merge_files "$3" "$4"
     for kind in same-lines both-made not-text deleted-inside deleted-outside in-the-way; do
         report "$kind" "$kind"
     done
     [ ! -s "$temporary/in-the-way" ] || refuse conflicts
-    case $clashed:$manner in
-    yes:dry | yes:plain) refuse conflicts ;;
-    esac
+    [ -z "$clashed" ] || [ -n "$2" ] || refuse conflicts
     merge_head
     merge_index
-    case $manner in
-    dry*) ;;
-    *)
+    if [ -z "$1" ]; then
         write_merged
         move_refs
-        ;;
-    esac
+    fi
     printf '/%s\0' "$moved"
 }
 

@@ -1,5 +1,5 @@
-# The assembler reads this script, so the compiler does not list it as a dependency.
-$(B)/obj/runtime/client/code/inside.o: runtime/untrusted/code.sh
+# The assembler reads these scripts, so the compiler does not list them as dependencies.
+$(B)/obj/runtime/client/code/inside.o: runtime/untrusted/code.sh runtime/untrusted/sync.sh
 
 .PHONY: test-model
 test-model:

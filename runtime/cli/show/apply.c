@@ -96,7 +96,7 @@ int show_apply(struct apply *apply, bool as_json)
         return -1;
     if (apply->conflicts.count == 0)
         return 0;
-    apply_fail_conflicts(apply, ERR_CHANGES_HAVE_CONFLICTS,
+    fail_conflicts(&apply->conflicts, ERR_CHANGES_HAVE_CONFLICTS,
                          apply->asked.dry_run ? "there would be conflicts to resolve in"
                                               : "there are conflicts to resolve in");
     return apply->asked.dry_run

@@ -33,11 +33,11 @@ static void set_details(const struct paths *conflicts)
     error->details[json_dumpb(details, error->details, sizeof error->details, JSON_COMPACT)] = '\0';
 }
 
-int apply_fail_conflicts(const struct apply *apply, enum error_code code, const char *what)
+int fail_conflicts(const struct paths *conflicts, enum error_code code, const char *what)
 {
-    scoped_free char *phrase = paths_phrase(&apply->conflicts);
+    scoped_free char *phrase = paths_phrase(conflicts);
     error_set(code, "%s %s", what, phrase);
-    set_details(&apply->conflicts);
+    set_details(conflicts);
     return -1;
 }
 
@@ -87,7 +87,7 @@ static int check_writes(struct apply *apply)
             paths_add(&apply->conflicts, write->path);
     if (apply->conflicts.count == 0 || apply->asked.merges)
         return 0;
-    apply_fail_conflicts(apply, ERR_CHANGES_DO_NOT_APPLY,
+    fail_conflicts(&apply->conflicts, ERR_CHANGES_DO_NOT_APPLY,
                          apply->asked.undoes
                              ? "taking the apply back conflicts with your later edits in"
                              : "the work conflicts with your own changes to");

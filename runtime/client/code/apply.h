@@ -28,4 +28,4 @@ int apply_run(struct space *space, const struct apply_options *options, struct a
 void apply_free(struct apply *apply);
 
 /* Records an error that names the conflicts. Gives -1. */
-int apply_fail_conflicts(const struct apply *apply, enum error_code code, const char *what);
+int fail_conflicts(const struct paths *conflicts, enum error_code code, const char *what);

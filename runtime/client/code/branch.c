@@ -59,6 +59,7 @@ int branch_make(struct checkout *checkout, struct work *work, const char *name, 
     struct refs next = work->refs;
     object_id_copy(next.id[REF_BRANCHED], result);
     object_id_copy(next.id[REF_CLEANED], rewritten ? cleaned.tip : "");
+    next.id[REF_BRANCHED_NOW][0] = '\0';
     if (!checkout->plain)
         return cleaned.lossy ? 0 : refs_write(checkout, &work->refs, &next);
     /* A plain folder's branch goes when the space does, so it saves no work. */

@@ -6,12 +6,10 @@
 #include <sys/stat.h>
 
 #include "policy/plan.h"
-#include "policy/risk.h"
 #include "runtime/base/io.h"
 #include "runtime/base/tree.h"
 #include "runtime/client/code/history.h"
 #include "runtime/client/code/inside.h"
-#include "runtime/client/code/largest.h"
 #include "runtime/client/code/leftovers.h"
 #include "runtime/client/code/lfs.h"
 #include "runtime/client/code/moved.h"
@@ -64,31 +62,6 @@ static int extend(struct chain *chain, const char *parent, const char *tree, con
         commit);
 }
 
-static void warn_of_untracked(struct checkout *checkout, const struct snapshot *snapshot)
-{
-    scoped_paths secrets = {0};
-    scoped_fd top = open_dir_at(AT_FDCWD, checkout->top);
-    struct largest largest = {0};
-    for_each_path (path, &snapshot->untracked) {
-        struct stat status;
-        if (path_looks_secret(path))
-            paths_add(&secrets, path);
-        if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            (uint64_t)status.st_size >= LARGE_BYTES)
-            largest_consider(&largest, path, (uint64_t)status.st_size);
-    }
-    scoped_free char *large = largest_phrase(&largest);
-    if (*large)
-        checkout_warn(checkout, "large files went in because no .gitignore names them: %s", large);
-    if (!checkout->plain)
-        checkout_warn_of(checkout, &snapshot->untracked, "untracked files went into the space");
-    checkout_warn_of(checkout, &secrets,
-                     "these went in because no .gitignore names them, and may be secret");
-    checkout_warn_of(checkout, &snapshot->unmerged,
-                     "unresolved conflicts went in as unstaged changes, with their markers");
-    checkout_warn_of(checkout, &snapshot->nested, "nested repositories stayed behind");
-}
-
 static int build_chain(struct checkout *checkout, bool clean, struct chain *chain)
 {
     if (read_base(checkout, chain) < 0)
@@ -102,7 +75,7 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
     if (snapshot_take(checkout, &chain->repo, &snapshot) < 0)
         return -1;
     chain->raw_rules = snapshot_raw_rules(&snapshot);
-    warn_of_untracked(checkout, &snapshot);
+    snapshot_warn(checkout, &snapshot);
     if (checkout->plain) {
         object_id_copy(snapshot.staged, snapshot.files);
         if (extend(chain, "", snapshot.files, "The folder as it arrived", chain->base) < 0)

@@ -9,6 +9,7 @@
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/largest.h"
 #include "runtime/client/code/moved.h"
+#include "runtime/client/code/next_start.h"
 #include "runtime/client/code/objects.h"
 #include "runtime/client/code/quarantine.h"
 #include "runtime/client/code/submodules.h"
@@ -222,8 +223,10 @@ static void warn_of_gaps(struct checkout *checkout, struct work *work)
 int work_open(struct checkout *checkout, bool wakes, struct work *work)
 {
     bool anchored = moved_find_project(checkout);
+    wakes |= next_start_is_open(checkout);
     if ((work->top = checkout_open_top(checkout)) < 0 ||
-        (wakes ? checkout_enter(checkout) : checkout_lock(checkout)) < 0)
+        (wakes ? checkout_enter(checkout) : checkout_lock(checkout)) < 0 ||
+        (anchored && next_start_recover(checkout) < 0))
         return -1;
     if (!checkout->arrival || !anchored || refs_read(checkout, &work->refs) < 0 ||
         !*work->refs.id[REF_START]) {

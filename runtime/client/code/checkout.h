@@ -4,12 +4,14 @@
  *
  *   transfer/arrival.json   {base, staged, start, shallow, partial, readOnly, branch, identity,
  *                            rawRules, submodules: [{path, tree}]}
- *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
+ *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them. After a sync,
+ *                           N is its `listing`.
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived
  *   transfer/project.git    the git data of a project that is a plain folder
  *   transfer/large.git      the refs and objects of a space that took large uncommitted files in,
  *                           or whose repository cannot be written
+ *   transfer/next.git       see next_start.h
  *   transfer/review.json    see consent.h
  *   transfer/writing, written   see writes.h
  *   transfer/lock           held during a transfer, and by any git that outlives one

@@ -10,9 +10,12 @@
 #define INNER_MARGIN_MS 5000
 #define MOST_WORDS 48
 #define PIPE_SIZE (1 << 20)
+/* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
+#define PACK_OBJECTS FLAT_MEMORY, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window=0", "--compression=1"
 
 __asm__(".pushsection .rodata\n"
-        "inside_script: .incbin \"runtime/untrusted/code.sh\"\n"
+        "inside_script: .incbin \"runtime/untrusted/sync.sh\"\n"
+        ".incbin \"runtime/untrusted/code.sh\"\n"
         ".byte 0\n"
         ".popsection");
 extern const char inside_script[] __attribute__((visibility("hidden")));
@@ -93,10 +96,10 @@ static int file_with(const char *text)
     return fd_take(&file);
 }
 
-int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
-                const char *objects, struct process *inside)
+static int send_pack(const struct checkout *checkout, struct program call, const struct repo *repo,
+                     const char *const *pack_objects, const char *input, struct process *inside)
 {
-    scoped_fd list = file_with(objects);
+    scoped_fd list = file_with(input);
     int ends[2];
     if (list < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(ERR_GIT_COMMAND_FAILED, "cannot make a pipe");
@@ -104,11 +107,9 @@ int inside_send(const struct checkout *checkout, struct program call, const stru
     scoped_fd writer = ends[1];
     fcntl(writer, F_SETPIPE_SZ, PIPE_SIZE);
 
-    /* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
     scoped_process git = {0};
     struct program pack = {
-        .argv = ARGS(FLAT_MEMORY, "pack-objects", "--stdout", "--quiet", "--delta-base-offset",
-                     "--window=0", "--compression=1"),
+        .argv = pack_objects,
         .input_fd = list,
         .output_fd = writer,
         .timeout_ms = checkout->caps.timeout_ms + call.timeout_ms + INNER_MARGIN_MS,
@@ -128,4 +129,19 @@ int inside_send(const struct checkout *checkout, struct program call, const stru
         return -1;
     *last_error() = reason;
     return received;
+}
+
+int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
+                const char *objects, struct process *inside)
+{
+    return send_pack(checkout, call, repo, ARGS(PACK_OBJECTS), objects, inside);
+}
+
+int inside_send_revisions(const struct checkout *checkout, struct program call,
+                          const struct repo *repo, const char *revisions, struct process *inside)
+{
+    const char *if_missing = arrival_is(checkout, "partial") ? "--missing=allow-any" : NULL;
+    return send_pack(checkout, call, repo,
+                     ARGS(PACK_OBJECTS, "--revs", "--sparse", "--no-use-bitmap-index", if_missing),
+                     revisions, inside);
 }

@@ -20,3 +20,6 @@ int inside_run(const struct checkout *checkout, struct program call, struct proc
 /* The same, with a pack on its stdin. `objects` names those of `repo`, one a line. */
 int inside_send(const struct checkout *checkout, struct program call, const struct repo *repo,
                 const char *objects, struct process *inside);
+/* The pack has what the revisions reach. Only the folders that differ are walked. */
+int inside_send_revisions(const struct checkout *checkout, struct program call,
+                          const struct repo *repo, const char *revisions, struct process *inside);

@@ -153,7 +153,7 @@ static int write_tree(const struct checkout *checkout, const struct repo *repo, 
     return git_id(repo, ARGS("write-tree"), tree);
 }
 
-static int send_content(const struct checkout *checkout, json_t *sources, const struct paths *paths)
+static int send_content(const struct checkout *checkout, const char *step, json_t *sources, const struct paths *paths)
 {
     scoped_free char *folder = scratch_path(checkout, "lfs.git");
     scoped_free char *list = scratch_path(checkout, "lfs-paths");
@@ -168,7 +168,7 @@ static int send_content(const struct checkout *checkout, json_t *sources, const 
     scoped_free char *objects = objects_list(checkout, &repo, false, ARGS(tree, "--"));
     scoped_process inside = {0};
     struct program fill = {
-        .argv = ARGS("lfs", tree, arrival_id(checkout, "staged"), arrival_id(checkout, "start")),
+        .argv = ARGS(step, tree, arrival_id(checkout, "staged"), arrival_id(checkout, "start")),
         .progress = "copying Git LFS files into the space",
     };
     return objects ? inside_send(checkout, fill, &repo, objects, &inside) : -1;
@@ -180,9 +180,9 @@ static const char *lfs_blob(const json_t *file)
     return is_lfs ? json_string_value(json_array_get(file, 1)) : NULL;
 }
 
-int lfs_send(struct checkout *checkout)
+/* `files` is as from filters_at_start(). */
+static int send_pointed(struct checkout *checkout, const char *step, json_t *files)
 {
-    json_auto_t *files = filters_at_start(checkout);
     if (json_object_size(files) == 0)
         return files ? 0 : -1;
     scoped_free char *ids = allocate(json_object_size(files) + 1, sizeof(object_id));
@@ -212,5 +212,30 @@ int lfs_send(struct checkout *checkout)
     }
     checkout_warn_of(checkout, &lacking,
                      "Git LFS files arrive as pointers, since `git lfs pull` has not fetched them");
-    return filled.count > 0 ? send_content(checkout, sources, &filled) : 0;
+    return filled.count > 0 ? send_content(checkout, step, sources, &filled) : 0;
+}
+
+int lfs_send(struct checkout *checkout)
+{
+    json_auto_t *files = filters_at_start(checkout);
+    return send_pointed(checkout, "lfs", files);
+}
+
+int lfs_send_changed(struct checkout *checkout, const struct changes *changes)
+{
+    scoped_paths paths = {0};
+    for_each_change (change, changes)
+        if (S_ISREG(change->new.mode))
+            paths_add(&paths, change->path);
+    /* Git would read the user's whole index first. */
+    scoped_free char *no_index = scratch_path(checkout, "no-index");
+    struct repo repo = checkout->repo;
+    repo.index = no_index;
+    json_auto_t *filters = filters_of(&repo, false, &paths);
+    json_auto_t *files = filters ? json_object() : NULL;
+    for_each_path (path, &paths)
+        if (text_equal(filter_named(filters, path), "lfs"))
+            json_object_set_new_nocheck(
+                files, path, json_pack("[ss]", "lfs", changes_find(changes, path)->new.id));
+    return send_pointed(checkout, "more_lfs", files);
 }

@@ -22,12 +22,18 @@ static bool is_same_folder(const struct checkout *checkout, const char *folder)
     return json_equal(identity, json_object_get(checkout->arrival, "identity"));
 }
 
+static bool is_anchor_of(const json_t *arrival, const char *anchor)
+{
+    return text_equal(anchor, json_string_value(json_object_get(arrival, "start"))) ||
+           text_equal(anchor, json_string_value(json_object_get(arrival, "staged")));
+}
+
 static bool has_our_start(const struct checkout *checkout, const char *git_dir)
 {
     object_id anchor;
     return git_dir && refs_anchor_in(checkout, git_dir, anchor) &&
-           (!checkout->arrival || text_equal(anchor, arrival_id(checkout, "start")) ||
-            text_equal(anchor, arrival_id(checkout, "staged")));
+           (!checkout->arrival || is_anchor_of(checkout->arrival, anchor) ||
+            is_anchor_of(json_object_get(checkout->arrival, "next"), anchor));
 }
 
 static bool turn_to(struct checkout *checkout, const char *top, const char *repository)

@@ -107,12 +107,27 @@ static int add_to_users(const struct checkout *checkout, int pack)
 int objects_copy(const struct checkout *checkout, const struct repo *from, const char *tip,
                  const char *const *known, const char *to)
 {
+    scoped_free char *revisions = revisions_of(tip, known);
+    return objects_copy_revisions(checkout, from, revisions, to);
+}
+
+void revisions_add(struct paths *revisions, const char *sign, const char *id)
+{
+    scoped_free char *line = text_format("%s%s\n", sign, id);
+    if (!*id)
+        return;
+    paths_add(revisions, line);
+    revisions->length--; /* the next line takes the place of its NUL */
+}
+
+int objects_copy_revisions(const struct checkout *checkout, const struct repo *from,
+                           const char *revisions, const char *to)
+{
     /*
      * --local leaves out what the user's repository has. Our own takes those objects too, because
      * no ref of ours would keep them from the user's `git gc`.
      */
     bool to_users = text_equal(to, checkout->git_dir);
-    scoped_free char *revisions = revisions_of(tip, known);
     scoped_free char *packs = text_format("%s/objects/pack/pack", to);
     scoped_fd file = scratch_file(checkout, "checked.pack");
     struct program pack = {

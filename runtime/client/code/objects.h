@@ -29,6 +29,11 @@ const char *objects_entry_path(const char *entry, object_id id);
 int objects_copy(const struct checkout *checkout, const struct repo *from, const char *tip,
                  const char *const *known, const char *to);
 
+int objects_copy_revisions(const struct checkout *checkout, const struct repo *from,
+                           const char *revisions, const char *to);
+/* Adds a line to revisions->text, unless `id` is empty. `sign` is "" or "^". */
+void revisions_add(struct paths *revisions, const char *sign, const char *id);
+
 /*
  * A commit in checkout->refs_dir with the files of `from`, changed by `entries` from side_entry().
  * It is `from` itself if there are none, and one of the `known` commits if that has those files.

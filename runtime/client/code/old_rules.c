@@ -14,6 +14,7 @@ struct check {
     struct paths untracked; /* each behind "./", so that git takes none for a pattern */
     json_t *filters;        /* of now; see filters_of() */
     json_t *held;           /* a set */
+    bool user_has_new_rules;
 };
 
 static void check_free(struct check *check)
@@ -55,13 +56,15 @@ static int look_at_work(const struct check *check, const char *from, const char 
     scoped(changes_free) struct changes changes = {0};
     if (changes_list(check->checkout, &check->objects, from, to, &changes) < 0)
         return -1;
-    return !has_rules(&changes) ? 0 : note_exceptions(check, from, to) < 0 ? -1 : 1;
+    if (!has_rules(&changes))
+        return 0;
+    return check->user_has_new_rules && note_exceptions(check, from, to) < 0 ? -1 : 1;
 }
 
-static int look_at_all_work(const struct check *check, const struct work *work)
+static int look_at_all_work(const struct check *check, const struct work *work, const char *taken)
 {
-    const char *start = work->refs.id[REF_START], *branched = work->refs.id[REF_BRANCHED];
-    int any = *branched ? look_at_work(check, start, branched) : 0;
+    const char *start = work->refs.id[REF_START];
+    int any = text_equal(start, taken) ? 0 : look_at_work(check, start, taken);
     for (size_t i = 0; any >= 0 && i < work->applies.count; i++)
         any |= look_at_work(check, work->applies.steps[i].base, work->applies.steps[i].agreed);
     return any;
@@ -142,15 +145,15 @@ static void list_unstaged(struct check *check, const struct present *present,
 }
 
 int old_rules_check(struct checkout *checkout, const struct work *work,
-                    const struct present *present, const struct changes *news, struct paths *held,
+                    const struct present *present, const char *taken, const struct changes *news, struct paths *held,
                     object_id rules)
 {
     scoped(check_free) struct check check = {checkout, {.git_dir = checkout->refs_dir},
-                                             .held = json_object()};
+                                             .held = json_object(), .user_has_new_rules = has_rules(news)};
     object_id_copy(rules, work->refs.id[REF_RULES]);
-    int agents = look_at_all_work(&check, work);
+    int agents = look_at_all_work(&check, work, taken);
     if (agents < 0 ||
-        ((agents || has_rules(news)) && keep_rules(&check, work->refs.id[REF_START], rules) < 0))
+        ((agents || check.user_has_new_rules) && keep_rules(&check, work->refs.id[REF_START], rules) < 0))
         return -1;
     list_unstaged(&check, present, news);
     if (!*rules || check.unstaged.count == 0)

@@ -159,6 +159,14 @@ static int check_home_stays(const struct project *project, const struct store *s
     return 0;
 }
 
+int project_check_home(const struct space *space)
+{
+    const struct space_project *sent = &space->spec.project;
+    scoped(project_free) struct project project = {.top = text_copy(sent->path),
+                                                   .repository = text_copy(sent->repository ?: "")};
+    return sent->plain || sent->clean ? 0 : check_home_stays(&project, space->store);
+}
+
 static int check_repository(const struct project *project, bool clean)
 {
     struct repo repo = git_repo_at(project->top, project->repository);

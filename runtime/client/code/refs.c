@@ -6,6 +6,8 @@ static const char *const names[REF_COUNT] = {
     [REF_BRANCHED] = "branched",
     [REF_CLEANED] = "cleaned",
     [REF_APPLIES] = "applies",
+    [REF_RULES] = "rules",
+    [REF_BRANCHED_NOW] = "branched-now",
     [REF_CLOSED] = "changes-closed",
     [REF_APPLIED] = "applied",
     [REF_APPLIED_FROM] = "applied-from",
@@ -109,9 +111,12 @@ bool refs_anchor_in(const struct checkout *checkout, const char *git_dir, object
 
 int refs_set_anchor(const struct checkout *checkout, const char *id)
 {
-    struct refs next = {0};
+    struct refs refs;
+    if (read_in(checkout, checkout->git_dir, &refs) < 0)
+        return -1;
+    struct refs next = refs;
     object_id_copy(next.id[REF_START], id);
-    return write_in(checkout, checkout->git_dir, &(struct refs){0}, &next);
+    return write_in(checkout, checkout->git_dir, &refs, &next);
 }
 
 int refs_forget(const struct checkout *checkout)

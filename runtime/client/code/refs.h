@@ -9,6 +9,8 @@ enum ref {
     REF_BRANCHED, /* the last result that became a branch */
     REF_CLEANED,  /* that branch, if the user's filters made it differ */
     REF_APPLIES,  /* see applies.h */
+    REF_RULES,    /* see old_rules.h */
+    REF_BRANCHED_NOW, /* the files of REF_BRANCHED, with what a sync has brought since */
     /* Only earlier versions wrote the rest. */
     REF_SAVED, /* a tree of the user's edited files, from before an apply that did not end well */
     REF_APPLIED,
@@ -25,6 +27,11 @@ enum ref {
 struct refs {
     object_id id[REF_COUNT];
 };
+
+static inline const char *refs_branched_files(const struct refs *refs)
+{
+    return refs->id[*refs->id[REF_BRANCHED_NOW] ? REF_BRANCHED_NOW : REF_BRANCHED];
+}
 
 int refs_read(const struct checkout *checkout, struct refs *refs);
 

@@ -100,8 +100,8 @@ static int nothing_to_lose(struct checkout *checkout)
 
     const char *start = work.refs.id[REF_START], *branched = still_branched(checkout, &work);
     object_id taken;
-    object_id_copy(taken, branched);
-    if ((!*branched || files_match(checkout, branched) < 0) &&
+    object_id_copy(taken, refs_branched_files(&work.refs));
+    if ((!*branched || files_match(checkout, taken) < 0) &&
         (baseline_choose(checkout, &work, false, taken) < 0 || files_match(checkout, taken) < 0))
         return -1;
     bool any_taken = !text_equal(taken, start);

@@ -2,8 +2,10 @@
 
 #include <sys/stat.h>
 
+#include "policy/risk.h"
 #include "runtime/base/io.h"
 #include "runtime/client/code/changes.h"
+#include "runtime/client/code/largest.h"
 
 #define RAW_NAMES_LENGTH 4096 /* their rules travel in one argument */
 
@@ -65,6 +67,14 @@ static int write_staged(const struct repo *repo, struct snapshot *snapshot)
     return write_tree(repo, snapshot->staged);
 }
 
+void snapshot_note_untracked(const struct checkout *checkout, const struct repo *repo,
+                             struct snapshot *snapshot, const char *path)
+{
+    /* SPACERUN_HOME may lie in the project, and holds other spaces' files. */
+    if (!checkout_in_store(checkout, repo->work_tree, path))
+        paths_add(path[strlen(path) - 1] == '/' ? &snapshot->nested : &snapshot->untracked, path);
+}
+
 static int find_untracked(const struct checkout *checkout, const struct repo *repo,
                           struct snapshot *snapshot)
 {
@@ -76,12 +86,8 @@ static int find_untracked(const struct checkout *checkout, const struct repo *re
     };
     if (git_run(repo, list, &git) < 0)
         return -1;
-    /* SPACERUN_HOME may lie in the project, and holds other spaces' files. */
-    for_each_path (path, &LISTING(&git)) {
-        if (checkout_in_store(checkout, repo->work_tree, path))
-            continue;
-        paths_add(path[strlen(path) - 1] == '/' ? &snapshot->nested : &snapshot->untracked, path);
-    }
+    for_each_path (path, &LISTING(&git))
+        snapshot_note_untracked(checkout, repo, snapshot, path);
     return 0;
 }
 
@@ -143,27 +149,60 @@ int snapshot_take(const struct checkout *checkout, const struct repo *repo,
         .progress = "reading the project",
     };
     if (copy_index(repo, index) < 0 || write_staged(&copy, snapshot) < 0 ||
-        git_do(&copy, tracked) < 0 || find_untracked(checkout, &copy, snapshot) < 0)
+        git_do(&copy, tracked) < 0 || find_untracked(checkout, &copy, snapshot) < 0 ||
+        snapshot_add(checkout, &copy, snapshot, &(struct paths){0}) < 0)
         return -1;
+    return write_tree(&copy, snapshot->files);
+}
 
+int snapshot_add(const struct checkout *checkout, const struct repo *repo,
+                 struct snapshot *snapshot, const struct paths *changed)
+{
     scoped_fd top = open_dir_at(AT_FDCWD, repo->work_tree);
     scoped_paths rest = {0};
+    for_each_path (path, changed)
+        paths_add(&rest, path);
     for_each_path (path, &snapshot->untracked) {
         int raw = snapshot->keeps_raw && snapshot->raw.length < RAW_NAMES_LENGTH
-                      ? add_raw(checkout, &copy, top, path)
+                      ? add_raw(checkout, repo, top, path)
                       : 0;
         if (raw < 0)
             return -1;
         paths_add(raw ? &snapshot->raw : &rest, path);
     }
-    struct program untracked = tracked;
-    untracked.argv =
-        ARGS(TAKE_IN, "update-index", "--add", "--remove", "--replace", "-z", "--stdin");
-    untracked.input = rest.text;
-    untracked.input_length = rest.length;
-    if (rest.count > 0 && git_do(&copy, untracked) < 0)
-        return -1;
-    return write_tree(&copy, snapshot->files);
+    struct program add = {
+        .argv = ARGS(TAKE_IN, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"),
+        .input = rest.text,
+        .input_length = rest.length,
+        .timeout_ms = checkout->caps.timeout_ms,
+        .progress = "reading the project",
+    };
+    return rest.count > 0 ? git_do(repo, add) : 0;
+}
+
+void snapshot_warn(struct checkout *checkout, const struct snapshot *snapshot)
+{
+    scoped_paths secrets = {0};
+    scoped_fd top = open_dir_at(AT_FDCWD, checkout->top);
+    struct largest largest = {0};
+    for_each_path (path, &snapshot->untracked) {
+        struct stat status;
+        if (path_looks_secret(path))
+            paths_add(&secrets, path);
+        if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (uint64_t)status.st_size >= LARGE_BYTES)
+            largest_consider(&largest, path, (uint64_t)status.st_size);
+    }
+    scoped_free char *large = largest_phrase(&largest);
+    if (*large)
+        checkout_warn(checkout, "large files went in because no .gitignore names them: %s", large);
+    if (!checkout->plain)
+        checkout_warn_of(checkout, &snapshot->untracked, "untracked files went into the space");
+    checkout_warn_of(checkout, &secrets,
+                     "these went in because no .gitignore names them, and may be secret");
+    checkout_warn_of(checkout, &snapshot->unmerged,
+                     "unresolved conflicts went in as unstaged changes, with their markers");
+    checkout_warn_of(checkout, &snapshot->nested, "nested repositories stayed behind");
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -4,6 +4,7 @@
 #include "runtime/client/code/checkout.h"
 
 #define LARGE_BYTES MEBIBYTES(8)
+#define RAW_RULES_LENGTH 32768 /* they travel in one argument */
 
 struct snapshot {
     object_id staged, files; /* trees */
@@ -17,6 +18,14 @@ struct snapshot {
 /* New objects go to repo->objects, and the repository gains nothing. */
 int snapshot_take(const struct checkout *checkout, const struct repo *repo,
                   struct snapshot *snapshot);
+/* Its parts, for an index of the caller's: adds snapshot->untracked and the `changed` files. */
+void snapshot_note_untracked(const struct checkout *checkout, const struct repo *repo,
+                             struct snapshot *snapshot, const char *path);
+int snapshot_add(const struct checkout *checkout, const struct repo *repo,
+                 struct snapshot *snapshot, const struct paths *changed);
+
+/* Says what went in that the user may not expect, and what stayed. */
+void snapshot_warn(struct checkout *checkout, const struct snapshot *snapshot);
 /* Lines for info/attributes, which keep git in the space from converting snapshot->raw. */
 char *snapshot_raw_rules(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);

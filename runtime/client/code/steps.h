@@ -12,5 +12,8 @@ int transfer_check_applied(struct space *space);
 int transfer_next_steps(struct space *space);
 int transfer_forget(struct space *space);
 
+/* Fails if dotfiles of the user's home have come to be untracked files of the project. */
+int project_check_home(const struct space *space);
+
 /* Records that the project is on another machine, and cannot be reached from here. Gives -1. */
 int fail_project_elsewhere(const struct space *space);

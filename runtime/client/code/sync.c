@@ -101,7 +101,7 @@ static int keep_back(struct plan *plan)
     size_t kept = 0;
     if (sync->checkout.space->spec.project.clean)
         return 0;
-    if (old_rules_check(&plan->next, &sync->work, &plan->present, &sync->files, &held,
+    if (old_rules_check(&plan->next, &sync->work, &plan->present, plan->agreement.held, &sync->files, &held,
                         plan->refs.id[REF_RULES]) < 0)
         return -1;
     checkout_warn_of(&sync->checkout, &held,
