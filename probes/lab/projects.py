@@ -95,6 +95,10 @@ def apply(space: Space, *options: str, **how: Any) -> Result:
     return space.caller.spacerun("apply", "--json", *options, space.id, **how)
 
 
+def sync(space: Space, *options: str, **how: Any) -> Result:
+    return space.caller.spacerun("sync", "--json", *options, space.id, **how)
+
+
 def outcome(result: Result) -> str:
     """The error's code, or "ok"."""
     return "ok" if result.returncode == 0 else str(result.error["code"])

@@ -1,4 +1,4 @@
-"""How long a command waits for its project, against a shallow clone of the same repository."""
+"""How long a project takes to go in, and to be kept up to date, against git's own commands."""
 
 import random
 import time
@@ -36,11 +36,16 @@ def until_output(caller: Caller, *command: AnyPath) -> float:
     return elapsed * 1000
 
 
-def contest(bench: Bench, files: int) -> Contest:
-    user = bench.basic
+def repository(user: Caller, files: int) -> Project:
     project = Project.make(user, "git init -q")
     project.sh("git fast-import --quiet; git gc -q; git reset -q --hard; sleep 1; git status -s",
                input=history(files), timeout=600)
+    return project
+
+
+def contest(bench: Bench, files: int) -> Contest:
+    user = bench.basic
+    project = repository(user, files)
     project.sh("echo edit >>0/0/0.c; echo new >new; git add new")
 
     def spacerun() -> float:
@@ -64,3 +69,22 @@ def small(bench: Bench) -> Iterator[Contest]:
 def large(bench: Bench) -> Iterator[Contest]:
     """Until the command starts, with a project of 50,000 files"""
     yield contest(bench, bench.size(50000, 100))
+
+
+@row("sync")
+def sync(bench: Bench) -> Iterator[Contest]:
+    """`sync` of one changed file, in a project of 50,000 files"""
+    user = bench.basic
+    project = repository(user, bench.size(50000, 100))
+    space = project.space("echo work >>0/1/25.c")
+    status = bench.timer(user, "git", "status", cwd=project.path)
+
+    def after(change: str) -> float:
+        project.sh(f"echo edit >>0/0/0.c; {change}")
+        elapsed = bench.timer(user, user.program, "sync", space.id)()
+        assert space.exec("cat", "0/0/0.c").stdout == (project.path / "0/0/0.c").read_text()
+        return elapsed
+    yield Contest("ms", {"an edit": lambda: after("true"),
+                         "a commit": lambda: after("git commit -qam edit"), "git status": status},
+                  [Ratio("an edit", "git status", at_most=3),
+                   Ratio("a commit", "git status", at_most=3)], rounds=15)

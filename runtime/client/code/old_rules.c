@@ -50,6 +50,20 @@ static int note_exceptions(const struct check *check, const char *from, const ch
     return found ? 0 : -1;
 }
 
+/* No start has the rules of a submodule. */
+static void note_submodules(const struct check *check, const struct changes *changes)
+{
+    json_t *arrival = check->checkout->arrival, *submodule;
+    size_t i;
+    json_array_foreach (json_object_get(arrival, "submodules"), i, submodule) {
+        scoped_free char *folder = path_from_json(json_object_get(submodule, "path"));
+        for_each_change (change, changes)
+            if (is_rules(change->path) && strncasecmp(change->path, folder, strlen(folder)) == 0 &&
+                change->path[strlen(folder)] == '/')
+                json_object_set_new(arrival, "submodulesClean", json_true());
+    }
+}
+
 /* 1 if the agent has changed any rules. Those of a .gitignore that hides itself are in no start. */
 static int look_at_work(const struct check *check, const char *from, const char *to)
 {
@@ -58,6 +72,7 @@ static int look_at_work(const struct check *check, const char *from, const char 
         return -1;
     if (!has_rules(&changes))
         return 0;
+    note_submodules(check, &changes);
     return check->user_has_new_rules && note_exceptions(check, from, to) < 0 ? -1 : 1;
 }
 

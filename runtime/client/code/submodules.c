@@ -172,7 +172,7 @@ int submodules_sync(struct checkout *checkout, const struct changes *files, stru
     if (json_array_size(before) + gitlinks.count == 0)
         return 0;
     json_t *now = send_all(checkout, arrival_id(checkout, "start"),
-                           checkout->space->spec.project.clean, before);
+                           checkout->space->spec.project.clean || arrival_is(checkout, "submodulesClean"), before);
     object_id old, new;
     if (json_object_set_new(checkout->arrival, "submodules", now) < 0 ||
         join_listings(checkout, before, old) < 0 || join_listings(checkout, now, new) < 0)
