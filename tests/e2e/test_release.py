@@ -8,7 +8,7 @@ from typing import Any, Iterator, NamedTuple
 import pytest
 
 from probes.lab import Caller, Lab, Space, wait_for, web
-from probes.lab.projects import apply, diff, outcome, paths
+from probes.lab.projects import apply, diff, outcome, paths, sync
 
 import releases
 from releases import GRANT, KINDS, ODD_FOLDER, PORT, RELEASES, TOOLS_KEY, Release, sh
@@ -162,6 +162,16 @@ def test_a_second_apply_brings_only_what_is_new(upgrade: Upgrade) -> None:
     assert (caller.home / "applied/a.txt").read_text() == "mine\n" + lines(32)
     assert outcome(apply(space)) == "nothing_to_apply"
     caller.spacerun("rm", "applied").ok()
+
+
+@pytest.mark.parametrize("name", ["applied", "plain"])
+def test_a_sync_keeps_the_work(upgrade: Upgrade, name: str) -> None:
+    caller, space = upgrade.caller, Space(upgrade.caller, name)
+    work = paths(diff(space, "--json"))
+    caller.host("sed", "-i", "1d", f"{name}/a.txt").ok()
+    assert paths(sync(space).ok()) == ["a.txt"] and paths(apply(space)) == work
+    assert (caller.home / name / "a.txt").read_text().startswith("2\n")
+    caller.spacerun("rm", name).ok()
 
 
 def test_a_space_that_still_runs_is_served(lab: Lab, upgrade: Upgrade) -> None:

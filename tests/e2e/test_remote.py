@@ -84,7 +84,10 @@ def test_create_exec_code_in_apply_and_remove(remote: Remote) -> None:
     assert work.ok().stdout == "new\n2\n"
 
     remote("stop", id).ok()
-    assert "+b" in remote("diff", id).ok().stdout
+    remote.near.host("sh", "-c", "echo later >untracked", cwd=project).ok()
+    assert "M untracked" in remote("sync", id).ok().stdout
+    shown = remote("diff", id).ok().stdout
+    assert "+b" in shown and "untracked" not in shown
     assert remote("rm", "--json", id).error["code"] == "work_not_applied"
     assert remote.far.spacerun("rm", "--json", id).error["code"] == "work_not_applied"
     assert remote.far.spacerun("apply", "--json", id).error["code"] == "project_elsewhere"

@@ -61,6 +61,9 @@ int agreement_find(struct checkout *checkout, const struct checkout *next, const
     object_id_copy(agreement->base, agreement->held);
     if (work->applies.count == 0 && text_equal(agreement->held, work->refs.id[REF_START]))
         return 0;
+    /* The next start has that work, and no longer tells that the agent's commits were taken. */
+    if (!text_equal(agreement->held, work->refs.id[REF_START]))
+        json_object_set_new(next->arrival, "workTaken", json_true());
     if (*before && *now && list(next, before, now, &agreement->committed) < 0)
         return -1;
     return checkout->space->spec.project.clean ? set_uncommitted_apart(next, work, agreement) : 0;

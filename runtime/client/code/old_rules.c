@@ -117,7 +117,7 @@ static int check_against(struct check *check, const char *commit)
     const struct checkout *checkout = check->checkout;
     scoped_free char *folder = scratch_path(checkout, "rules");
     scoped_free char *index = scratch_path(checkout, "rules-index");
-    struct repo ours = {folder, checkout->refs_dir, index};
+    struct repo ours = {folder, checkout->refs_dir, index, NULL};
     struct repo users = {folder, checkout->git_dir, index, checkout->refs_dir};
     unlink(index);
     if (tree_remove(checkout->state, "scratch/rules") < 0 || mkdir(folder, 0700) < 0)

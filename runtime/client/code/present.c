@@ -117,7 +117,7 @@ int present_read(const struct checkout *checkout, struct present *present)
 {
     *present = (struct present){
         .in_index = json_object(), .on_disk = json_object(), .untaken.keeps_raw = true};
-    scoped(reading_free) struct reading reading = {checkout, present};
+    scoped(reading_free) struct reading reading = {checkout, .present = present};
     struct repo repo = checkout->repo;
     repo.objects = checkout->refs_dir;
     if (checkout->plain)

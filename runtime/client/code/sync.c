@@ -193,6 +193,7 @@ static int check_what_stays(struct plan *plan)
     const struct checkout *next = &plan->next;
     const struct repo repo = objects_of(plan);
     const char *base = arrival_id(next, "base");
+    const char *const commits[] = {base, arrival_id(next, "staged"), arrival_id(next, "start")};
     struct snapshot *untaken = &plan->present.untaken;
     struct paths added = {0};
     for_each_path (path, &untaken->untracked) {
@@ -203,8 +204,7 @@ static int check_what_stays(struct plan *plan)
     paths_free(&untaken->untracked);
     untaken->untracked = added;
     if (project_check_home(next->space) < 0 ||
-        keys_check_commits(next, &repo,
-                           ARGS(base, arrival_id(next, "staged"), arrival_id(next, "start"))) < 0 ||
+        keys_check_commits(next, &repo, commits, COUNT(commits)) < 0 ||
         (*base && moves(plan, "base") &&
          keys_check_history(next, &repo, arrival_is(next, "partial"), base) < 0))
         return -1;
@@ -311,7 +311,6 @@ static int carry_out(struct plan *plan)
 
 static int bring_news(struct sync *sync)
 {
-    struct checkout *checkout = &sync->checkout;
     scoped(plan_free) struct plan plan = {sync, .refs = sync->work.refs};
     /* Another space's apply is read whole or not at all. */
     TEMP_FAILURE_RETRY(flock(sync->work.top, LOCK_SH));
