@@ -8,6 +8,7 @@ enum ref {
     REF_RESULT,   /* what last came out */
     REF_BRANCHED, /* the last result that became a branch */
     REF_CLEANED,  /* that branch, if the user's filters made it differ */
+    REF_OTHERS,   /* see others.h */
     REF_APPLIES,  /* see applies.h */
     REF_RULES,    /* see old_rules.h */
     REF_BRANCHED_NOW, /* the files of REF_BRANCHED, with what a sync has brought since */
