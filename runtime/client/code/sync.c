@@ -326,6 +326,21 @@ static int bring_news(struct sync *sync)
     return count_commits(&plan) < 0 || check_what_stays(&plan) < 0 ? -1 : carry_out(&plan);
 }
 
+/* For `list`. The space's lock comes before the transfer's. */
+static int record_branch(struct checkout *checkout)
+{
+    struct space *space = checkout->space;
+    scoped_free char *ref = path_from_json(json_object_get(checkout->arrival, "branch"));
+    const char *name = text_after(ref, "refs/heads/");
+    if (!name || checkout->plain || text_equal(name, space->spec.project.branch))
+        return 0;
+    checkout_leave(checkout);
+    if (space_lock(space) < 0)
+        return -1;
+    space->spec.project.branch = spec_text(&space->spec, name);
+    return space_save(space);
+}
+
 int sync_run(struct space *space, const struct sync_options *options, struct sync *sync)
 {
     *sync = (struct sync){
@@ -339,5 +354,5 @@ int sync_run(struct space *space, const struct sync_options *options, struct syn
     if (sync->is_news && refs_read(checkout, &sync->work.refs) < 0)
         return -1;
     others_send(checkout, &sync->work.refs, arrival_id(checkout, "base"), false);
-    return 0;
+    return record_branch(checkout);
 }
