@@ -404,11 +404,11 @@ open_for_merge() {
     fi
 }
 
-# sync DRY MERGE OLD NEW OLD-BASE OLD-STAGED OLD-BRANCH BASE STAGED START BRANCH EDGES PARTIAL: stdin
-# has the pack. Prints what sync_report.c reads.
+# sync DRY MERGE OLD NEW OLD-BASE OLD-STAGED OLD-BRANCH BASE STAGED START BRANCH EDGES PARTIAL
+# WORK-TAKEN: stdin has the pack. Prints what sync_report.c reads.
 sync() {
     old_base=$5 old_staged=$6 old_branch=$7 base=$8 staged=$9 start=${10} branch=${11} edges=${12}
-    partial=${13} own=$GIT_DIR clashed=
+    partial=${13} taken=${14} own=$GIT_DIR clashed=
     enter "$project"
     no_files=4b825dc642cb6eb9a060e54bf8d69288fbee4904 no_id=0000000000000000000000000000000000000000
     [ "$GIT_DEFAULT_HASH" = sha1 ] || no_id=${no_id}000000000000000000000000 \
@@ -428,7 +428,8 @@ sync() {
     [ ! -s "$temporary/in-the-way" ] || refuse conflicts
     [ -z "$clashed" ] || [ -n "$2" ] || refuse conflicts
     merge_head
-    merge_index
+    # An edit of the host's alone leaves the index as it is.
+    [ "$base:$staged" = "$old_base:$old_staged" ] && [ -z "$taken" ] || merge_index
     if [ -z "$1" ]; then
         write_merged
         move_refs

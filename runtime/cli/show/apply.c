@@ -105,8 +105,8 @@ int show_apply(struct apply *apply, bool as_json)
     if (apply->conflicts.count == 0)
         return 0;
     fail_conflicts(&apply->conflicts, ERR_CHANGES_HAVE_CONFLICTS,
-                         apply->asked.dry_run ? "there would be conflicts to resolve in"
-                                              : "there are conflicts to resolve in");
+                   apply->asked.dry_run ? "there would be conflicts to resolve in"
+                                        : "there are conflicts to resolve in");
     return apply->asked.dry_run
                ? -1
                : fail_hint("Edit the files with markers. A file that could not be merged is as you "

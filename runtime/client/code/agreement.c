@@ -16,9 +16,9 @@ static int list(const struct checkout *next, const char *from, const char *to,
 
 static bool contains(const struct checkout *next, const char *tip, const char *commit)
 {
-    return *tip && git_do(&(struct repo){.git_dir = next->refs_dir},
-                          (struct program){.argv = ARGS("merge-base", "--is-ancestor", commit,
-                                                        tip)}) == 0;
+    return *tip &&
+           git_do(&(struct repo){.git_dir = next->refs_dir},
+                  (struct program){.argv = ARGS("merge-base", "--is-ancestor", commit, tip)}) == 0;
 }
 
 static bool has_merged_branch(const struct checkout *checkout, const struct checkout *next,

@@ -88,9 +88,8 @@ static int check_writes(struct apply *apply)
     if (apply->conflicts.count == 0 || apply->asked.merges)
         return 0;
     fail_conflicts(&apply->conflicts, ERR_CHANGES_DO_NOT_APPLY,
-                         apply->asked.undoes
-                             ? "taking the apply back conflicts with your later edits in"
-                             : "the work conflicts with your own changes to");
+                   apply->asked.undoes ? "taking the apply back conflicts with your later edits in"
+                                       : "the work conflicts with your own changes to");
     return fail_hint("Change those files and try again, or add --merge for conflict markers.");
 }
 

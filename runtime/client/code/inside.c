@@ -11,7 +11,9 @@
 #define MOST_WORDS 48
 #define PIPE_SIZE (1 << 20)
 /* Deltas that exist are reused, and none are searched for: the pack crosses a pipe, once. */
-#define PACK_OBJECTS FLAT_MEMORY, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window=0", "--compression=1"
+#define PACK_OBJECTS                                                                         \
+    FLAT_MEMORY, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window=0", \
+        "--compression=1"
 
 __asm__(".pushsection .rodata\n"
         "inside_script: .incbin \"runtime/untrusted/sync.sh\"\n"

@@ -153,7 +153,8 @@ static int write_tree(const struct checkout *checkout, const struct repo *repo, 
     return git_id(repo, ARGS("write-tree"), tree);
 }
 
-static int send_content(const struct checkout *checkout, const char *step, json_t *sources, const struct paths *paths)
+static int send_content(const struct checkout *checkout, const char *step, json_t *sources,
+                        const struct paths *paths)
 {
     scoped_free char *folder = scratch_path(checkout, "lfs.git");
     scoped_free char *list = scratch_path(checkout, "lfs-paths");

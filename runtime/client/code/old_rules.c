@@ -138,7 +138,8 @@ static int check_against(struct check *check, const char *commit)
     for_each_path (path, &check->unstaged) {
         const char *then = filter_named(filters, path);
         /* What Git LFS stores goes in anyway. */
-        if (then && !text_equal(then, "lfs") && !text_equal(then, filter_named(check->filters, path)))
+        if (then && !text_equal(then, "lfs") &&
+            !text_equal(then, filter_named(check->filters, path)))
             json_object_set_new_nocheck(check->held, path, json_true());
     }
     return filters ? 0 : -1;
@@ -160,21 +161,27 @@ static void list_unstaged(struct check *check, const struct present *present,
 }
 
 int old_rules_check(struct checkout *checkout, const struct work *work,
-                    const struct present *present, const char *taken, const struct changes *news, struct paths *held,
-                    object_id rules)
+                    const struct present *present, const char *taken, const struct changes *news,
+                    struct paths *held, object_id rules)
 {
-    scoped(check_free) struct check check = {checkout, {.git_dir = checkout->refs_dir},
-                                             .held = json_object(), .user_has_new_rules = has_rules(news)};
+    scoped(check_free) struct check check = {checkout,
+                                             {.git_dir = checkout->refs_dir},
+                                             .held = json_object(),
+                                             .user_has_new_rules = has_rules(news)};
     object_id_copy(rules, work->refs.id[REF_RULES]);
     int agents = look_at_all_work(&check, work, taken);
-    if (agents < 0 ||
-        ((agents || check.user_has_new_rules) && keep_rules(&check, work->refs.id[REF_START], rules) < 0))
+    if (agents < 0 || ((agents || check.user_has_new_rules) &&
+                       keep_rules(&check, work->refs.id[REF_START], rules) < 0))
         return -1;
     list_unstaged(&check, present, news);
     if (!*rules || check.unstaged.count == 0)
         return 0;
     scoped_free char *commits = git_text(&check.objects, ARGS("rev-list", rules, "--"));
-    if (!commits || !(check.filters = filters_of(&checkout->repo, false, &check.unstaged)))
+    /* As present.c saw them: with the user's index, a deleted .gitattributes would still count. */
+    scoped_free char *no_index = scratch_path(checkout, "no-index");
+    struct repo now = checkout->repo;
+    now.index = no_index;
+    if (!commits || !(check.filters = filters_of(&now, false, &check.unstaged)))
         return -1;
     for (char *rest = commits, *commit; (commit = strsep(&rest, "\n"));)
         if (check_against(&check, commit) < 0)

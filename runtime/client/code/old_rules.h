@@ -9,9 +9,10 @@
 #include "runtime/client/code/present.h"
 
 /*
- * `taken` has the work that the user holds, and `news` is what would change in the space. Adds those of its paths that must stay behind to
- * `held`, and gives the next REF_RULES. Notes in checkout->arrival what later calls must know.
+ * `taken` has the work that the user holds, and `news` is what would change in the space. Adds
+ * those of its paths that must stay behind to `held`, and gives the next REF_RULES. Notes in
+ * checkout->arrival what later calls must know.
  */
 int old_rules_check(struct checkout *checkout, const struct work *work,
-                    const struct present *present, const char *taken, const struct changes *news, struct paths *held,
-                    object_id rules);
+                    const struct present *present, const char *taken, const struct changes *news,
+                    struct paths *held, object_id rules);

@@ -53,9 +53,9 @@ static int read_status(struct reading *reading, const struct repo *repo)
 {
     scoped_process git = {0};
     struct program status = {
-        .argv = ARGS("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind",
-                     "--no-renames", "--untracked-files=all", "--ignored=no",
-                     "--ignore-submodules=dirty"),
+        .argv =
+            ARGS("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames",
+                 "--untracked-files=all", "--ignored=no", "--ignore-submodules=dirty"),
         .timeout_ms = reading->checkout->caps.timeout_ms,
         .output_limit = MEBIBYTES(1024),
         .progress = "reading the project",
@@ -74,14 +74,32 @@ static int read_status(struct reading *reading, const struct repo *repo)
     return 0;
 }
 
+/* Git reads a .gitattributes that a sparse checkout leaves out from the index. */
+static int add_sparse_rules(struct reading *reading, const struct repo *repo)
+{
+    scoped_process git = {0};
+    struct program list = {
+        .argv = ARGS("ls-files", "-z", "--stage", "-t", "--", ":(glob)**/.gitattributes")};
+    if (!git_setting(repo, "core.sparseCheckout", false))
+        return 0;
+    if (git_run(repo, list, &git) < 0)
+        return -1;
+    for_each_path (entry, &LISTING(&git))
+        if (text_after(entry, "S "))
+            paths_add(&reading->entries, entry + strlen("S "));
+    return 0;
+}
+
 /* An index of these paths alone. Their old entries tell git what to do with modes and line ends. */
 static int take_files(struct reading *reading, struct repo repo)
 {
     struct present *present = reading->present;
     scoped_free char *index = scratch_path(reading->checkout, "changed-index");
-    repo.index = index;
     if (reading->dirty.count + present->untaken.untracked.count == 0)
         return 0;
+    if (add_sparse_rules(reading, &repo) < 0)
+        return -1;
+    repo.index = index;
     scoped_process git = {0};
     struct program list = {.argv = ARGS("ls-files", "-z", "--stage"),
                            .output_limit = MEBIBYTES(1024)};

@@ -4,13 +4,13 @@
 #include "runtime/client/code/checkout.h"
 
 enum ref {
-    REF_START,    /* what went in */
-    REF_RESULT,   /* what last came out */
-    REF_BRANCHED, /* the last result that became a branch */
-    REF_CLEANED,  /* that branch, if the user's filters made it differ */
-    REF_OTHERS,   /* see others.h */
-    REF_APPLIES,  /* see applies.h */
-    REF_RULES,    /* see old_rules.h */
+    REF_START,        /* what went in */
+    REF_RESULT,       /* what last came out */
+    REF_BRANCHED,     /* the last result that became a branch */
+    REF_CLEANED,      /* that branch, if the user's filters made it differ */
+    REF_OTHERS,       /* see others.h */
+    REF_APPLIES,      /* see applies.h */
+    REF_RULES,        /* see old_rules.h */
     REF_BRANCHED_NOW, /* the files of REF_BRANCHED, with what a sync has brought since */
     /* Only earlier versions wrote the rest. */
     REF_SAVED, /* a tree of the user's edited files, from before an apply that did not end well */

@@ -114,7 +114,8 @@ static int nothing_to_lose(struct checkout *checkout)
     bool any_taken = !text_equal(taken, start);
     scoped_paths in_submodules = {0};
     if ((any_taken && no_nested_repository(checkout, start, taken) < 0) ||
-        no_stray_commit(checkout, &work, branched, any_taken || arrival_is(checkout, "workTaken")) < 0 ||
+        no_stray_commit(checkout, &work, branched, any_taken || arrival_is(checkout, "workTaken")) <
+            0 ||
         nothing_only_staged(checkout, start, taken) < 0 ||
         submodules_changed(checkout, &in_submodules) < 0)
         return -1;

@@ -53,7 +53,8 @@ static int choose_tree(struct checkout *checkout, struct repo *repo, const char 
 /* The file in the state folder that lists the files of that entry of arrival's list. */
 static char *listing_name(const json_t *submodules, size_t number)
 {
-    const char *name = json_string_value(json_object_get(json_array_get(submodules, number), "listing"));
+    const char *name =
+        json_string_value(json_object_get(json_array_get(submodules, number), "listing"));
     return name ? text_format("submodule-%s", name) : text_format("submodule-%zu", number);
 }
 
@@ -83,8 +84,8 @@ static int send_one(struct checkout *checkout, const char *item, bool clean, con
     scoped_paths untracked = {0};
     if (choose_tree(checkout, &repo, scratch, commit, clean, &untracked, tree) < 0)
         return fail_context("submodule %s", path);
-    json_t *submodule = json_pack("{so ss ss*}", "path", path_to_json(path), "tree", tree, "listing",
-                                  before ? tree : NULL);
+    json_t *submodule = json_pack("{so ss ss*}", "path", path_to_json(path), "tree", tree,
+                                  "listing", before ? tree : NULL);
     json_array_append_new(sent, submodule);
     scoped_free char *file = listing_name(sent, json_array_size(sent) - 1);
     if (!*tree)
@@ -107,7 +108,8 @@ static int send_one(struct checkout *checkout, const char *item, bool clean, con
                : 0;
 }
 
-static json_t *send_all(struct checkout *checkout, const char *start, bool clean, const json_t *before)
+static json_t *send_all(struct checkout *checkout, const char *start, bool clean,
+                        const json_t *before)
 {
     scoped_process listing = {0};
     if (list_tree(&(struct repo){.git_dir = checkout->refs_dir}, start, &listing) < 0)
@@ -166,13 +168,15 @@ static int join_listings(const struct checkout *checkout, const json_t *submodul
 
 int submodules_sync(struct checkout *checkout, const struct changes *files, struct changes *changes)
 {
-    json_auto_t *before = json_incref(json_object_get(checkout->arrival, "submodules")) ?: json_array();
+    json_auto_t *before =
+        json_incref(json_object_get(checkout->arrival, "submodules")) ?: json_array();
     scoped_paths gitlinks = {0};
     changes_nested(files, &gitlinks);
     if (json_array_size(before) + gitlinks.count == 0)
         return 0;
-    json_t *now = send_all(checkout, arrival_id(checkout, "start"),
-                           checkout->space->spec.project.clean || arrival_is(checkout, "submodulesClean"), before);
+    json_t *now = send_all(
+        checkout, arrival_id(checkout, "start"),
+        checkout->space->spec.project.clean || arrival_is(checkout, "submodulesClean"), before);
     object_id old, new;
     if (json_object_set_new(checkout->arrival, "submodules", now) < 0 ||
         join_listings(checkout, before, old) < 0 || join_listings(checkout, now, new) < 0)

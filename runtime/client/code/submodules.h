@@ -10,7 +10,8 @@ json_t *submodules_send(struct checkout *checkout, const char *start, bool clean
  * For a sync, in which `files` change. Sends the objects of those that are not as they went in,
  * brings arrival's list up to date, and gives the changes to their files.
  */
-int submodules_sync(struct checkout *checkout, const struct changes *files, struct changes *changes);
+int submodules_sync(struct checkout *checkout, const struct changes *files,
+                    struct changes *changes);
 
 /* Adds the files in submodules that differ from what went in. */
 int submodules_changed(const struct checkout *checkout, struct paths *changed);

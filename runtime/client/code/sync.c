@@ -79,7 +79,8 @@ static int make_start(struct plan *plan)
     struct present *present = &plan->present;
     const struct repo repo = objects_of(plan);
     char *start = plan->refs.id[REF_START];
-    const char *message = plan->next.plain ? "The folder's changes" : "Unstaged and untracked files";
+    const char *message =
+        plan->next.plain ? "The folder's changes" : "Unstaged and untracked files";
     if (edits_commit(&plan->next, present->staged, present->on_disk, message, start) < 0)
         return -1;
     if (!*start) {
@@ -101,8 +102,8 @@ static int keep_back(struct plan *plan)
     size_t kept = 0;
     if (sync->checkout.space->spec.project.clean)
         return 0;
-    if (old_rules_check(&plan->next, &sync->work, &plan->present, plan->agreement.held, &sync->files, &held,
-                        plan->refs.id[REF_RULES]) < 0)
+    if (old_rules_check(&plan->next, &sync->work, &plan->present, plan->agreement.held,
+                        &sync->files, &held, plan->refs.id[REF_RULES]) < 0)
         return -1;
     checkout_warn_of(&sync->checkout, &held,
                      sync->checkout.plain
@@ -274,8 +275,9 @@ static int merge_inside(const struct plan *plan, struct process *inside)
     struct program merge = {
         .argv = ARGS("sync", sync->asked.dry_run ? "dry" : "", sync->asked.merges ? "merge" : "",
                      old_side, new_side, arrival_id(old, "base"), arrival_id(old, "staged"),
-                     old_branch, base, arrival_id(next, "staged"), arrival_id(next, "start"), branch,
-                     edges, arrival_is(next, "partial") ? "partial" : ""),
+                     old_branch, base, arrival_id(next, "staged"), arrival_id(next, "start"),
+                     branch, edges, arrival_is(next, "partial") ? "partial" : "",
+                     arrival_is(next, "workTaken") ? "taken" : ""),
         .progress = "merging in the space",
     };
     return inside_send_revisions(next, merge, &repo, revisions.text, inside);

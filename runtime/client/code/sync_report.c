@@ -1,4 +1,5 @@
-/* Entries end with a NUL. One that starts with "/" is a word, and the paths after it are its own. */
+/* Entries end with a NUL. One that starts with "/" is a word, and the paths after it are its own.
+ */
 #include "runtime/client/code/sync_report.h"
 
 #include "runtime/client/code/apply.h"
