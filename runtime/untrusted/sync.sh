@@ -5,7 +5,7 @@
 # Nothing here scans the work tree. A version of a path is "MODE ID", or empty for none. Paths stay
 # in git's quotes. Each file is replaced by a rename and the refs move last, so after a kill the
 # same merge finds what is left to do.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2034,SC2154
 
 tab='	'
 
@@ -429,7 +429,7 @@ sync() {
     [ -z "$clashed" ] || [ -n "$2" ] || refuse conflicts
     merge_head
     # An edit of the host's alone leaves the index as it is.
-    [ "$base:$staged" = "$old_base:$old_staged" ] && [ -z "$taken" ] || merge_index
+    [ "$base:$staged:$taken" = "$old_base:$old_staged:" ] || merge_index
     if [ -z "$1" ]; then
         write_merged
         move_refs
