@@ -5,7 +5,7 @@ import secrets
 from probes.lab import Space
 from probes.lab.evidence import Edit, Trial, mutant, probe
 from probes.lab.projects import (AGENTS_PATH, TWO_COMMITS, Project, apply, files_in, forge_result,
-                                 replace_git, sync)
+                                 outcome, replace_git, sync)
 
 USER = ("user",)
 
@@ -109,3 +109,21 @@ def programs_in_a_synced_space(trial: Trial) -> None:
 mutant("sync-keeps-global-config", programs_in_a_synced_space,
        Edit("ignore_global_config objects=$own/objects", "objects=$own/objects"),
        escape="program ran")
+
+
+@probe("G8", mechanism="`sync` refuses a project that has come to hold a grant's file", callers=USER)
+def key_in_a_sync(trial: Trial) -> None:
+    """Waits for the user to stage the ignored file that a grant's key comes from."""
+    key = secrets.token_hex(16)
+    project = Project.make(trial.caller, TWO_COMMITS + f"umask 077; echo {key} >key.log")
+    space = project.space("", *trial.options, "--grant", f"anthropic,file={project.path}/key.log")
+    project.sh("echo >other")
+    trial.control(sync(space), "a sync without it")
+    project.sh("git add -f key.log")
+    trial.control(outcome(sync(space)) in ("invalid_grant", "ok"), "a sync with it")
+    trial.escape_if(key.encode() in all_in(space), "the space holds the key")
+
+
+mutant("key-travels-in-a-sync", key_in_a_sync,
+       Edit("keys_check_commits(next, &repo, commits, COUNT(commits))",
+            "keys_check_commits(next, &repo, commits, 0)"), escape="holds the key")

@@ -279,7 +279,7 @@ merge_index() {
 lock_index() {
     tries=0
     until (set -C && echo spacerun >"$own/index.lock") 2>/dev/null; do
-        if [ "$state" = stopped ] || [ $((tries += 1)) -gt 20 ]; then refuse locked; fi
+        if [ "$state" != running ] || [ $((tries += 1)) -gt 20 ]; then refuse locked; fi
         sleep 0.1
     done
     trap 'rm -rf "$own/index.lock" "$temporary"' EXIT
@@ -326,14 +326,14 @@ write_merged() {
         git checkout-index --all --prefix="$temporary/new/"
     fi
     [ ! -e "$temporary/gone" ] || fill gone
-    [ "$state" = stopped ] || check_at_rest
+    [ "$state" != running ] || check_at_rest
     keep_objects
     [ ! -e "$temporary/gone" ] || with gone rm -qrf .
     [ ! -e "$temporary/folders" ] ||
         xargs -0 sh -c 'find "$@" -depth -type d -exec rmdir {} +' - <"$temporary/folders" \
             2>/dev/null || true
     [ ! -e "$temporary/written" ] || cp -RPlf "$temporary/new/." .
-    [ "$state" = stopped ] || save_late_writes
+    [ "$state" != running ] || save_late_writes
 }
 
 # The agent's branch takes the host's new name, unless another of that name has work.

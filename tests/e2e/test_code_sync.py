@@ -199,3 +199,18 @@ def test_a_sync_that_was_cut_short_is_finished(user: Caller, cut: str) -> None:
     assert inside(space, "git status -s; grep -c 'first\\|3[12]' a.txt; git rev-list --count @"
                   ) == " M a.txt\n?? new\n3\n5\n"
     assert "+first" not in diff(space).stdout
+
+
+@pytest.mark.parametrize("clone, update", [
+    ("--depth 1", "git fetch -q --depth 1; git reset -q --hard origin/main"),
+    ("--filter=blob:none --sparse", "git pull -q"),
+    ("", "git fetch -q; git checkout -q origin/main")], ids=["shallow", "partial", "detached"])
+def test_clones_of_each_kind(user: Caller, clone: str, update: str) -> None:
+    origin = Project.make(user, TWO_COMMITS + "git config uploadpack.allowFilter true", "origin")
+    project = Project.make(user, f"git clone -q {clone} file://{origin.path} .")
+    space = project.space("echo 31 >>a.txt; git commit -qam agent")
+    origin.sh(f"echo more | tee -a src/b.txt >src/c.txt; git add .; {COLLEAGUE}")
+    project.sh(update)
+    sync(space).ok()
+    assert inside(space, "git status -s; git log -1 --format=%s origin/main") == "colleague\n"
+    assert paths(apply(space).ok()) == ["a.txt"] and removal(space) == "ok"
