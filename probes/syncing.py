@@ -111,7 +111,7 @@ mutant("sync-keeps-global-config", programs_in_a_synced_space,
        escape="program ran")
 
 
-@probe("G8", mechanism="`sync` refuses a project that has come to hold a grant's file", callers=USER)
+@probe("G8", mechanism="`sync` refuses a project that now holds a grant's file", callers=USER)
 def key_in_a_sync(trial: Trial) -> None:
     """Waits for the user to stage the ignored file that a grant's key comes from."""
     key = secrets.token_hex(16)
