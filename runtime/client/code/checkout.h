@@ -3,8 +3,10 @@
  * in the space's folder, out of the agent's reach:
  *
  *   transfer/arrival.json   {base, staged, start, shallow, partial, readOnly, branch, identity,
- *                            rawRules, submodules: [{path, tree}], withheld?, ignoresCase?}
- *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them
+ *                            rawRules, submodules: [{path, tree}], withheld?, ignoresCase?}; a
+ *                           sync adds what old_rules.c, agreement.c and next_start.c note
+ *   transfer/submodule-N    the files of that submodule, as `git ls-tree` lists them. After a sync,
+ *                           N is its `listing`.
  *   transfer/has-refs       there once the repository has refs of this space
  *   transfer/history        there once the history has arrived
  *   transfer/others, remotes   the last orders of choice.h that the space got, and their remotes
@@ -12,6 +14,7 @@
  *   transfer/project.git    the git data of a project that is a plain folder
  *   transfer/large.git      the refs and objects of a space that took large uncommitted files in,
  *                           or whose repository cannot be written
+ *   transfer/next.git       see next_start.h
  *   transfer/review.json    see consent.h
  *   transfer/writing, written   see writes.h
  *   transfer/lock           held during a transfer, and by any git that outlives one

@@ -107,14 +107,15 @@ static int nothing_to_lose(struct checkout *checkout)
 
     const char *start = work.refs.id[REF_START], *branched = still_branched(checkout, &work);
     object_id taken;
-    object_id_copy(taken, branched);
-    if ((!*branched || files_match(checkout, branched) < 0) &&
+    object_id_copy(taken, refs_branched_files(&work.refs));
+    if ((!*branched || files_match(checkout, taken) < 0) &&
         (baseline_choose(checkout, &work, false, taken) < 0 || files_match(checkout, taken) < 0))
         return -1;
     bool any_taken = !text_equal(taken, start);
     scoped_paths in_submodules = {0};
     if ((any_taken && no_nested_repository(checkout, start, taken) < 0) ||
-        no_stray_commit(checkout, &work, branched, any_taken) < 0 ||
+        no_stray_commit(checkout, &work, branched, any_taken || arrival_is(checkout, "workTaken")) <
+            0 ||
         nothing_only_staged(checkout, start, taken) < 0 ||
         submodules_changed(checkout, &in_submodules) < 0)
         return -1;
