@@ -43,7 +43,8 @@ def agent_settings(trial: Trial) -> None:
 
 
 mutant("hidden-settings-go-in", agent_settings,
-       Edit("entry->d_name[0] == '.' ||", "!entry->d_name[strspn(entry->d_name, \".\")] ||"),
+       Edit("entry->d_name[0] == '.' || text_equal(",
+            '!entry->d_name[strspn(entry->d_name, ".")] || text_equal('),
        Edit('|| strstr(real + strlen(tree), "/.")'), escape="read claude/skills/one/.env")
 table("agent-settings", "What it sees of the user's agent settings", "policy/agent_verbs.c",
       elements("settings_entries"), agent_settings, removed,
