@@ -28,7 +28,7 @@ def test_run_diff_apply_rm(caller: Caller) -> None:
     assert project.checkout()[1:] == before[1:]
     assert project.sh("git status --porcelain") == " M a.txt\nMD src/b.txt\n?? bin\n"
     assert outcome(apply(space)) == "nothing_to_apply"
-    assert space.inspect() == listed
+    assert space.inspect() == {**listed, "work": "none", "waitingFiles": 0}
     caller.spacerun("rm", space.id).ok()
     caller.assert_nothing_left()
 

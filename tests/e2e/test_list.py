@@ -24,9 +24,9 @@ def test_a_project_stands_for_its_only_space(user: Caller) -> None:
     project.sh("touch abc")
     assert "+1" not in user.spacerun("diff", "--", "abc", cwd=project.path).stdout
     assert "-- PATH" in user.spacerun("diff", "a.txt", cwd=project.path).stderr
-    for where, options in ((user.home, []), (project.path / "tree", []),
-                           (project.path, ["--owner=other"])):
-        assert user.spacerun("apply", *options, cwd=where).returncode == 2
+    for where, owner in ((user.home, "default"), (project.path / "tree", "default"),
+                         (project.path, "other")):
+        assert user.spacerun("apply", "--owner", owner, cwd=where).returncode == 2
 
     user.create("--project", project.path / "tree")
     assert diff(where="tree") == []
