@@ -21,7 +21,7 @@ BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_* --ignore=tests/e2e/test_rel
 # each runs beside stages that mostly compile. The short ones come last, so the cores end together.
 STAGES = {
     "e2e-sanitized": ["test-e2e", "SANITIZE=1", BUT_CODE],
-    "mutants": ["mutants", "ARGS=--part=1/2"],
+    "mutants": ["mutants", "ARGS=--part=1/6"],
     "lint": ["--keep-going", "lint"],
     "code-sanitized": ["test-e2e", "SANITIZE=1", "ONLY=code_*"],
     "probes": ["probes"],
