@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import time
 from functools import partial
 
 import pytest
@@ -74,9 +73,8 @@ def test_the_whole_day(lab: Lab, user: Caller) -> None:
         screen.expect(r"allow docs\.example\.org\? Ctrl-\]", PATIENCE)
         pictures["The agent meets a host that is not allowed"] = screen.picture()
         screen.press("C-]")
-        screen.expect(r"Allow a connection to docs\.example\.org port 443")
+        screen.expect(r"Allow a connection to docs\.example\.org port 443[\s\S]*this space")
         pictures["Ctrl-] opens the question"] = screen.picture()
-        time.sleep(2)  # a key that comes at once is not taken for an answer
         screen.press("s")
         screen.expect("Done: VAT is 21% now", PATIENCE)
 
@@ -110,4 +108,5 @@ def test_the_whole_day(lab: Lab, user: Caller) -> None:
     assert b"VAT is 21% now" in remembered and b"Keep changes small" in remembered
     screen.enter("/exit")
     screen.expect(r"no changes wait[\s\S]*" + Screen.PROMPT, PATIENCE)
-    (REPOSITORY / "build/day-screens.json").write_text(json.dumps(pictures))
+    (REPOSITORY / "build/day-screens.json").write_text(
+        json.dumps(pictures).replace(str(user.home), "~"))
