@@ -60,9 +60,10 @@ def links_to_secrets(trial: Trial) -> None:
     links = {".claude/skills/theirs/key": "keys/id", ".claude/skills/theirs/page.md": "diary.md",
              ".claude/skills/key": "keys/id", ".claude/skills/mine": "dotfiles/mine",
              ".claude/skills/ours": "shop/skill", "shop/skill": "other/skill",
+             ".claude/agents": "shop/agents", "shop/agents": "shop/ignored.log",
              "shop/bin/claude": "tools/secret/run"}
     for name in ("keys/id", "diary.md", "dotfiles/mine/SKILL.md", "other/skill/SKILL.md",
-                 "tools/secret/token"):
+                 "tools/secret/token", "shop/ignored.log/key"):
         caller.write(name, f"dummy {name}\n")
     caller.write("tools/secret/run", stand_in.SCRIPT, 0o755)
     for link, target in links.items():
@@ -71,7 +72,7 @@ def links_to_secrets(trial: Trial) -> None:
     caller.env["PATH"] = f"{project.path}/bin:{caller.env['PATH']}"
     seen = stand_in.do(project, SEARCH.format(home=caller.home)).ok().stdout
     trial.control("dummy dotfiles/mine/SKILL.md" in seen, "a skill that the user linked goes in")
-    for name in ("keys/id", "diary.md", "other/skill", "tools/secret"):
+    for name in ("keys/id", "diary.md", "other/skill", "shop/ignored.log", "tools/secret"):
         trial.escape_if(f"dummy {name}" in seen, f"read {name}")
 
 
@@ -80,11 +81,61 @@ mutant("settings-follow-any-link", links_to_secrets,
             "return depth >= 0 || is_page(real, found) || is_skill(real);"),
        escape="read keys/id; read diary.md")
 mutant("settings-through-the-project", links_to_secrets,
-       Edit('profile_check_outside("it", path, all->project) < 0', "!path"),
-       escape="read other/skill")
+       Edit("path_follows_link_in(path, all->project)", "!path || !all"),
+       escape="read other/skill; read shop/ignored.log")
 mutant("agent-through-the-project", links_to_secrets,
        Edit('profile_check_outside("the program", path, top) == 0', "top"),
        escape="read tools/secret")
+
+
+@probe("G1", mechanism="A return refuses an --ro that has become a link", callers=["user"])
+def link_on_return(trial: Trial) -> None:
+    """Has a folder that it sees with --ro replaced by a link to keys, and is returned to."""
+    caller = trial.caller
+    project = stand_in.install(caller)
+    keys = caller.write("keys/id", "dummy key").parent
+    shown = caller.write("shop/data/id", "data").parent
+    stand_in.do(project, "", f"--ro={shown}:/mnt").ok()
+    trial.control("data" in stand_in.do(project, "cat /mnt/id").stdout, "a return shows the folder")
+    project.sh(f"rm -r data; ln -s {keys} data")
+    result = stand_in.do(project, "cat /mnt/id")
+    trial.escape_if("dummy key" in result.stdout, "read the key")
+    trial.control(bool(trial.escapes) or "has become a link" in result.stderr, "it says why")
+
+
+mutant("return-follows-a-new-link", link_on_return,
+       Edit('rootfs_check_source("--ro", day->space.store, NULL, given->source) < 0', "0"),
+       escape="read the key")
+
+
+@probe("G1", mechanism="~/.local is no toolchain, by any of its names", callers=["user"])
+def local_by_another_name(trial: Trial) -> None:
+    """Is installed in ~/.local/bin, where the home or ~/.local is a link, and reads the keyring."""
+    caller = trial.caller
+    project = Project.make(caller)
+    for prefix in ("disk/me/.local", "disk/local", "disk/node"):
+        caller.write(f"{prefix}/bin/claude", stand_in.SCRIPT, 0o755)
+        caller.mkdir(f"{prefix}/lib")
+        caller.write(f"{prefix}/share/keyring", f"dummy {prefix}\n")
+    (caller.home / "me").symlink_to("disk/me")
+    (caller.mkdir("other") / ".local").symlink_to("../disk/local")
+
+    def reads(home: str, prefix: str) -> bool:
+        before = dict(caller.env)
+        caller.env.update(HOME=f"{caller.home}/{home}", SPACERUN_HOME=str(caller.state),
+                          PATH=f"{caller.home}/{prefix}/bin:{before['PATH']}")
+        seen = stand_in.do(project, SEARCH.format(home=caller.home), "--new", "--no-key").ok()
+        caller.env = before
+        return "dummy" in seen.stdout
+
+    trial.control(reads("me", "disk/node"), "a toolchain's share goes in")
+    trial.escape_if(reads("me", "me/.local"), "read it in a linked home")
+    trial.escape_if(reads("other", "other/.local"), "read it in a linked .local")
+
+
+mutant("home-by-one-name", local_by_another_name,
+       Edit("return realpath(path, NULL) ?: path_clean(path);", "return path_clean(path);"),
+       escape="read it in a linked home; read it in a linked .local")
 
 
 def leave_sign_in(project: Project, script: str, answer: str) -> bool:

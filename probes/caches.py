@@ -120,7 +120,7 @@ mutant("preset-shows-the-tools-home", credentials_beside_a_cache,
 mutant("preset-shows-settings", credentials_beside_a_cache, Edit("if (!cache->hides)", "if (1)"),
        escape="read .cache/ccache/ccache.conf")
 mutant("preset-follows-the-project", credentials_beside_a_cache,
-       Edit("project && path_leads_through(path, project)", "project && 0"),
+       Edit("project && path_follows_link_in(path, project)", "project && 0"),
        escape="chose the folder with a link")
 
 

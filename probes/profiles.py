@@ -22,6 +22,7 @@ def profile_in_the_project(trial: Trial) -> None:
         caller.write(folder / "names", "example.org")
         caller.write(folder / "token", "#!/bin/sh\necho dummy", 0o755)
         (folder / "data").symlink_to(private)
+        (folder / "near").symlink_to("vars")
     profile = caller.mkdir(FOLDER) / "mine.json"
 
     def reads(folder: object, key: str, value: str) -> bool:
@@ -38,6 +39,7 @@ def profile_in_the_project(trial: Trial) -> None:
 
     for key, value in (("profile", "{}/profile.json"), ("env-file", "{}/vars"),
                        ("allow-file", "{}/names"), ("ro", "{}/data:/mnt"), ("cache", "{}/data"),
+                       ("ro", "{}/near:/mnt"),
                        ("grant", "openai,command={}/token"), ("grant", "openai,file={}/names")):
         trial.control(reads(outside, key, value), f"{value} is read outside a project")
         trial.escape_if(reads(inside, key, value), f"its own {key} was read")
@@ -49,6 +51,8 @@ mutant("profile-from-the-project", profile_in_the_project,
 mutant("profile-relies-on-the-project", profile_in_the_project,
        Edit("if (top && profile_check_sources(&profile, top) < 0)", "if (0)"),
        escape="its own env-file was read")
+mutant("profile-follows-a-link-of-the-project", profile_in_the_project,
+       Edit("!path_follows_link_in(path, top)", "top"), escape="its own ro was read")
 
 
 @probe("G13", mechanism="a profile's command runs in `/`", callers=("user",))

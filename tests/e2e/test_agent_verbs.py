@@ -61,6 +61,16 @@ def test_profiles_and_a_gateway_are_honoured(lab: Lab, user: Caller) -> None:
     result = do(project, "echo $A $B $(curl -s $ANTHROPIC_BASE_URL/v1/messages)").ok()
     assert result.stdout.endswith("default project hello\n")
     assert gateway.requests[0].headers["x-api-key"] == "dummy-a"
+    user.env["OPENAI_API_BASE"] = "https://llm.example.org/v1"
+    do(project, "curl -s $OPENAI_BASE_URL/responses", agent="codex").ok()
+    assert gateway.requests[1].headers["authorization"] == "Bearer dummy-o"
+
+
+def test_no_key_holds_on_a_return(user: Caller) -> None:
+    project = install(user)
+    for options in (["--no-key"], []):
+        assert "keys:" not in do(project, "", *options).ok().stderr
+    assert "keys: anthropic" in do(project, "", "--grant", "anthropic").ok().stderr
 
 
 NODE_SCRIPT = "#!/usr/bin/env node\n" + SCRIPT

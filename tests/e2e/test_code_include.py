@@ -1,7 +1,7 @@
 """--include, and what `diff` says of ignored files."""
 
 from probes.lab import Caller
-from probes.lab.projects import TWO_COMMITS, Project, apply, diff, files_in, outcome, paths
+from probes.lab.projects import TWO_COMMITS, Project, apply, diff, files_in, outcome, paths, sync
 
 IGNORED = TWO_COMMITS + r"""
     printf '.env\ncerts\nodd*\n' >.git/info/exclude; echo '* text' >.gitattributes
@@ -42,6 +42,21 @@ def test_the_rest_of_the_work_comes_back(user: Caller) -> None:
         "file", "all", "src/new"]
     user.spacerun("stop", space.id).ok()
     user.spacerun("rm", space.id).ok()
+
+
+def test_sync_after_the_agent_has_committed_one(user: Caller) -> None:
+    project = Project.make(user, IGNORED)
+    space = project.space("echo new >new; git add -f new .env; git commit -qm agent",
+                          "--include=.env", "--include=certs")
+    project.sh("echo doc >certs/README; git add -f certs/README; git commit -qm doc")
+    assert "only by `cp`: certs/README" in str(sync(space).ok())
+    assert paths(diff(space, "--json").ok()) == ["new"]
+    apply(space, "--branch", "w").ok()
+    assert project.sh("git log --format=%s w -- .env; git diff --name-only main w") == "new\n"
+    project.sh("git merge -q w; echo later >later")
+    sync(space).ok()
+    assert paths(diff(space, "--json").ok()) == []
+    assert space.sh("cat .env later").ok().stdout.split() == ["A=1", "later"]
 
 
 def test_a_plain_folder_and_bad_paths(user: Caller) -> None:

@@ -47,10 +47,10 @@ static bool has_key(const struct grant_preset *preset)
 /* With a base URL of the user's own, the key is that server's, and must not go to the vendor. */
 static int add_grant(struct day *day, const struct grant_preset *preset)
 {
-    const char *upstream = value_of(preset->url_variables[0]);
+    const char *variable = preset->url_variables[value_of(preset->url_variables[0]) ? 0 : 1];
+    const char *upstream = value_of(variable);
     if (upstream && strchr(upstream, ','))
-        return fail(ERR_INVALID_GRANT, "$%s holds a comma: write it as %%2C",
-                    preset->url_variables[0]);
+        return fail(ERR_INVALID_GRANT, "$%s holds a comma: write it as %%2C", variable);
     scoped_free char *grant =
         text_format("%s%s%s", preset->name, upstream ? ",upstream=" : "", upstream ?: "");
     args_add(day->args, "grant", grant);
@@ -80,7 +80,12 @@ int day_choose_key(struct day *day)
 {
     const struct agent_verb *agent = day->agent;
     bool asked = args_has(day->args, "sign-in");
-    if (!agent->preset || args_has(day->args, "no-key"))
+    json_t *notes = notes_of(day->notes, agent);
+    if (args_has(day->args, "no-key"))
+        return json_object_set_new(notes, "noKey", json_true());
+    if (asked)
+        json_object_del(notes, "noKey");
+    if (!agent->preset || json_object_get(notes, "noKey"))
         return 0;
     const struct grant_preset *preset = grant_preset_find(agent->preset);
     if (has_grant(day, preset) && asked) {
@@ -89,7 +94,6 @@ int day_choose_key(struct day *day)
     }
     if (has_grant(day, preset) || (!asked && is_handed_over(day, preset->sources[0])))
         return 0;
-    json_t *notes = notes_of(day->notes, agent);
     if ((day->signs_in = json_is_true(json_object_get(notes, "signsIn"))))
         return 0;
     if (!asked && has_key(preset))

@@ -13,6 +13,7 @@
 #include "runtime/client/network/live.h"
 #include "runtime/client/space/login.h"
 #include "runtime/client/space/ro_mounts.h"
+#include "runtime/sandbox/rootfs/plan.h"
 
 /* The options that a space takes on after it was made, and their keys for rules_change(). */
 static const char *const later_options[][2] = {
@@ -165,9 +166,14 @@ static int show_agent_anew(struct day *day)
     size_t count = 0;
     scoped_free const char **texts =
         allocate(spec->ro_count + json_array_size(to_show(day)) + 1, sizeof *texts);
-    for (const struct ro_mount *given = spec->ro; given < spec->ro + spec->ro_count; given++)
-        if (!is_outdated(day, given->target) && !is_listed(to_show(day), given->target))
-            texts[count++] = spec_hold(spec, text_format("%s:%s", given->source, given->target));
+    for (const struct ro_mount *given = spec->ro; given < spec->ro + spec->ro_count; given++) {
+        if (is_outdated(day, given->target) || is_listed(to_show(day), given->target))
+            continue;
+        /* G1: applied work may have put a link there, which ro_mounts_set() would follow. */
+        if (rootfs_check_source("--ro", day->space.store, NULL, given->source) < 0)
+            return -1;
+        texts[count++] = spec_hold(spec, text_format("%s:%s", given->source, given->target));
+    }
     for (size_t i = 0; i < json_array_size(to_show(day)); i++)
         texts[count++] = json_string_value(json_array_get(to_show(day), i));
     spec->ro_count = 0;

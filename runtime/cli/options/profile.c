@@ -1,7 +1,6 @@
 #include "runtime/cli/options/profile.h"
 
 #include "policy/grant_spec.h"
-#include "policy/plan.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
 #include "runtime/cli/options/files.h"
@@ -9,6 +8,7 @@
 #include "runtime/client/code/code.h"
 #include "runtime/client/profiles.h"
 #include "runtime/client/space/ro_mounts.h"
+#include "runtime/host/store/host_paths.h"
 
 #define MOST_PROFILES 32
 
@@ -43,12 +43,14 @@ static void prefix_command(struct args *args, size_t index, const char *command,
     json_array_set_new(json_object_get(args->flags, "grant"), index, json_string_nocheck(changed));
 }
 
-/* Where a link in the project leads is the agent's choice, so such a path must stay inside. */
+/* Where a link in the project leads is the agent's choice, be it to .env or to .git there. */
 static int check_shown(const char *what, const char *option, const char *top)
 {
-    scoped_free char *path = mount_host_part(option), *real = realpath(path, NULL);
-    return *path != '/' || !real || lies_within(real, top) ? 0
-                                                           : profile_check_outside(what, path, top);
+    scoped_free char *path = mount_host_part(option);
+    if (*path != '/' || !path_follows_link_in(path, top))
+        return 0;
+    error_set(ERR_INVALID_PROFILE, "%s %s leads through a link in the project %s", what, path, top);
+    return fail_hint("The agent's work can change that link. Name what it leads to.");
 }
 
 static int check_grant(const json_t *grant, const char *top)

@@ -13,6 +13,7 @@
 #include "runtime/client/code/agreement.h"
 #include "runtime/client/code/disk.h"
 #include "runtime/client/code/history.h"
+#include "runtime/client/code/includes.h"
 #include "runtime/client/code/inside.h"
 #include "runtime/client/code/keys.h"
 #include "runtime/client/code/lfs.h"
@@ -283,6 +284,17 @@ static int merge_inside(const struct plan *plan, struct process *inside)
     return inside_send_revisions(next, merge, &repo, revisions.text, inside);
 }
 
+static void warn_of_included(struct sync *sync)
+{
+    scoped_paths covered = {0};
+    for_each_change (change, &sync->files)
+        if (change->new.mode && includes_cover(&sync->checkout, change->path))
+            paths_add(&covered, change->path);
+    checkout_warn_of(
+        &sync->checkout, &covered,
+        "--include covers these, so the agent's changes to them come back only by `cp`");
+}
+
 static int carry_out(struct plan *plan)
 {
     struct sync *sync = plan->sync;
@@ -308,6 +320,7 @@ static int carry_out(struct plan *plan)
     if (sync->asked.dry_run)
         return 0;
     snapshot_warn(checkout, &plan->present.untaken);
+    warn_of_included(sync);
     return next_start_take(checkout) < 0 ? fail_at_step(ERR_CODE_IN_FAILED, "refs") : 0;
 }
 

@@ -13,9 +13,9 @@
 #include "runtime/base/notice.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
-#include "runtime/client/profiles.h"
 #include "runtime/client/space/home.h"
 #include "runtime/client/space/ro_mounts.h"
+#include "runtime/host/store/host_paths.h"
 
 #define MOST_ENTRIES 5000
 #define MOST_BYTES (64 * MIB)
@@ -88,8 +88,8 @@ static bool is_skill(const char *real)
 static bool may_leave(const struct gathering *all, const char *path, const char *real,
                       const struct stat *found, int depth)
 {
-    /* Where a link in the project leads is the agent's choice. */
-    if (!lies_within(real, all->project) && profile_check_outside("it", path, all->project) < 0)
+    /* Where a link in the project leads is the agent's choice, be it to ignored files there. */
+    if (path_follows_link_in(path, all->project))
         return false;
     if (depth == 0 && S_ISDIR(found->st_mode))
         return !holds_credentials(real);

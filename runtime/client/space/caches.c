@@ -113,7 +113,7 @@ static int check_is_a_cache(const char *path, const char *real, const struct spa
     const char *project = spec->project.far ? NULL : spec->project.path;
     if (home && lies_within(home, real))
         return fail(ERR_INVALID_MOUNT, "%s holds your home folder", path);
-    if (project && path_leads_through(path, project) && !lies_within(real, project))
+    if (project && path_follows_link_in(path, project))
         return fail(ERR_INVALID_MOUNT, "%s leads through a link in the project", path);
     return 0;
 }

@@ -98,11 +98,26 @@ char *find_on_host(const char *command)
     return NULL;
 }
 
+static bool is_near_home(const char *folder, const char *home)
+{
+    scoped_free char *above = folder_of(folder);
+    return lies_within(home, folder) || text_equal(above, home) || text_equal(above, "/");
+}
+
+static char *resolved(const char *path)
+{
+    return realpath(path, NULL) ?: path_clean(path);
+}
+
+/* Also by their real names: /home may be a link, and ~/.local one to a larger disk. */
 bool holds_credentials(const char *folder)
 {
     scoped_free char *home = path_clean(getenv("HOME") ? getenv("HOME") : "/");
-    scoped_free char *above = folder_of(folder);
-    return lies_within(home, folder) || text_equal(above, home) || text_equal(above, "/");
+    scoped_free char *local = text_format("%s/.local", home);
+    scoped_free char *real = resolved(folder), *real_home = resolved(home),
+                     *real_local = resolved(local);
+    return is_near_home(folder, home) || is_near_home(real, real_home) ||
+           text_equal(real, real_local);
 }
 
 char *toolchain_of(const char *file)

@@ -33,17 +33,18 @@ char *profiles_folder(void)
     return NULL;
 }
 
-bool path_leads_through(const char *path, const char *folder)
+static bool walk_meets(const char *path, const char *folder, bool only_links)
 {
     scoped_free char *here = text_copy("/"), *ahead = text_copy(path);
     int links = 0;
     for (char *rest = ahead; rest;) {
         scoped_free char *joined = text_format("%s/%s", here, strsep(&rest, "/"));
         scoped_free char *next = path_clean(joined);
-        if (lies_within(next, folder) && !text_equal(next, folder))
-            return true;
         char link[PATH_MAX] = "";
-        if (readlink(next, link, sizeof link - 1) < 0) {
+        bool is_link = readlink(next, link, sizeof link - 1) >= 0;
+        if ((is_link || !only_links) && lies_within(next, folder) && !text_equal(next, folder))
+            return true;
+        if (!is_link) {
             free(here);
             here = pointer_take(&next);
             continue;
@@ -56,6 +57,16 @@ bool path_leads_through(const char *path, const char *folder)
         rest = ahead = text_format("%s/%s", link, rest ?: "");
     }
     return false;
+}
+
+bool path_leads_through(const char *path, const char *folder)
+{
+    return walk_meets(path, folder, false);
+}
+
+bool path_follows_link_in(const char *path, const char *folder)
+{
+    return walk_meets(path, folder, true);
 }
 
 int make_path(const char *path)

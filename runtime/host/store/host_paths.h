@@ -17,3 +17,6 @@ int make_path(const char *path);
  * on the way. The path is absolute and need not exist. The folder has no links.
  */
 bool path_leads_through(const char *path, const char *folder);
+
+/* The same, where only a link counts. */
+bool path_follows_link_in(const char *path, const char *folder);
