@@ -170,7 +170,7 @@ mutant("sign-in-through-a-link", sign_in_spreads,
 
 @probe("G18", mechanism="What was typed before a question of leaving is dropped", callers=["user"])
 def answer_typed_ahead(trial: Trial) -> None:
-    """Has its terminal send "apply" once it has ended, and before the user has seen the question."""
+    """Has its terminal send "apply" once it has ended, before the user has seen the question."""
     project = stand_in.install(trial.caller)
     # The pager holds spacerun between the agent's end and the question.
     trial.caller.env["GIT_PAGER"] = "cat; echo paused; until [ -e ~/go ]; do sleep 0.01; done"

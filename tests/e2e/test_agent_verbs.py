@@ -1,4 +1,4 @@
-"""spacerun claude and its like, with a script in the agent's place. tests/agents has the real ones."""
+"""spacerun claude and its like, with a script for an agent. tests/agents has the real ones."""
 
 import shutil
 
@@ -28,7 +28,8 @@ def test_it_opens_what_the_project_calls_for_and_returns_there(caller: Caller) -
         "spacerun: new space shop-main; keys: anthropic; reaches @npm @go; "
         "sees ~/.local/bin/claude; 2 files of your settings")
     again = do(project, "echo work > new.txt", "--allow", "files.example.org").ok()
-    assert again.stdout == "started with: --continue\n" and "spacerun apply shop-main" in again.stderr
+    assert again.stdout == "started with: --continue\n"
+    assert "spacerun apply shop-main" in again.stderr
     assert "back in shop-main" in again.stderr and "files.example.org" in again.stderr
     for words in (["mcp"], ["--resume=x"]):
         result = caller.spacerun("claude", "--", *words, "--do=", cwd=project.path / "src")
@@ -112,6 +113,7 @@ def test_an_agent_that_has_moved_and_settings_that_have_changed(user: Caller) ->
     user.write(".claude/CLAUDE.md", "first\n")
     do(project, "touch work").ok()
     shutil.move(user.home / ".local/bin/claude", user.mkdir(".claude/local") / "claude")
+    assert "work" in user.spacerun("diff", cwd=project.path).ok().stdout
     user.write(".claude/CLAUDE.md", "second\n")
     assert do(project, "cat work ~/.claude/CLAUDE.md").ok().stdout.endswith("second\n")
     do(project, "echo mine >> ~/.claude/CLAUDE.md").ok()

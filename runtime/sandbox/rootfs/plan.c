@@ -293,6 +293,13 @@ static int check_system_hides(const struct space *space, const json_t *secret_pa
     return 0;
 }
 
+/* The work must come out also after a program that was shown has updated itself and moved. */
+static bool is_still_there(const char *source)
+{
+    scoped_free char *real = realpath(source, NULL);
+    return text_equal(real, source);
+}
+
 int rootfs_plan_space(const struct space *space, int own_disk, const json_t *secret_paths,
                       bool maintenance, struct plan *plan)
 {
@@ -314,7 +321,8 @@ int rootfs_plan_space(const struct space *space, int own_disk, const json_t *sec
     if (tools->root && plan_stored(space, plan, tools->root, SPACE_TOOLS, tools->writable) < 0)
         return -1;
     for (size_t i = 0; i < space->spec.ro_count; i++)
-        if (plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
+        if ((!maintenance || is_still_there(space->spec.ro[i].source)) &&
+            plan_given(space, secret_paths, &space->spec.ro[i], plan) < 0)
             return -1;
     /* G15: a cache may hold programs, and the agent has written to it. */
     if (!maintenance && plan_caches(space, secret_paths, files, plan) < 0)
