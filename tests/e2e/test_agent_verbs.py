@@ -62,6 +62,10 @@ def test_profiles_and_a_gateway_are_honoured(lab: Lab, user: Caller) -> None:
     result = do(project, "echo $A $B $(curl -s $ANTHROPIC_BASE_URL/v1/messages)").ok()
     assert result.stdout.endswith("default project hello\n")
     assert gateway.requests[0].headers["x-api-key"] == "dummy-a"
+    other = lab.serve_http(lambda request: request.reply(""), "other.example.org")
+    user.env.update(ANTHROPIC_BASE_URL="https://other.example.org", ANTHROPIC_API_KEY="dummy-b")
+    do(project, "curl -s $ANTHROPIC_BASE_URL/v1/messages").ok()
+    assert len(gateway.requests) == 1 and other.requests[0].headers["x-api-key"] == "dummy-b"
     user.env["OPENAI_API_BASE"] = "https://llm.example.org/v1"
     do(project, "curl -s $OPENAI_BASE_URL/responses", agent="codex").ok()
     assert gateway.requests[1].headers["authorization"] == "Bearer dummy-o"
@@ -86,6 +90,10 @@ LAYOUTS = {
     "npm prefix": ({f"{NVM}/bin/node": NODE, f"{NVM}/lib/x": "",
                     ".npm-global/lib/node_modules/a/cli.js": NODE_SCRIPT},
                    {".npm-global/bin/claude": ".npm-global/lib/node_modules/a/cli.js"}),
+    "wrapper": ({"code/scripts/claude": SCRIPT, "code/scripts/deploy": "dummy token"},
+                {".local/bin/claude": "code/scripts/claude"}),
+    "pnpm": ({".local/share/pnpm/claude": '#!/bin/sh\nexec "${0%/*}/global/5/cli" "$@"',
+              ".local/share/pnpm/global/5/cli": SCRIPT}, {}),
     "volta": ({".volta/bin/volta": "#!/bin/sh\necho $HOME/.volta/tools/$2/bin/$2",
                ".volta/tools/claude/bin/claude": SCRIPT, ".volta/bin/claude": "exit 1"}, {}),
 }

@@ -9,18 +9,23 @@
 #include "runtime/client/day/notes.h"
 #include "runtime/client/day/sign_in.h"
 
-static bool has_grant(const struct day *day, const struct grant_preset *preset)
+static bool is_given(const struct day *day, const struct grant_preset *preset)
 {
-    const json_t *stored = day->space.spec.network.grants;
-    for (size_t i = 0; i < json_array_size(stored); i++)
-        if (grant_spec_preset(json_array_get(stored, i)) == preset)
-            return true;
     for (size_t i = 0; i < args_count(day->args, "grant"); i++) {
         json_auto_t *grant = grant_from_option(args_value_at(day->args, "grant", i));
         if (grant && grant_spec_preset(grant) == preset)
             return true;
     }
     return false;
+}
+
+static bool has_grant(const struct day *day, const struct grant_preset *preset)
+{
+    const json_t *stored = day->space.spec.network.grants;
+    for (size_t i = 0; i < json_array_size(stored); i++)
+        if (grant_spec_preset(json_array_get(stored, i)) == preset)
+            return true;
+    return is_given(day, preset);
 }
 
 static bool is_handed_over(const struct day *day, const char *variable)
@@ -44,8 +49,11 @@ static bool has_key(const struct grant_preset *preset)
     return value_of(preset->sources[0]) || value_of(preset->sources[1]);
 }
 
-/* With a base URL of the user's own, the key is that server's, and must not go to the vendor. */
-static int add_grant(struct day *day, const struct grant_preset *preset)
+/*
+ * With a base URL of the user's own, the key is that server's, and must not go to the vendor.
+ * So a grant that was added here follows that URL at each return.
+ */
+static int add_grant(struct day *day, const struct grant_preset *preset, bool has_one)
 {
     const char *variable = preset->url_variables[value_of(preset->url_variables[0]) ? 0 : 1];
     const char *upstream = value_of(variable);
@@ -53,8 +61,11 @@ static int add_grant(struct day *day, const struct grant_preset *preset)
         return fail(ERR_INVALID_GRANT, "$%s holds a comma: write it as %%2C", variable);
     scoped_free char *grant =
         text_format("%s%s%s", preset->name, upstream ? ",upstream=" : "", upstream ?: "");
+    const char *before = json_string_value(json_object_get(day->notes, preset->name));
+    if (has_one && (!before || text_equal(before, grant)))
+        return 0;
     args_add(day->args, "grant", grant);
-    return 0;
+    return json_object_set_new(day->notes, preset->name, json_string_nocheck(grant));
 }
 
 static int explain_both_ways(const struct day *day, const struct grant_preset *preset)
@@ -92,12 +103,16 @@ int day_choose_key(struct day *day)
         error_set(ERR_USAGE, "--sign-in has no use beside the grant %s", preset->name);
         return fail_hint("Make another space with --new, and have no such grant in a profile.");
     }
-    if (has_grant(day, preset) || (!asked && is_handed_over(day, preset->sources[0])))
+    if (is_given(day, preset))
+        json_object_del(day->notes, preset->name);
+    if (has_grant(day, preset))
+        return has_key(preset) ? add_grant(day, preset, true) : 0;
+    if (!asked && is_handed_over(day, preset->sources[0]))
         return 0;
     if ((day->signs_in = json_is_true(json_object_get(notes, "signsIn"))))
         return 0;
     if (!asked && has_key(preset))
-        return add_grant(day, preset);
+        return add_grant(day, preset, false);
     bool is_kept = sign_in_is_kept(&day->planned.store, agent);
     if (!asked && !is_kept && explain_both_ways(day, preset) < 0)
         return -1;

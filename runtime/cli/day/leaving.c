@@ -55,6 +55,16 @@ static int run_verb(struct space *space, char *verb, char *option)
     return cli_main(option ? 6 : 5, words);
 }
 
+/* An apply that was cut short has the user's own edits in the space's folder, until it is ended. */
+static bool discard(struct space *space)
+{
+    bool is_tidy = space_lock(space) == 0 && transfer_tidy(space) >= 0;
+    space_unlock(space);
+    if (!is_tidy)
+        print_error(false);
+    return is_tidy && run_verb(space, "rm", "--force") == 0;
+}
+
 /* True once the space is gone. */
 static bool offer_choices(struct space *space)
 {
@@ -70,7 +80,7 @@ static bool offer_choices(struct space *space)
             return false;
         else if (text_equal(choice, "discard") &&
                  user_says_yes("Delete this work and the conversation for good?"))
-            return run_verb(space, "rm", "--force") == 0;
+            return discard(space);
     }
 }
 

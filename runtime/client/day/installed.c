@@ -134,12 +134,19 @@ static bool is_script(const char *path)
     return read(file, start, sizeof start) == sizeof start && memcmp(start, "#!", 2) == 0;
 }
 
+static bool holds(const char *folder, const char *name)
+{
+    scoped_free char *path = text_format("%s/%s", folder, name);
+    return access(path, F_OK) == 0;
+}
+
 /* A folder such as ~/.local/bin holds the user's own scripts too, so it is never shown whole. */
 static void show_package(json_t *shown, const char *real)
 {
     scoped_free char *package = package_of(real);
-    bool needs_more = strstr(real, "/node_modules/") ||
-                      (is_script(real) && !text_equal(strrchr(package, '/'), "/bin"));
+    /* An installer's script starts the package beside it. pnpm's is in global/. */
+    bool needs_more = strstr(real, "/node_modules/") || holds(package, "node_modules") ||
+                      holds(package, "global");
     show(shown, needs_more ? package : real);
 }
 

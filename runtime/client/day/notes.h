@@ -1,8 +1,10 @@
 /*
  * What the agent verbs remember of a space that they made, in its day.json:
  *
- *   {options: those of the command line that made it, agent: the last one that was its main
- * command, agents: {NAME: {shown: [path], settingsAt, signsIn, declined: the digest of a sign-in}}}
+ *   options   those of the command line that made it
+ *   agent     the last one that was its main command
+ *   agents    {NAME: {shown: [path], settingsAt, signsIn, noKey, declined: a sign-in's digest}}
+ *   PRESET    the grant that was added for a key in the environment
  */
 #pragma once
 
