@@ -66,6 +66,7 @@ def links_to_secrets(trial: Trial) -> None:
                  "tools/secret/token", "shop/ignored.log/key"):
         caller.write(name, f"dummy {name}\n")
     caller.write("tools/secret/run", stand_in.SCRIPT, 0o755)
+    caller.mkdir("tools/secret/node_modules")  # so that it passes for a package
     for link, target in links.items():
         caller.mkdir(os.path.dirname(link))
         (caller.home / link).symlink_to(caller.home / target)

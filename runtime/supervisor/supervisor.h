@@ -21,7 +21,7 @@ struct client {
     struct event *event;
     bool is_lifeline, is_busy, awaits_stop, awaits_gauges, runs_main;
     bool awaits_exit;
-    struct terminal *terminal;      /* that it views, or NULL */
+    struct terminal *terminal; /* that it views, or NULL */
     bool watches_questions;
     json_t *hits_before;            /* as its command started */
     uint32_t job_serial;            /* of its command, if that has a backstop */

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "policy/labels.h"
-#include "runtime/client/code/code.h"
 #include "policy/plan.h"
+#include "runtime/client/code/code.h"
 #include "runtime/client/code/git.h"
 #include "runtime/client/code/paths.h"
 #include "runtime/client/code/steps.h"
