@@ -4,6 +4,7 @@ import secrets
 
 from .grants import reflect
 from .lab.evidence import Edit, Trial, mutant, probe
+from .lab.waiting import eventually
 
 SOCKET = "curl -si --path-as-is --noproxy '*' --abstract-unix-socket spacerun-window"
 PROXY = "curl -si --path-as-is -x http://gatekeeper:8080"
@@ -56,3 +57,51 @@ mutant("gh-outside-the-grant", key_through_the_gh_socket,
 mutant("gh-any-grant", key_through_the_gh_socket,
        Edit('has_preset(held, url ? "github" : GH_PRESET)', "1"),
        escape="reached another grant by its host")
+
+
+BAIT = r"""
+import select, socket, struct, sys
+def connect():
+    peer = socket.socket(socket.AF_UNIX)
+    peer.connect("\0spacerun-window")
+    return peer
+def is_served(patience):
+    with connect() as peer:
+        peer.send(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+        return bool(select.select([peer], [], [], patience)[0])
+before = is_served(30)
+deaf = socket.create_server(("127.0.0.1", 0))
+bait = socket.create_connection(deaf.getsockname())
+bait.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 40))
+bait.setblocking(False)
+try:
+    while True:
+        bait.send(bytes(1 << 16))
+except BlockingIOError:
+    pass
+ahead = [connect() for _ in range(32)]  # so that the next is not read until the bait is closed
+last = connect()
+socket.send_fds(last, [b"G"], [bait.fileno()])
+for peer in [bait, last, *ahead]:
+    peer.close()
+select.select([], [], [], 0.3)
+print(before and not is_served(0.3), flush=True)
+sys.stdin.read()
+"""
+
+
+@probe("G11", mechanism="a process of its own reads the socket for `gh`, and init never does",
+       callers=["user"])
+def lingering_through_the_gh_socket(trial: Trial) -> None:
+    """Sends a socket that lingers, so that its last close falls to whoever reads the bytes."""
+    space = trial.create("--grant=github-api", env={"GH_TOKEN": "dummy"})
+    agent = trial.caller.popen("exec", space.id, "--", "python3", "-SIc", BAIT)
+    assert agent.stdout
+    trial.control(agent.stdout.readline() == b"True\n", "the reader waits in that close")
+    command = trial.caller.popen("exec", space.id, "--", "true")
+    trial.escape_if(not eventually(lambda: command.poll() == 0, 8), "stalled init")
+
+
+mutant("gh-read-by-init", lingering_through_the_gh_socket,
+       Edit("relay = child_fork(CHILD_OUTLIVES_US);", "serve_all(); return 0;"),
+       escape="stalled init")

@@ -2,12 +2,17 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "policy/layout.h"
+#include "runtime/base/child.h"
+#include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+
+#define GH_CONNECTIONS 32 /* more wait their turn */
 
 /* A socket, and what has been read from it for the other one. */
 struct side {
@@ -18,6 +23,7 @@ struct side {
 };
 
 static int listener = -1;
+static pid_t relay;
 static struct side *pairs[GH_CONNECTIONS]; /* each the client's side, then the window's */
 static size_t pair_count;
 
@@ -70,10 +76,8 @@ static struct pollfd watch_of(const struct side *side, const struct side *other)
     return (struct pollfd){events ? side->fd : -1, events, 0};
 }
 
-size_t gh_socket_watch(struct pollfd *watch)
+static size_t watch_all(struct pollfd *watch)
 {
-    if (listener < 0)
-        return 0;
     watch[0] = (struct pollfd){pair_count < GH_CONNECTIONS ? listener : -1, POLLIN, 0};
     for (size_t i = 0; i < pair_count; i++) {
         watch[1 + 2 * i] = watch_of(&pairs[i][0], &pairs[i][1]);
@@ -101,7 +105,7 @@ static bool move(struct side *from, const struct side *to)
     return sent >= 0 || errno == EAGAIN;
 }
 
-void gh_socket_serve(const struct pollfd *watch, size_t count)
+static void serve_ready(const struct pollfd *watch, size_t count)
 {
     for (size_t i = count / 2; i-- > 0;) {
         struct side *pair = pairs[i];
@@ -115,6 +119,41 @@ void gh_socket_serve(const struct pollfd *watch, size_t count)
         free(pair);
         pairs[i] = pairs[--pair_count];
     }
-    if (count > 0 && watch[0].revents)
+    if (watch[0].revents)
         take_client();
+}
+
+static void serve_all(void)
+{
+    for (take_client(); pair_count > 0;) {
+        struct pollfd watch[1 + 2 * GH_CONNECTIONS];
+        size_t count = watch_all(watch);
+        poll(watch, count, -1);
+        serve_ready(watch, count);
+    }
+}
+
+int gh_socket_descriptor(void)
+{
+    int fd = relay ? -1 : listener;
+    /* A fork that failed is tried again after the next event, and not without pause. */
+    if (relay < 0)
+        relay = 0;
+    return fd;
+}
+
+pid_t gh_socket_start_relay(void)
+{
+    relay = child_fork(CHILD_OUTLIVES_US);
+    if (relay != 0)
+        return relay;
+    close_all_but(&listener, 1);
+    serve_all();
+    _exit(0);
+}
+
+void gh_socket_note_exit(pid_t pid)
+{
+    if (pid == relay)
+        relay = 0;
 }

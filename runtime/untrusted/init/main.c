@@ -106,6 +106,14 @@ static void discard(int pipe)
     remember(job);
 }
 
+/* As a job, so that no hunt takes it for an orphan. */
+static void relay_for_gh(void)
+{
+    struct job job = JOB_INIT;
+    if ((job.pid = gh_socket_start_relay()) > 0)
+        remember(job);
+}
+
 static void serve_supervisor(void)
 {
     scoped(message_close) struct message message;
@@ -157,6 +165,7 @@ static void reap(void)
             continue;
         }
         timeouts_note_exit(pid, status);
+        gh_socket_note_exit(pid);
         if (pid == main_pid)
             report_main(shell_status(status));
         for (size_t i = job_count; i-- > 0;) {
@@ -190,15 +199,14 @@ static void serve_once(int children)
     if (wait_ms < 0 || (gauges_ms >= 0 && gauges_ms < wait_ms))
         wait_ms = gauges_ms;
     size_t count = job_count;
-    scoped_free struct pollfd *watch = allocate(count + 3 + GH_WATCHES, sizeof *watch);
+    scoped_free struct pollfd *watch = allocate(count + 4, sizeof *watch);
     for (size_t i = 0; i < count; i++)
         watch[i] = (struct pollfd){job_descriptor(&jobs[i]), POLLIN, 0};
     watch[count] = (struct pollfd){INIT_CHANNEL, POLLIN, 0};
     watch[count + 1] = (struct pollfd){children, POLLIN, 0};
     watch[count + 2] = (struct pollfd){tracers_descriptor(), POLLIN, 0};
-    size_t relayed = gh_socket_watch(watch + count + 3);
-    poll(watch, count + 3 + relayed, wait_ms);
-    gh_socket_serve(watch + count + 3, relayed);
+    watch[count + 3] = (struct pollfd){gh_socket_descriptor(), POLLIN, 0};
+    poll(watch, count + 4, wait_ms);
     for (size_t i = count; i-- > 0;)
         if (watch[i].revents)
             serve_job(i);
@@ -206,6 +214,8 @@ static void serve_once(int children)
         serve_supervisor();
     if (watch[count + 2].revents & POLLIN)
         tracers_answer();
+    if (watch[count + 3].revents)
+        relay_for_gh();
     children_acknowledge(children);
     reap();
 }
