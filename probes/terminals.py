@@ -154,6 +154,35 @@ mutant("terminal-not-reset", question_hidden,
        Edit("#define OPENING TERMINAL_ASIDE", "#define OPENING"), escape="hid the question")
 
 
+SUSPENDING = """
+import os, signal, time
+command, monitor = os.getpid(), os.getppid()
+if os.fork() == 0:
+    for number in [signal.SIGSTOP, signal.SIGCONT] * 700:
+        os.kill(command, number)
+        time.sleep(0.0005)
+    os.kill(monitor, signal.SIGSTOP)
+    print("ready", flush=True)
+time.sleep(60)
+"""
+
+
+@probe("G11", mechanism="a signal that the command's channel has no room for is dropped",
+       callers=["user"])
+def attach_wedged(trial: Trial) -> None:
+    """Fills its channel with reports that it was suspended, each of which `attach` answers, and
+    stops the job monitor that would take the answers."""
+    name = trial.run("-dt", "--", "python3", "-SIc", SUSPENDING).ok().stdout.strip()
+    trial.control(eventually(lambda: "ready" in trial.caller.spacerun("logs", name).stdout),
+                  "the monitor is stopped")
+    terminal = trial.caller.pty("attach", name)
+    trial.escape_if(not terminal.sees("ready", 8), "kept the terminal raw and deaf")
+
+
+mutant("signals-wait-for-room", attach_wedged,
+       Edit("if (wait_for_fd(session->channel, POLLOUT, 0) > 0)"), escape="raw and deaf")
+
+
 def screen_process(trial: Trial) -> int:
     return wait_for(lambda: next((pid for pid, line in trial.caller.processes().items()
                                   if line.startswith("spacerun-screen")), None), "a screen process")

@@ -247,9 +247,11 @@ int session_start_for_user(const struct space *space, const struct command *comm
     return -1;
 }
 
+/* G11: the agent can stop the job monitor, and a wait for room would leave the terminal raw. */
 void session_signal(const struct session *session, int number)
 {
-    message_send(session->channel, JOB_SIGNAL, &(int32_t){number}, sizeof(int32_t), NULL, 0);
+    if (wait_for_fd(session->channel, POLLOUT, 0) > 0)
+        message_send(session->channel, JOB_SIGNAL, &(int32_t){number}, sizeof(int32_t), NULL, 0);
 }
 
 /* The supervisor says so before it stops the space, so the word is there by now. */
