@@ -202,6 +202,25 @@ def test_a_question_under_run_leaves_the_lines_above(user: Caller) -> None:
     assert "Ctrl-]" not in screen.expect(r"\Aabove\nfirst *\n *curl: .*\n56\n[\s\S]*lab\$")
 
 
+def test_the_bell_tab_and_the_answer_for_a_project(user: Caller) -> None:
+    script = "curl -s https://git.example.org/ & read line; curl -sS https://api.example.org/; wait"
+    space = detached(user, "-t", "--ask", "--project", str(Project.make(user).path),
+                     "--", "sh", "-c", script)
+    terminal = user.pty("attach", space.id)
+    terminal.expect(r"\a[\s\S]*allow git\.example\.org\?")
+    terminal.send("\n")
+    terminal.expect("2 questions wait")
+    terminal.open_prompt()
+    terminal.expect(r"Question 1 of 2[\s\S]*git\.example[\s\S]*Esc  back")
+    terminal.send("\t")
+    terminal.expect(r"Question 2 of 2[\s\S]*api\.example[\s\S]*this project[\s\S]*Esc  back")
+    terminal.send("p")
+    terminal.expect("hello from the lab")
+    profile, = user.home.glob(".config/spacerun/profiles/*@*.json")
+    assert '"api.example.org"' in profile.read_text() and "git.example" not in profile.read_text()
+    assert [each["host"] for each in space.requests()] == ["git.example.org"]
+
+
 @pytest.mark.slow
 def test_a_viewer_that_takes_nothing_does_not_block_the_command(user: Caller) -> None:
     script = "echo ready; read a; seq 500000; touch done; cat"
