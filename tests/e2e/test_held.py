@@ -93,10 +93,14 @@ def test_job_control_under_attach(caller: Caller) -> None:
 
 
 def test_ctrl_z_suspends_attach(user: Caller) -> None:
-    space = detached(user, "-t", "--", "sh", "-c", "echo started; read line; exit $line")
+    script = ("import os, signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT]);"
+              "print('started'); signal.sigwait([signal.SIGCONT]); print('continued');"
+              "os._exit(int(input()))")
+    space = detached(user, "-t", "--", "python3", "-SIc", script)
+    wait_for(lambda: "started" in log_of(space), "the command")
     terminal = user.host_pty(*BASH)
     terminal.send(f"{user.program} attach {space.id}\n")
-    terminal.expect("started")
+    terminal.expect("continued")  # the SIGCONT of attach would undo an earlier Ctrl-Z
     terminal.send("\x1a")
     terminal.expect(r"Stopped[\s\S]*ready> ")
     terminal.send("fg; echo status-$?\n")
