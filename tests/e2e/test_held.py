@@ -93,10 +93,14 @@ def test_job_control_under_attach(caller: Caller) -> None:
 
 
 def test_ctrl_z_suspends_attach(user: Caller) -> None:
-    space = detached(user, "-t", "--", "sh", "-c", "echo started; read line; exit $line")
+    script = ("import os, signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT]);"
+              "print('started'); signal.sigwait([signal.SIGCONT]); print('continued');"
+              "os._exit(int(input()))")
+    space = detached(user, "-t", "--", "python3", "-SIc", script)
+    wait_for(lambda: "started" in log_of(space), "the command")
     terminal = user.host_pty(*BASH)
     terminal.send(f"{user.program} attach {space.id}\n")
-    terminal.expect("started")
+    terminal.expect("continued")  # the SIGCONT of attach would undo an earlier Ctrl-Z
     terminal.send("\x1a")
     terminal.expect(r"Stopped[\s\S]*ready> ")
     terminal.send("fg; echo status-$?\n")
@@ -200,6 +204,25 @@ def test_a_question_under_run_leaves_the_lines_above(user: Caller) -> None:
     assert "detach" not in screen.expect("back")
     screen.press("n")
     assert "Ctrl-]" not in screen.expect(r"\Aabove\nfirst *\n *curl: .*\n56\n[\s\S]*lab\$")
+
+
+def test_the_bell_tab_and_the_answer_for_a_project(user: Caller) -> None:
+    script = "curl -s https://git.example.org/ & read line; curl -sS https://api.example.org/; wait"
+    space = detached(user, "-t", "--ask", "--project", str(Project.make(user).path),
+                     "--", "sh", "-c", script)
+    terminal = user.pty("attach", space.id)
+    terminal.expect(r"\a[\s\S]*allow git\.example\.org\?")
+    terminal.send("\n")
+    terminal.expect("2 questions wait")
+    terminal.open_prompt()
+    terminal.expect(r"Question 1 of 2[\s\S]*git\.example[\s\S]*Esc  back")
+    terminal.send("\t")
+    terminal.expect(r"Question 2 of 2[\s\S]*api\.example[\s\S]*this project[\s\S]*Esc  back")
+    terminal.send("p")
+    terminal.expect("hello from the lab")
+    profile, = user.home.glob(".config/spacerun/profiles/*@*.json")
+    assert '"api.example.org"' in profile.read_text() and "git.example" not in profile.read_text()
+    assert [each["host"] for each in space.requests()] == ["git.example.org"]
 
 
 @pytest.mark.slow
