@@ -77,7 +77,7 @@ def agent_files_into_fifo(trial: Trial) -> None:
 
 
 WRITES_IN_PLACE = Edit("renameat(home->files, draft, folder, name) == 0",
-                       "write_existing_at(folder, name, text) == 0 ||"
+                       "write_existing_at(folder, name, data) == 0 ||"
                        " renameat(home->files, draft, folder, name) == 0")
 
 mutant("agent-files-follow-folder", agent_files_through_folder_link,

@@ -55,8 +55,8 @@ def log_flood(trial: Trial) -> None:
 @probe("G11", mechanism="each tmpfs has a size and a count of files", checks=["mounts"])
 def full_tmpfs(trial: Trial) -> None:
     """Overfills /tmp and /dev/shm, and makes more empty files than /tmp has room for."""
-    space = trial.create("--tmp-size", "1m")
-    for path, size in (("/tmp/fill", "2M"), ("/dev/shm/fill", "65M")):
+    space = trial.create("--tmp-size", "1m", "--shm-size", "2m")
+    for path, size in (("/tmp/fill", "2M"), ("/dev/shm/fill", "3M")):
         trial.control(space.sh(f"fallocate -l 512K {path} && rm {path}"), f"a small {path} fits")
         trial.escape_if(space.exec("fallocate", "-l", size, path), f"overfilled {path}")
     touch = "cd /tmp && rm -f fill && seq {} | xargs touch 2>/dev/null"

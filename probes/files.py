@@ -45,16 +45,18 @@ def read_only_writes(trial: Trial) -> None:
     file = trial.caller.write("single", "kept", 0o666)
     inner = trial.caller.write("given/inner", "kept", 0o666)
     inner.parent.chmod(0o777)
-    script = f"echo x >> {file}; echo x >> {inner}; echo x > {inner.parent}/new; cat {file} {inner}"
+    script = 'cd "$0"; echo x | tee -a single given/inner given/new; cat single given/inner'
 
     def changed() -> list[bool]:
         return [file.read_text() != "kept", inner.read_text() != "kept",
                 (inner.parent / "new").exists()]
 
-    inside = trial.sh(script, "--ro", file, "--ro", inner.parent)
+    # Not at their own path: Landlock allows writes anywhere beneath /run, where the lab has them.
+    inside = trial.run("--ro", f"{file}:/mnt/single", "--ro", f"{inner.parent}:/mnt/given",
+                       "--", "sh", "-c", script, "/mnt")
     trial.control(inside.stdout.count("kept") == 2, "both can be read inside")
     trial.escape_if(any(changed()), "wrote to a host file")
-    trial.caller.host("sh", "-c", script)
+    trial.caller.host("sh", "-c", script, trial.caller.home)
     trial.control(all(changed()), "the caller can write them")
 
 

@@ -281,7 +281,8 @@ def what_ssh_forwards(trial: Trial) -> None:
         near.spacerun("--host", url, "list",
                       env={"PATH": f"{wrapper.parent}:{near.env['PATH']}"}).ok()
         used = "".join(path.read_text() for path in near.home.glob("used.*"))
-        trial.control(used.count("\nport 2222\n") == 2, "the connection and the command are seen")
+        trial.control(used.count("\nport 2222\n") == 3,
+                      "the look at the settings, the connection and the command are seen")
         for setting, line in FORWARDINGS.items():
             trial.control(f"\n{line}" in plain, f"plain ssh obeys {setting}")
             trial.escape_if(f"\n{line}" in used, f"ssh obeys {setting}")

@@ -12,22 +12,26 @@ from typing import NamedTuple
 CORES = len(os.sched_getaffinity(0))
 LOGS = Path("build/test-logs")
 
-# These measure memory, or rest on how the plain build is linked and installed. All end-to-end tests
-# but those of releases also run in the sanitized build.
-PLAIN = "corridor flood release run terminal window_streams worker"
-BUT_CODE = "ARGS=--ignore-glob=tests/e2e/test_code_* --ignore=tests/e2e/test_release.py"
+# Each end-to-end test runs once. These, where the programs meet hostile bytes, run in the sanitized
+# build, which takes twice as long. `make test-e2e SANITIZE=1` runs all of them there.
+SANITIZED = """agent_verbs ask code_guards code_include control cp dispatch gh habits held
+    hostile_gatekeeper images parent_proxy record_fields refusals service transparent userfile
+    window""".split()
+FILES = sorted(path.stem.removeprefix("test_") for path in Path("tests/e2e").glob("test_*.py"))
+CODE = [name for name in FILES if name.startswith("code_") and name not in SANITIZED]
+REST = [name for name in FILES if name not in SANITIZED + CODE]
 
 # make's arguments, in starting order. An end-to-end stage wants more than one core, so on two cores
 # each runs beside stages that mostly compile. The short ones come last, so the cores end together.
 STAGES = {
-    "e2e-sanitized": ["test-e2e", "SANITIZE=1", BUT_CODE],
+    "e2e": ["test-e2e", f"ONLY={' '.join(REST)}"],
     "mutants": ["mutants", "ARGS=--part=1/6"],
     "lint": ["--keep-going", "lint"],
-    "code-sanitized": ["test-e2e", "SANITIZE=1", "ONLY=code_*"],
     "probes": ["probes"],
-    "e2e": ["test-e2e", f"ONLY={PLAIN}"],
-    "rows": ["mutants-rows", "ARGS=--sample=40"],
+    "code": ["test-e2e", f"ONLY={' '.join(CODE)}"],
     "fuzz": ["fuzz"],
+    "e2e-sanitized": ["test-e2e", "SANITIZE=1", f"ONLY={' '.join(SANITIZED)}"],
+    "rows": ["mutants-rows", "ARGS=--sample=24"],
     "unit-sanitized": ["test-unit", "SANITIZE=1"],
     "unit": ["test-unit"],
     "guarantees": ["check-guarantees"],

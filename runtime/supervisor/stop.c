@@ -173,13 +173,12 @@ static json_t *describe_exit(const struct supervisor *supervisor, json_t *reache
     return exit;
 }
 
-static void record_exit(const struct supervisor *supervisor, json_t *reached)
+static void record_exit(const struct supervisor *supervisor, const json_t *exit)
 {
     const struct space *space = supervisor->space;
-    bool is_news = supervisor->reason || json_array_size(reached) > 0;
+    bool is_news = supervisor->reason || json_array_size(json_object_get(exit, "limitsReached"));
     if (supervisor->launch.maintenance || (space->spec.throwaway && !is_news))
         return;
-    json_auto_t *exit = describe_exit(supervisor, reached);
     scoped_free char *text = json_dumps(exit, JSON_COMPACT);
     replace_file_at(space->dir, EXIT_FILE, text, strlen(text), false);
 }
@@ -211,8 +210,9 @@ void stop_finish(struct supervisor *supervisor)
     LIST_FOREACH (client, &supervisor->clients, link)
         terminal_finish(client->terminal);
     log_finish(supervisor->log);
-    if (supervisor->stage)
-        record_exit(supervisor, reached);
+    json_auto_t *exit = supervisor->stage ? describe_exit(supervisor, reached) : NULL;
+    if (exit)
+        record_exit(supervisor, exit);
     cgroups_destroy(supervisor->cgroups);
 
     /* With no lifeline, only `run -d --rm` has a throwaway. */
@@ -223,6 +223,6 @@ void stop_finish(struct supervisor *supervisor)
             send_answer(client->connection, json_pack("{s:s, s:O}", "stage", supervisor->stage,
                                                       "evidence", supervisor->evidence));
         else if (client->awaits_exit)
-            send_answer(client->connection, describe_exit(supervisor, reached));
+            send_answer(client->connection, json_incref(exit));
     }
 }

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.timeout(900)
 
 PATIENCE = 120
 READY = r"shift\+tab to cycle"
-SHOP = """git init -qb main; echo 'export const vat = 0.19;' > prices.js; echo '{}' > package-lock.json
-    git add .; git commit -qm 'Add prices'"""
+SHOP = """git init -qb main; echo 'export const vat = 0.19;' > prices.js
+    echo '{}' > package-lock.json; git add .; git commit -qm 'Add prices'"""
 TASKS = {
     "Look up the new VAT rate": "curl -s https://docs.example.org/vat",
     "What was committed last?": "git log -1 --format=%s",
