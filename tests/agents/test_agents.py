@@ -249,5 +249,5 @@ def test_its_verb_needs_no_flag_and_returns_to_the_conversation(lab: Lab, user: 
     job.assert_key_stayed_outside()
     screen.enter(f"clear; spacerun {agent.name}")
     screen.expect(re.escape(models.DONE), PATIENCE)
-    screen.enter(agent.leave)
-    screen.expect(Screen.PROMPT, PATIENCE)
+    user.spacerun("kill", "project-master").ok()  # Gemini CLI drops a command while it resumes
+    screen.expect(r"no changes wait[\s\S]*" + Screen.PROMPT, PATIENCE)
