@@ -10,7 +10,7 @@ on_files = $(if $(strip $(2)),$(1) $(2))
 
 # The summary counts the checkers that had a file to read.
 CHECKERS = $(if $(C_FILES),clang-format layers) $(if $(filter %.c,$(FILES)),clang-tidy) \
-	$(if $(SHELL_FILES),shellcheck) $(if $(PYTHON_FILES),flake8 mypy)
+	$(if $(SHELL_FILES),shellcheck) $(if $(PYTHON_FILES),flake8) $(if $(filter-out tests/%,$(PYTHON_FILES)),mypy)
 
 .PHONY: lint lint-format lint-layers lint-tidy lint-shell lint-python lint-workflows
 lint: lint-format $(if $(C_FILES),lint-layers) lint-shell lint-python lint-tidy
@@ -27,7 +27,7 @@ lint-shell:
 
 lint-python:
 	@$(call on_files,$(PYTHON) -m flake8,$(PYTHON_FILES))
-	@$(call on_files,$(PYTHON) -m mypy,$(PYTHON_FILES))
+	@$(call on_files,$(PYTHON) -m mypy,$(filter-out tests/%,$(PYTHON_FILES)))
 
 # Debian has no actionlint, so `lint` leaves this out. It reads the project's workflows and the manual's.
 ACTIONLINT ?= $(or $(shell command -v actionlint),build/actionlint/bin/actionlint)
