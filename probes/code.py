@@ -440,7 +440,7 @@ mutant("history-unchecked", forged_result,
        Edit('result, "--not", start,', '"--no-walk", result,'),
        Wall("the same walk, for the copy"),
        Edit('"%s\\n", tip', '"--shallow %1$s\\n%1$s\\n", tip'),
-       escape="made a branch of a commit without its parent")
+       escape="the repository changed")
 
 
 @probe("G13", mechanism="a cap on inflated size; a memory limit on the git that unpacks",

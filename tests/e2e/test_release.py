@@ -135,6 +135,12 @@ def test_a_space_starts_on_its_image(upgrade: Upgrade) -> None:
     assert json.loads(spacerun("image", "list", "--json")) == []
 
 
+def sync_if_sample(upgrade: Upgrade, space: Space, changed: str) -> None:
+    """So the work comes out both ways: as the release left it, and after a sync."""
+    if not upgrade.from_history:
+        assert paths(sync(space).ok()) == [changed]
+
+
 def lines(count: int) -> str:
     return "".join(f"{number + 1}\n" for number in range(count))
 
@@ -145,6 +151,8 @@ def test_unapplied_work_is_kept_and_comes_out(upgrade: Upgrade, name: str, folde
     caller, space = upgrade.caller, Space(upgrade.caller, name)
     assert outcome(caller.spacerun("rm", "--json", name)) == "work_not_applied"
     assert_saving_loses_nothing(caller, name)
+    caller.write(f"{folder}/mine", "")
+    sync_if_sample(upgrade, space, "mine")
     assert paths(diff(space, "--json")) == paths(apply(space)) == ["a.txt", "new"]
     assert (caller.home / folder / "a.txt").read_text() == lines(31)
     assert (caller.home / folder / "new").read_text() == "new\n"
@@ -157,21 +165,12 @@ def test_unapplied_work_is_kept_and_comes_out(upgrade: Upgrade, name: str, folde
 def test_a_second_apply_brings_only_what_is_new(upgrade: Upgrade) -> None:
     caller, space = upgrade.caller, Space(upgrade.caller, "applied")
     caller.write("applied/a.txt", "mine\n" + lines(31))
+    sync_if_sample(upgrade, space, "a.txt")
     assert paths(diff(space, "--json", "--all")) == ["a.txt", "later", "new"]
     assert paths(diff(space, "--json")) == paths(apply(space)) == ["a.txt", "later"]
     assert (caller.home / "applied/a.txt").read_text() == "mine\n" + lines(32)
     assert outcome(apply(space)) == "nothing_to_apply"
     caller.spacerun("rm", "applied").ok()
-
-
-@pytest.mark.parametrize("name", ["applied", "plain"])
-def test_a_sync_keeps_the_work(upgrade: Upgrade, name: str) -> None:
-    caller, space = upgrade.caller, Space(upgrade.caller, name)
-    work = paths(diff(space, "--json"))
-    caller.host("sed", "-i", "1d", f"{name}/a.txt").ok()
-    assert paths(sync(space).ok()) == ["a.txt"] and paths(apply(space)) == work
-    assert (caller.home / name / "a.txt").read_text().startswith("2\n")
-    caller.spacerun("rm", name).ok()
 
 
 def test_a_space_that_still_runs_is_served(lab: Lab, upgrade: Upgrade) -> None:
