@@ -165,8 +165,8 @@ def test_unapplied_work_is_kept_and_comes_out(upgrade: Upgrade, name: str, folde
 def test_a_second_apply_brings_only_what_is_new(upgrade: Upgrade) -> None:
     caller, space = upgrade.caller, Space(upgrade.caller, "applied")
     caller.write("applied/a.txt", "mine\n" + lines(31))
-    sync_if_sample(upgrade, space, "a.txt")
     assert paths(diff(space, "--json", "--all")) == ["a.txt", "later", "new"]
+    sync_if_sample(upgrade, space, "a.txt")
     assert paths(diff(space, "--json")) == paths(apply(space)) == ["a.txt", "later"]
     assert (caller.home / "applied/a.txt").read_text() == "mine\n" + lines(32)
     assert outcome(apply(space)) == "nothing_to_apply"

@@ -169,7 +169,7 @@ static const struct field record_fields[] = {
     {"refs", TEXTS, SHOWN, AT(project.refs)},
     {"requireGrade", TEXT, AT(require_grade)},
     {"idleStopMs", WHOLE, AT(idle_stop_ms)},
-    {"timeoutMs", WHOLE, OR_NULL | SHOWN, AT(timeout_ms), .most = 365 * 86400000ULL},
+    {"timeoutMs", WHOLE, SHOWN, AT(timeout_ms), .most = 365 * 86400000ULL},
     {"hostId", WHOLE, AT(host_id), .most = UINT32_MAX - 1},
     {"hostGroup", WHOLE, AT(host_group), .most = UINT32_MAX - 1},
     {"ownId", SWITCH, AT(own_id)},
