@@ -40,7 +40,8 @@ static void say_kept(struct space *space, const char *owner)
 static int wind_up(struct space *space, const struct run_options *options, int supervisor,
                    bool keeps)
 {
-    json_auto_t *stopped = space_stop_through(space, supervisor, KILL_UNLESS_STOPPING);
+    scoped(supervisor_await) int exiting = -1;
+    json_auto_t *stopped = space_stop_through(space, supervisor, KILL_UNLESS_STOPPING, &exiting);
     if (!stopped)
         return -1;
     json_auto_t *exit = space_last_exit(space);

@@ -218,6 +218,10 @@ void stop_finish(struct supervisor *supervisor)
     /* With no lifeline, only `run -d --rm` has a throwaway. */
     if (supervisor->abandoned || (supervisor->main_started && !supervisor->launch.has_lifeline))
         delete_if_throwaway(supervisor->space);
+    /* Nothing of it is in use any more, so its `run` need not wait for our exit to delete it. */
+    if (supervisor->space->spec.throwaway && supervisor->own_disk < 0 &&
+        !supervisor->launch.maintenance)
+        lock_byte(supervisor->launch.locks, LOCK_SUPERVISOR, F_UNLCK);
     LIST_FOREACH (client, &supervisor->clients, link) {
         if (client->awaits_stop)
             send_answer(client->connection, json_pack("{s:s, s:O}", "stage", supervisor->stage,

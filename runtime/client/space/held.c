@@ -195,7 +195,7 @@ int main_signal(const struct space *space, int number)
         return fail(ERR_SPACE_NOT_RUNNING, "space %s is not running", space->id);
     json_auto_t *done =
         number == SIGKILL
-            ? space_stop_through(space, connection, 0)
+            ? space_stop_through(space, connection, 0, NULL)
             : supervisor_call(connection,
                               json_pack("{s:s, s:i}", "op", "signal-main", "number", number), NULL,
                               0);

@@ -135,10 +135,17 @@ json_t *space_stop(const struct space *space, int64_t grace_ms)
     scoped_fd connection = supervisor_connect(space);
     if (connection < 0)
         return error_is(ERR_SPACE_NOT_RUNNING) ? stop_report(NULL) : NULL;
-    return space_stop_through(space, connection, grace_ms);
+    return space_stop_through(space, connection, grace_ms, NULL);
 }
 
-json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms)
+void supervisor_await(int *process)
+{
+    await_process(*process);
+    fd_close(process);
+}
+
+json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms,
+                           int *exiting)
 {
     scoped_fd process = supervisor_process(connection);
     json_auto_t *request = json_pack("{s:s, s:I}", "op", "stop", "graceMs", (json_int_t)grace_ms);
@@ -155,6 +162,8 @@ json_t *space_stop_through(const struct space *space, int connection, int64_t gr
     scoped_fd locks = space->lock >= 0 ? space_open_locks(space) : -1;
     if (locks >= 0)
         lock_byte(locks, LOCK_SUPERVISOR, F_RDLCK);
+    if (exiting && space->spec.throwaway && !space->spec.own_disk && !space_is_running(space))
+        *exiting = fd_take(&process);
     await_process(process);
     return report ? report : stop_report(NULL);
 }

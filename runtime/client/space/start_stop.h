@@ -32,8 +32,14 @@ int space_start_main(const struct space *space);
 
 /* Signal, grace, kill; a grace of 0 kills at once. Gives {stage, evidence}. */
 json_t *space_stop(const struct space *space, int64_t grace_ms);
-/* The same for the one supervisor that `connection` leads to, whatever has been started since. */
-json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms);
+/*
+ * The same for the one supervisor that `connection` leads to, whatever has been started since.
+ * `exiting` may be NULL. Else it can receive a supervisor that has only its own exit left, so that
+ * the space is deleted meanwhile; pass it to supervisor_await() afterwards.
+ */
+json_t *space_stop_through(const struct space *space, int connection, int64_t grace_ms,
+                           int *exiting);
+void supervisor_await(int *process);
 
 /* How it last stopped: {exitCode, stoppedIdle, reason, grade}, or {}. */
 json_t *space_last_exit(const struct space *space);
