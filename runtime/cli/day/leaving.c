@@ -91,8 +91,11 @@ void day_leave(struct space *space, const struct args *args, const struct journa
         agent_verb_find(json_string_value(json_object_get(notes, "agent")));
     if (!agent || remote_caller)
         return;
+    bool asks = caller_at_terminal() && isatty(STDERR_FILENO) && !args->json;
+    if (asks)
+        fputs("\033[J", stderr); /* an agent that was killed has drawn below the cursor */
     network_print_refusals_since(space, before);
-    if (!caller_at_terminal() || !isatty(STDERR_FILENO) || args->json) {
+    if (!asks) {
         project_step(space, STEP_NEXT_STEPS);
         return;
     }
