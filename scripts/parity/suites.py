@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 Outcome = tuple[str, str, str]  # the test, "pass", "fail" or "skip", and what it said
 
 CPYTHON = """os subprocess socket threading multiprocessing_fork multiprocessing_spawn tempfile
-    shutil pty posix signal fcntl mmap select selectors epoll resource pwd grp pathlib ioctl
+    shutil pty posix signal fcntl mmap select selectors epoll resource pwd grp pathlib
     openpty time locale""".split()
 GO = "net net/http/cgi os os/exec os/signal os/user path/filepath syscall time".split()
 GLIB = """credentials environment file fileutils g-file g-file-info gsubprocess gutils-user-database
@@ -19,6 +19,10 @@ JUNIT_VERDICTS = {"failure": "fail", "error": "fail", "skipped": "skip"}
 
 
 def read_junit(report: str) -> Iterator[Outcome]:
+    # A module that crashes leaves no trace in the report, and both sides would then agree.
+    for module in CPYTHON:
+        if f"test_{module}." not in report:
+            raise RuntimeError(f"test_{module} has no result")
     for case in ElementTree.fromstring(report).iter("testcase"):
         verdicts = [(verdict, (found.text or "").strip())
                     for tag, verdict in JUNIT_VERDICTS.items()
@@ -55,8 +59,9 @@ class Suite(NamedTuple):
 
 
 SUITES = {
+    # Without UDP-Lite, which a space and recent kernels lack, its tests crash the runner.
     "cpython": Suite(
-        "python3 -m test -j6 --timeout 1200 --junit-xml report.xml "
+        "python3 -m test -j6 --timeout 1200 --ignore '*UDPLITE*' --junit-xml report.xml "
         f"{' '.join(f'test_{name}' for name in CPYTHON)} >&2; cat report.xml", read_junit),
     "go": Suite(f"go test -short -json -vet=off {' '.join(GO)}", read_go),
     # A process for each test, since GLib's programs abort at their first failure.

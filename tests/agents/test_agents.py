@@ -151,13 +151,14 @@ def test_it_comes_back_whole_after_a_detach(lab: Lab, user: Caller, agent: Agent
         modes = "#{alternate_on} #{cursor_x},#{cursor_y} #{cursor_flag} #{mouse_any_flag}"
         return [line.rstrip() for line in screen.text().split("\n")] + [screen.show(modes)]
 
-    def look_when_still() -> list[str]:
+    def look_when_still(seconds: int = 2) -> list[str]:
         seen: list[str] = []
         while seen != (seen := look()):
-            time.sleep(2)
+            time.sleep(seconds)
         return seen
 
-    before = look_when_still()
+    # Claude Code and Gemini CLI show hints that go by themselves.
+    before = look_when_still(12)
     for key in ("Escape", "d"):
         screen.press("C-]")
         screen.expect("detach")
