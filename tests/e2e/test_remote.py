@@ -390,3 +390,12 @@ def test_a_detached_command_outlives_the_link(remote: Remote) -> None:
     assert f"spacerun --host {remote.url} attach" in terminal.output
     remote("kill", "-s", "USR1", name).ok()
     assert remote("wait", name).ok().stdout == "138\n"
+
+
+def test_a_profile_is_read_here_and_a_cache_over_there(remote: Remote) -> None:
+    entry = remote.far.write("warm/entry", "far\n")
+    remote.near.spacerun("profile", "save", "mine", "-e", "WORD=near").ok()
+    result = remote("run", "--profile", "mine", "--cache", f"{entry.parent}:/mnt/warm", "--",
+                    "sh", "-ec", "echo $WORD >>/mnt/warm/entry; cat /mnt/warm/entry")
+    assert result.ok().stdout == "far\nnear\n"
+    assert entry.read_text() == "far\n"
