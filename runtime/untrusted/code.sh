@@ -142,12 +142,30 @@ seed() {
     : >"$seeded"
 }
 
+# restage FROM TO [OPTION]: the index gets TO's entry for each path in which the two differ.
+restage() {
+    git diff-tree -r --no-renames --ignore-submodules=none ${3:+"$3"} "$1" "$2" -- >.git/edits
+    [ -s .git/edits ] || return 0
+    sed 's/^:[0-7]* \([0-7]*\) [0-9a-f]* \([0-9a-f]*\) ./\1 \2/' .git/edits >.git/entries
+    git update-index --index-info <.git/entries
+}
+
 # from_seed COMMIT START: looks only at the files that differ, unless their attributes do.
 from_seed() {
-    git read-tree -m -u "$1" "$2"
-    git diff-tree -r --quiet "$1" "$2" -- ':(glob)**/.gitattributes' && return
-    rm .git/index
-    git read-tree --reset -u "$2"
+    if ! git diff-tree -r --quiet "$1" "$2" -- ':(glob)**/.gitattributes'; then
+        git read-tree -m -u "$1" "$2"
+        rm .git/index
+        git read-tree --reset -u "$2"
+        return
+    fi
+    (
+        export GIT_INDEX_FILE="$GIT_DIR/gone"
+        restage "$2" "$1" --diff-filter=AT
+        [ ! -s .git/edits ] || git read-tree --reset -u "$(git hash-object -t tree /dev/null)"
+    )
+    restage "$1" "$2"
+    sed -n "/^:[0-7]* 000000/!s/^[^$tab]*$tab//p" .git/edits >.git/entries
+    [ ! -s .git/entries ] || git checkout-index -u --force --stdin <.git/entries
 }
 
 # arrive EDGES BASE STAGED START BRANCH SUBFOLDER NAME EMAIL PARTIAL [SEED]
@@ -179,7 +197,8 @@ arrive() {
         list_files present | git checkout-index -u --stdin
         rm "$temporary/absent"
     fi
-    [ "$3" = "$4" ] || git read-tree --reset "$3"
+    [ "$3" = "$4" ] || restage "$4" "$3"
+    rm -f .git/edits .git/entries .git/gone
     [ -z "$7" ] || git config user.name "$7"
     [ -z "$8" ] || git config user.email "$8"
     mkdir -p .git/hooks "./$6"

@@ -68,6 +68,21 @@ def test_a_seed_serves_only_where_the_result_is_the_same(user: Caller, change: s
     assert_same(project, second)
 
 
+@pytest.mark.parametrize("then", ["true", "git add -A", "git add -A; git commit -qm shapes"])
+def test_a_path_may_be_of_another_kind_than_in_the_seed(user: Caller, then: str) -> None:
+    project = Project.make(user, f"""{MANY_FILES}; mkdir -p deep/er folder; ln -s 1 link
+        touch deep/er/only folder/in file to-link 'a\tb' 'é "q"'; git add .; git commit -qm odd""")
+    first = project.space()
+    project.sh(f"""rm -r deep folder file link to-link 'a\tb'; echo now >folder; mkdir file link
+        echo now >file/in; echo now >link/1; ln -s 2 to-link; echo now >>'é "q"'; touch 'new
+line'; {then}""")
+    second = project.space()
+    assert layers_of(first) == layers_of(second) != []
+    look = "git diff-files --name-status; git status -s; git ls-files -s; cat 1/1 link/1 é*;" \
+        "find . -name .git -prune -o -printf '%y %p %l\\n' | sort"
+    assert second.sh(look).ok().stdout == project.sh(look)
+
+
 def test_a_large_history_is_shared_once_it_has_arrived(caller: Caller) -> None:
     project = Project.make(caller, f"{LARGE_HISTORY}; {MANY_FILES}")
     first = project.space()

@@ -30,6 +30,7 @@ struct chain {
     object_id tree; /* of the newest of them so far */
     bool has_history, partial, read_only;
     char *raw_rules;
+    struct absent absent;
 };
 
 static void chain_free(struct chain *chain)
@@ -77,6 +78,7 @@ static int build_chain(struct checkout *checkout, bool clean, struct chain *chai
     if (snapshot_take(checkout, &chain->repo, &snapshot) < 0)
         return -1;
     chain->raw_rules = snapshot_raw_rules(&snapshot);
+    chain->absent = snapshot_find_absent(checkout);
     snapshot_warn(checkout, &snapshot);
     if (checkout->plain) {
         object_id_copy(snapshot.staged, snapshot.files);
@@ -138,19 +140,23 @@ static int send_files(struct checkout *checkout, const char *subfolder, struct f
                      json_string_value(json_object_get(seed, "commit"))),
         .progress = "copying the project into the space",
     };
-    return inside_send(checkout, arrive, &from, pack->objects, &inside) == 0
+    return (pack->as_revisions ? inside_send_revisions : inside_send)(checkout, arrive, &from,
+                                                                      pack->objects, &inside) == 0
                ? 0
                : fail_arrival(checkout, &inside);
 }
 
-static int finish_arrival(struct checkout *checkout, const char *subfolder, bool clean)
+static int finish_arrival(struct checkout *checkout, const char *subfolder, bool clean,
+                          struct absent absent)
 {
     scoped(first_pack_free) struct first_pack pack = {0};
     if (send_files(checkout, subfolder, &pack) < 0)
         return -1;
-    if (lfs_send(checkout) < 0)
+    if (!absent.lfs && lfs_send(checkout) < 0)
         return fail_at_step(ERR_CODE_TRANSFER_FAILED, "lfs");
-    json_t *submodules = submodules_send(checkout, arrival_id(checkout, "start"), clean);
+    json_t *submodules = absent.submodules
+                             ? json_array()
+                             : submodules_send(checkout, arrival_id(checkout, "start"), clean);
     if (!submodules)
         return fail_at_step(ERR_CODE_UNFOLD_FAILED, "submodules");
     json_object_set_new(checkout->arrival, "submodules", submodules);
@@ -210,8 +216,11 @@ static int keep_chain(struct checkout *checkout, const struct chain *chain)
         return 0;
     if (tree_size(checkout->state, "scratch/new.git", &bytes) < 0)
         return -1;
+    /* With no tree named, git walks only the folders that differ. */
+    scoped_free char *new =
+        text_format("%s\n%s%s\n", chain->start, *chain->base ? "^" : "", chain->base);
     if (bytes < LARGE_BYTES)
-        return objects_copy(checkout, from, chain->start, ARGS(chain->base), checkout->git_dir);
+        return objects_copy_revisions(checkout, from, new, checkout->git_dir);
     if (objects_copy(checkout, from, chain->staged, ARGS(chain->base), checkout->git_dir) < 0 ||
         refs_set_anchor(checkout, chain->staged) < 0 ||
         objects_borrow(checkout, large, checkout->git_dir) < 0)
@@ -257,7 +266,7 @@ static int bring_in(struct checkout *checkout)
                                   "partial", chain.partial, "readOnly", chain.read_only, "branch",
                                   path_to_json(branch), "identity", moved_identity(checkout->top));
     json_object_set_new(checkout->arrival, "rawRules", path_to_json(chain.raw_rules ?: ""));
-    return finish_arrival(checkout, subfolder, clean);
+    return finish_arrival(checkout, subfolder, clean, chain.absent);
 }
 
 static int open_and_bring_in(struct space *space, const struct caps *caps)

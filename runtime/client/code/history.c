@@ -96,7 +96,8 @@ int history_plan(struct checkout *checkout, const struct repo *from, struct firs
     if (!text_equal(pack->edges, base))
         checkout_warn(checkout, NO_HISTORY, last_error()->message);
     first_pack_free(pack);
-    *pack = (struct first_pack){history_last_objects(checkout, from), text_copy(base), false};
+    *pack = (struct first_pack){history_last_objects(checkout, from), text_copy(base),
+                                .rest_follows = false};
     return pack->objects ? 0 : -1;
 }
 

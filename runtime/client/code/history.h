@@ -7,6 +7,7 @@ struct first_pack {
     char *objects; /* one id a line */
     char *edges;   /* for the space's `shallow` file */
     bool rest_follows;
+    bool as_revisions; /* `objects` has revisions instead */
 };
 
 int history_plan(struct checkout *checkout, const struct repo *from, struct first_pack *pack);

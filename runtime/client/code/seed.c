@@ -112,10 +112,9 @@ int seed_plan(struct checkout *checkout, const json_t *seed, const struct repo *
     bool has_history = json_is_true(json_object_get(seed, "hasHistory"));
     pack->rest_follows = *shallow_edge(checkout) && !(has_history && history_is_small(checkout));
     pack->edges = history_edges(checkout, base);
-    pack->objects = has_history
-                        ? objects_list(checkout, from, false,
-                                       ARGS(arrival_id(checkout, "start"), "--not", commit, "--"))
-                        : beside_its_files(checkout, from, commit);
+    pack->as_revisions = has_history;
+    pack->objects = has_history ? text_format("%s\n^%s\n", arrival_id(checkout, "start"), commit)
+                                : beside_its_files(checkout, from, commit);
     return pack->edges && pack->objects ? 0 : -1;
 }
 

@@ -155,6 +155,28 @@ int snapshot_take(const struct checkout *checkout, const struct repo *repo,
     return write_tree(&copy, snapshot->files);
 }
 
+static bool index_may_have(const struct checkout *checkout, const char *pathspec, const char *mode)
+{
+    scoped_free char *index = scratch_path(checkout, "index");
+    struct repo copy = checkout->repo;
+    copy.index = index;
+    scoped_process git = {0};
+    struct program list = {.argv = ARGS("ls-files", "-z", "--stage", "--", pathspec),
+                           .output_limit = MEBIBYTES(1024)};
+    if (git_run(&copy, list, &git) < 0)
+        return true;
+    for_each_path (entry, &LISTING(&git))
+        if (text_after(entry, mode))
+            return true;
+    return false;
+}
+
+struct absent snapshot_find_absent(const struct checkout *checkout)
+{
+    return (struct absent){.lfs = !index_may_have(checkout, ":(attr:filter=lfs)", "100"),
+                           .submodules = !index_may_have(checkout, NULL, "160000")};
+}
+
 int snapshot_add(const struct checkout *checkout, const struct repo *repo,
                  struct snapshot *snapshot, const struct paths *changed)
 {

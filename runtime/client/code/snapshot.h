@@ -29,3 +29,10 @@ void snapshot_warn(struct checkout *checkout, const struct snapshot *snapshot);
 /* Lines for info/attributes, which keep git in the space from converting snapshot->raw. */
 char *snapshot_raw_rules(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
+
+/* What the snapshot of the project, just taken, has none of. Its index tells sooner than its tree.
+ */
+struct absent {
+    bool lfs, submodules;
+};
+struct absent snapshot_find_absent(const struct checkout *checkout);
