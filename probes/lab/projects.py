@@ -113,11 +113,11 @@ def paths(result: Result) -> list[str]:
 
 
 @contextlib.contextmanager
-def small_disk(caller: Caller, size: str) -> Iterator[Path]:
+def small_disk(caller: Caller, size: str, kind: str = "tmpfs") -> Iterator[Path]:
     """A file system of that size, at ~/disk."""
     disk = caller.mkdir("disk")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},uid={caller.uid},mode=755",
-                    "disk", disk], check=True)
+    subprocess.run(["mount", "-t", kind, "-o", f"size={size},mode=755", "disk", disk], check=True)
+    os.chown(disk, caller.uid, -1)
     try:
         yield disk
     finally:

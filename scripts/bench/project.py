@@ -49,6 +49,7 @@ def contest(bench: Bench, files: int) -> Contest:
     project.sh("echo edit >>0/0/0.c; echo new >new; git add new")
 
     def spacerun() -> float:
+        user.spacerun("prune", timeout=600).ok()  # of the last round's seed
         return until_output(user, user.program, "run", "--rm", "--project", project.path, "--",
                             "echo", "started")
 
@@ -61,13 +62,13 @@ def contest(bench: Bench, files: int) -> Contest:
 
 @row("project-5k")
 def small(bench: Bench) -> Iterator[Contest]:
-    """Until the command starts, with a project of 5,000 files"""
+    """Until the command starts, in the first space on a project of 5,000 files"""
     yield contest(bench, bench.size(5000, 100))
 
 
 @row("project-50k")
 def large(bench: Bench) -> Iterator[Contest]:
-    """Until the command starts, with a project of 50,000 files"""
+    """Until the command starts, in the first space on a project of 50,000 files"""
     yield contest(bench, bench.size(50000, 100))
 
 

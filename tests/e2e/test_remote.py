@@ -91,6 +91,7 @@ def test_create_exec_code_in_apply_and_remove(remote: Remote) -> None:
     assert remote("rm", "--json", id).error["code"] == "work_not_applied"
     assert remote.far.spacerun("rm", "--json", id).error["code"] == "work_not_applied"
     assert remote.far.spacerun("apply", "--json", id).error["code"] == "project_elsewhere"
+    assert remote("snapshot", "--json", id).error["code"] == "project_elsewhere"
     remote("apply", id).ok()
     assert (project / "file").read_text() == "committed\nb\n"
     assert remote("inspect", "--json", id).json()["state"] == "exited"

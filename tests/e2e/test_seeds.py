@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -134,3 +135,20 @@ def test_the_first_git_status_in_a_fork_rereads_nothing(caller: Caller, making: 
     wait_for(lambda: space.sh("git status -s; test .git/index -nt 30/20").returncode == 0, "time")
     fork = Space(caller, caller.spacerun("fork", space.id).ok().stdout.strip())
     assert fork.sh("git diff-files --name-only").ok().stdout == "1/1\n"
+
+
+def test_a_seed_goes_after_two_weeks_unused(user: Caller) -> None:
+    project = Project.make(user, MANY_FILES)
+    for number, (days, left) in enumerate([(13, 1), (15, 2), (0, 1)]):
+        project.sh(f"git commit -q --amend -m {number}")
+        user.run("--rm", "--project", project.path, "--", "true").ok()
+        assert len(user.spacerun("df", "--json").json()["layers"]) == left
+        for seed in user.state.glob("seeds/*/*"):
+            os.utime(seed, (time.time() - days * 24 * 3600,) * 2)
+
+
+def test_a_partial_clone_is_copied_in_whole(user: Caller) -> None:
+    project = Project.make(user, f"""{MANY_FILES}; git config uploadpack.allowFilter true
+        git clone -q --filter=blob:none "file://$PWD" ../copy; rm -rf .git; mv ../copy/.git .""")
+    space = project.space()
+    assert layers_of(space) == [] and space.sh("git status -s; cat 1/1").ok().stdout == "1 1\n"

@@ -319,3 +319,29 @@ def test_a_full_disk_leaves_the_state_as_it_was(user: Caller) -> None:
         assert describe(space) == before
         assert subprocess.check_output(["ls", "-A", disk / "state/drafts"]) == b""
         user.spacerun("rm", "-f", space.id).ok()
+
+
+def test_a_fork_publishes_no_port_and_its_disk_limit_counts_only_its_changes(user: Caller) -> None:
+    space = user.create("-p", "18123:80", "--disk", "8m")
+    space.sh("head -c 6M /dev/urandom >shared").ok()
+    other = fork(space)
+    assert [user.spacerun("port", each.id).ok().stdout.count("18123")
+            for each in (space, other)] == [1, 0]
+    other.sh("head -c 6M /dev/urandom >own").ok()
+    user.spacerun("stop", "-t", "0", other.id).ok()
+    user.spacerun("start", other.id).ok()
+    assert other.sh("cat shared own | wc -c").ok().stdout == f"{12 << 20}\n"
+    other.sh("head -c 6M /dev/urandom >more")
+    wait_for(lambda: other.inspect()["stopReason"] == "disk", "the stop", 120)
+
+
+def test_check_says_when_forks_are_copies(user: Caller) -> None:
+    assert user.spacerun("check", "--json").json()["features"]["sharedLayers"]
+    with small_disk(user, "12m", "ramfs") as disk:
+        user.env["SPACERUN_HOME"] = str(disk / "state")
+        report = user.spacerun("check", "--json").json()
+        assert not report["features"]["sharedLayers"] and "copy all files" in str(report["advice"])
+        space = user.create()
+        shuffle(space, 2, 3)
+        assert fork(space).sh("stat -fc %T .").ok().stdout == "ramfs\n"
+        user.spacerun("rm", "-f", *user.spacerun("list", "-q").stdout.split()).ok()
