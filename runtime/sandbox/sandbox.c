@@ -16,6 +16,7 @@
 #include "runtime/base/io.h"
 #include "runtime/base/scope.h"
 #include "runtime/base/text.h"
+#include "runtime/sandbox/rootfs/mounts.h"
 #include "runtime/wire/startup.h"
 
 #define STARTUP_LIMIT_MS 60000
@@ -42,6 +43,15 @@ static void forget_caller(void)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 }
 
+/* The working directory, unlike a descriptor, moves along into the new mount namespace. */
+static int enter_mounts(int folder)
+{
+    if (fchdir(folder) < 0 || unshare(CLONE_NEWNS) < 0)
+        return fail_errno(ERR_SANDBOX_FAILED, "cannot make the sandbox's mount namespace");
+    mounts_cover_proc();
+    return 0;
+}
+
 static int enter(const struct placement *placement, int channel)
 {
     if (placement->cgroups && cgroups_enter(placement->cgroups, placement->part) < 0)
@@ -54,11 +64,14 @@ static int enter(const struct placement *placement, int channel)
     if (placement->network < 0 ? unshare(CLONE_NEWNET) < 0
                                : setns(placement->network, CLONE_NEWNET) < 0)
         return fail_errno(ERR_SANDBOX_FAILED, "cannot enter a network namespace");
+    if (placement->folder && enter_mounts(placement->folder) < 0)
+        return -1;
     if (placement->open_sockets) {
         struct message sockets = {0};
         int count = placement->open_sockets(placement->context, sockets.fds);
         if (count < 0)
             return -1;
+        sockets.fds[count++] = open_dir_at(AT_FDCWD, "/proc");
         if (message_send(channel, STARTUP_SOCKETS, NULL, 0, sockets.fds, (size_t)count) < 0)
             return fail_errno(ERR_SANDBOX_FAILED, "cannot hand over the network's sockets");
     }
@@ -250,5 +263,6 @@ void sandbox_end(struct sandbox *sandbox)
         child_wait(sandbox->pid);
     fd_close(&sandbox->pidfd);
     fd_close(&sandbox->channel);
+    fd_close(&sandbox->proc);
     sandbox->pid = 0;
 }

@@ -11,10 +11,11 @@ struct sandbox {
     pid_t pid;
     int pidfd;
     int channel;
+    int proc; /* a /proc of its own, from STARTUP_SOCKETS until it is verified */
 };
-#define SANDBOX_INIT                         \
-    {                                        \
-        .pid = 0, .pidfd = -1, .channel = -1 \
+#define SANDBOX_INIT                                     \
+    {                                                    \
+        .pid = 0, .pidfd = -1, .channel = -1, .proc = -1 \
     }
 
 /* Where a new sandbox goes. */
@@ -23,6 +24,8 @@ struct placement {
     const struct cgroups *cgroups; /* or NULL */
     enum cgroup_part part;
     int network; /* a network namespace to join, or -1 for a new one */
+    /* If not 0, it gets a mount namespace too, and starts in this folder. */
+    int folder;
     /* For a new network namespace: opens the sockets to send as STARTUP_SOCKETS. May be NULL. */
     int (*open_sockets)(const void *context, int *fds);
     const void *context;

@@ -2,7 +2,6 @@
 #include "runtime/sandbox/space.h"
 
 #include <linux/mount.h>
-#include <sched.h>
 #include <sys/syscall.h>
 
 #include "runtime/base/io.h"
@@ -14,7 +13,7 @@
 #include "runtime/wire/sudo.h"
 
 struct job_sheet {
-    int store_dir, own_disk;
+    int own_disk;
     const char *init_path;
 };
 
@@ -38,9 +37,6 @@ static int build_and_run(const void *context, int channel)
 {
     const struct job_sheet *sheet = context;
     struct plan received, *plan = &received;
-    /* The working directory, unlike a descriptor, moves along into the new mount namespace. */
-    if (fchdir(sheet->store_dir) < 0 || unshare(CLONE_NEWNS) < 0)
-        return fail_errno(ERR_SANDBOX_FAILED, "cannot make the space's mount namespace");
     if (plan_receive(channel, plan) < 0)
         return -1;
     if (sethostname(plan->hostname, strlen(plan->hostname)) < 0)
@@ -68,6 +64,8 @@ int space_spawn(const struct placement *placement, int store_dir, int own_disk,
 {
     scoped_fd present = helper_open("init");
     scoped_free char *init_path = installed_path("libexec/spacerun/init");
-    struct job_sheet sheet = {store_dir, own_disk, init_path};
-    return present < 0 ? -1 : sandbox_spawn(placement, build_and_run, &sheet, init);
+    struct job_sheet sheet = {own_disk, init_path};
+    struct placement in_store = *placement;
+    in_store.folder = store_dir;
+    return present < 0 ? -1 : sandbox_spawn(&in_store, build_and_run, &sheet, init);
 }

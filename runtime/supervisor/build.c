@@ -48,6 +48,7 @@ static void inspect(const struct supervisor *supervisor, const struct sandbox *s
         /* Both ways, since at a start the space is unfinished when the corridor is read. */
         .apart_from = is_space ? supervisor->corridor.sandbox.pid : supervisor->init.pid,
         .is_fresh = is_fresh,
+        .proc = sandbox->proc,
     };
     verify_sandbox(&expected, findings);
     if (cgroups_strong(supervisor->cgroups))
@@ -55,13 +56,14 @@ static void inspect(const struct supervisor *supervisor, const struct sandbox *s
                        is_space ? CGROUP_SPACE : CGROUP_GATEKEEPER, supervisor->limits, findings);
 }
 
-static int await_verified(const struct supervisor *supervisor, const struct sandbox *sandbox,
+static int await_verified(const struct supervisor *supervisor, struct sandbox *sandbox,
                           const struct plan *plan)
 {
     if (sandbox_await(sandbox, STARTUP_READY, NULL) < 0)
         return -1;
     json_auto_t *findings = json_array();
     inspect(supervisor, sandbox, plan, true, findings);
+    fd_close(&sandbox->proc);
     return findings_refuse(findings);
 }
 
@@ -257,6 +259,7 @@ static int spawn_corridor(struct supervisor *supervisor)
 {
     struct placement gate = place(supervisor, CGROUP_GATEKEEPER, -1);
     gate.open_sockets = open_gate_sockets;
+    gate.folder = supervisor->space->store->dir;
     return gate_spawn(&gate, "corridor", &supervisor->corridor.sandbox);
 }
 
@@ -279,13 +282,14 @@ static int spawn_space(struct supervisor *supervisor)
     return plan_send(supervisor->init.channel, &supervisor->plan);
 }
 
-static int build_side(struct supervisor *supervisor, const struct sandbox *sandbox,
+static int build_side(struct supervisor *supervisor, struct sandbox *sandbox,
                       int (*build)(struct network *network, int namespace, const int *fds,
                                    size_t count))
 {
     struct message sockets;
     if (sandbox_await(sandbox, STARTUP_SOCKETS, &sockets) < 0)
         return -1;
+    sandbox->proc = sockets.fd_count ? sockets.fds[--sockets.fd_count] : -1;
     /* Asked of a socket, since its process may be in the middle of an exec, or dead. */
     return build(&supervisor->network, ioctl(sockets.fds[0], SIOCGSKNS), sockets.fds,
                  sockets.fd_count);

@@ -1,9 +1,11 @@
+#include <linux/magic.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "policy/layout.h"
@@ -65,13 +67,18 @@ static void verify_map(const struct inspection *inspection, const char *name, un
     }
 }
 
+struct reading {
+    int namespace, proc;
+};
+
 /* Runs in its parent's memory, while the parent waits. Exits with 0 when the count is 0. */
-__attribute__((no_sanitize_address)) static int read_count_inside(void *namespace)
+__attribute__((no_sanitize_address)) static int read_count_inside(void *context)
 {
+    const struct reading *reading = context;
     char count[2];
-    if (syscall(SYS_setns, *(int *)namespace, CLONE_NEWUSER) < 0)
+    if (syscall(SYS_setns, reading->namespace, CLONE_NEWUSER) < 0)
         return 1;
-    long file = syscall(SYS_openat, AT_FDCWD, "/proc/sys/user/max_user_namespaces", O_RDONLY);
+    long file = syscall(SYS_openat, reading->proc, "sys/user/max_user_namespaces", O_RDONLY);
     return syscall(SYS_read, file, count, 2) == 2 && count[0] == '0' && count[1] == '\n' ? 0 : 1;
 }
 
@@ -103,10 +110,15 @@ static void verify_user_namespace(const struct inspection *inspection)
         return;
     }
     /* A namespace's sysctls show only to a process that is in it. */
+    struct statfs system;
+    int given = inspection->expected->proc;
+    bool is_procfs = given > 0 && fstatfs(given, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+    scoped_fd proc = open_dir_at(given, is_procfs ? "." : "/proc");
+    struct reading reading = {user, proc};
     _Alignas(16) char stack[4096];
     int status = -1;
     pid_t reader =
-        clone(read_count_inside, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &user);
+        clone(read_count_inside, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &reading);
     if (reader < 0 || TEMP_FAILURE_RETRY(waitpid(reader, &status, 0)) < 0 || status != 0)
         finding(inspection, "user_namespace_count", "it may make further user namespaces");
 }

@@ -20,6 +20,7 @@ struct expectation {
     int network;             /* the namespace that it must be in; -1 for any but the host's */
     pid_t apart_from;        /* a sandbox with which it must share no namespace, or 0 */
     bool is_fresh;           /* it has been given no work yet, so its descriptors are known */
+    int proc; /* if above 0, a procfs in which to read its settings; see mounts_cover_proc() */
 };
 
 /* Appends {check, message} for each difference. A gate process's checks are named gatekeeper_*. */

@@ -7,7 +7,7 @@
 #include "runtime/base/message.h"
 
 enum startup_message {
-    STARTUP_SOCKETS = 0x5000, /* of its new network namespace */
+    STARTUP_SOCKETS = 0x5000, /* of its new network namespace, and last its /proc */
     STARTUP_READY,
     STARTUP_FAILED, /* struct error */
     STARTUP_MAPPED, /* from the parent, to a founder: its ids are mapped */

@@ -102,4 +102,4 @@ def start_in_a_large_crowd(bench: Bench) -> Iterator[Contest]:
     """Starting the 1,000th live space, and the first"""
     yield Contest("ms", {"first": _start_beside(bench, "user", 0),
                          "1,000th": _start_beside(bench, "user", bench.size(999, 3))},
-                  [Ratio("1,000th", "first", at_most=1.5)], rounds=1, warm_up=False)
+                  [Ratio("1,000th", "first", at_most=1.5)], rounds=3, warm_up=False)

@@ -77,7 +77,7 @@ def _window(bench: Bench, connections: int) -> Contest:
         lambda proxy: ["wrk", "-t1", f"-c{connections}", "-d1", f"http://{proxy}/model/model/x"],
         _requests_a_second)
     return Contest("requests/s", contenders,
-                   [Ratio("basic", "nginx", at_least=0.9), Ratio("strong", "nginx")], rounds=6)
+                   [Ratio("basic", "nginx", at_least=1.2), Ratio("strong", "nginx")], rounds=12)
 
 
 @row("window-1")

@@ -218,6 +218,11 @@ static unsigned long atime_of_proc(void)
     return folders | (host.f_flag & ST_RELATIME ? MS_RELATIME : MS_STRICTATIME);
 }
 
+void mounts_cover_proc(void)
+{
+    mount_on("proc", "/proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | atime_of_proc(), NULL);
+}
+
 static int attach(const struct planned_mount *mount, int skeleton, int target)
 {
     unsigned long flags =
