@@ -311,7 +311,7 @@ def lying_receiver(trial: Trial) -> None:
 # There is no check to remove, so this adds what a git server does: it answers a "want".
 mutant("wants-are-served", lying_receiver,
        Edit(" >/dev/null\n}\n\n# seed", "\n}\n\n# seed"),
-       Edit("    return inside_send(checkout, arrive,",
+       Edit("    return (pack->as_revisions",
             r"""if (inside_send(checkout, arrive, &from, pack->objects, &inside) == 0) {
                 const char *want = text_after(inside.out.text, "0032want ");
                 scoped_free char *id = text_format("%.40s", want ? want : "HEAD");
@@ -320,7 +320,7 @@ mutant("wants-are-served", lying_receiver,
                 struct program more = {.argv = ARGS("submodule", ".git/more", "HEAD", "0")};
                 return inside_send(checkout, more, &checkout->repo, wanted, &again);
             }
-            return inside_send(checkout, arrive,"""),
+            return (pack->as_revisions"""),
        escape="an object that it asked for")
 
 

@@ -49,7 +49,7 @@ git() {
     command git -c core.hooksPath=/dev/null -c core.fsmonitor= -c core.splitIndex=false \
         -c core.safecrlf=false -c checkout.workers=4 -c pack.threads=4 \
         -c core.bigFileThreshold=4m -c core.packedGitWindowSize=4m -c core.packedGitLimit=48m \
-        -c pack.compression="${compression:-1}" "$@"
+        -c core.untrackedCache=false -c pack.compression="${compression:-1}" "$@"
 }
 
 # What a killed step left. An unfinished object may be the agent's, if any git still runs.
@@ -152,6 +152,8 @@ restage() {
 
 # from_seed COMMIT START: looks only at the files that differ, unless their attributes do.
 from_seed() {
+    # An overlay makes each stat() dearer. This spares `git status` the folders that are unchanged.
+    git config core.untrackedCache true
     if ! git diff-tree -r --quiet "$1" "$2" -- ':(glob)**/.gitattributes'; then
         git read-tree -m -u "$1" "$2"
         rm .git/index

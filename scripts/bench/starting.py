@@ -110,21 +110,30 @@ def _work(bench: Bench, rounds: int, *command: str) -> Contest:
     make = (*CLEAN, "sh", "-c", MAKE_TREE, "sh", str(bench.size(100, 3)), str(bench.size(500, 5)))
     timed = (*CLEAN, str(TOOLS / "stopwatch"), "1", *command)
 
-    def inside(grade: str, forks: bool = False) -> Sampler:
+    def making(grade: str) -> Space:
         space = create(bench, grade)
         space.exec(*make, timeout=600).ok()
-        if forks:
-            made = space.caller.spacerun("fork", space.id, timeout=600).ok()
-            space = Space(space.caller, made.stdout.strip())
-        return lambda: median_of(space.exec(*timed, timeout=600).ok().stdout)
+        return space
 
-    bench.basic.host(*make, timeout=600).ok()
-    contenders = {grade: inside(grade) for grade in bench.grades}
-    contenders["fork"] = inside("basic", forks=True)
+    def fork(space: Space) -> Space:
+        made = space.caller.spacerun("fork", space.id, timeout=600).ok()
+        return Space(space.caller, made.stdout.strip())
+
+    def inside(space: Space) -> Sampler:
+        return lambda: median_of(
+            space.exec("env", "-C", f"/spaces/{space.id}", *timed, timeout=600).ok().stdout)
+
+    user = bench.basic
+    user.host(*make, timeout=600).ok()
+    made = user.spacerun("create", "--ro", TOOLS, "--project", "tree", timeout=600).ok()
+    contenders = {grade: inside(making(grade)) for grade in bench.grades}
+    contenders["fork"] = inside(fork(Space(user, made.stdout.strip())))
+    contenders["fork, made inside"] = inside(fork(making("basic")))
     contenders["outside"] = lambda: median_of(bench.basic.host(*timed, timeout=600).ok().stdout)
     return Contest("ms", contenders,
                    [Ratio("basic", "outside", at_most=1.05), Ratio("strong", "outside"),
-                    Ratio("fork", "outside", at_most=1.15)], rounds)
+                    Ratio("fork", "outside", at_most=1.15), Ratio("fork, made inside", "outside")],
+                   rounds)
 
 
 @row("build")

@@ -152,3 +152,13 @@ def test_a_partial_clone_is_copied_in_whole(user: Caller) -> None:
         git clone -q --filter=blob:none "file://$PWD" ../copy; rm -rf .git; mv ../copy/.git .""")
     space = project.space()
     assert layers_of(space) == [] and space.sh("git status -s; cat 1/1").ok().stdout == "1 1\n"
+
+
+def test_git_status_sees_new_files_though_it_keeps_a_list_of_them(user: Caller) -> None:
+    space = Project.make(user, MANY_FILES).space("git status; grep -q UNTR .git/index")
+    new = []
+    for folder in "123":
+        new.append(f"{folder}/new")
+        shown = space.sh(f"git status -s >&2; touch {new[-1]}; git status -s").ok().stdout
+        assert shown.split()[1::2] == paths(diff(space, "--json")) == new
+        space = Space(user, user.spacerun("fork", space.id).ok().stdout.strip())
