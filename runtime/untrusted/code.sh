@@ -425,10 +425,19 @@ leave_config_behind() {
     [ ! -f "$rules" ] || cp "$rules" "$GIT_DIR/info/exclude"
 }
 
+# keep_moved_gitlinks REPOSITORY START: a submodule has no HEAD here, so only START shows a move that
+# the user had not staged. The index gets it, where its entry is still as it arrived.
+keep_moved_gitlinks() {
+    staged=$(git --git-dir="$1" rev-parse --quiet --verify refs/spacerun/start-index) || return 0
+    git diff-tree -r --ignore-submodules=none "$2" "$staged" -- >"$temporary/unstaged" || return 0
+    git diff-index --cached --ignore-submodules=none "$2" -- | grep -Fxf "$temporary/unstaged" |
+        sed -n 's/^:160000 \(160000 [0-9a-f]*\) [0-9a-f]* M/\1/p' | git update-index --index-info
+}
+
 # write_files START: prints the tree.
 write_files() {
     set -e
-    compression=0
+    compression=0 repository=$GIT_DIR
     cp -p "$GIT_DIR/index" "$temporary/index" 2>/dev/null || true
     leave_config_behind
     export GIT_INDEX_FILE="$temporary/start"
@@ -446,6 +455,7 @@ write_files() {
     [ ! -s "$temporary/ignored" ] || git update-index -z --index-info <"$temporary/ignored"
     # `git add` would run `git status` in each nested repository, under that one's config.
     if [ -n "$(list_gitlinks)" ]; then
+        keep_moved_gitlinks "$repository" "$1"
         list_gitlinks | git update-index --remove --stdin
         list_gitlinks | git update-index --assume-unchanged --stdin
     fi

@@ -8,7 +8,7 @@ import pytest
 
 from probes.lab import Caller, wait_for
 from probes.lab.projects import (AGENTS_PATH, TWO_COMMITS, Project, apply, diff, files_in, outcome,
-                                 replace_git)
+                                 paths, replace_git, sync)
 
 DIRTY = TWO_COMMITS + """
     echo staged >>a.txt; echo new >staged; git add .; echo unstaged >>a.txt; rm src/b.txt
@@ -147,6 +147,19 @@ def test_status_is_clean_on_both_sides_during_a_run_and_after_sigkill(user: Call
     assert project.sh(status) == ""
     user.spacerun("start", "w").ok()
     assert user.spacerun("exec", "w", "sh", "-c", status).ok().stdout == ""
+
+
+def test_a_submodule_that_the_user_has_moved_and_not_staged_is_no_work(caller: Caller) -> None:
+    project = Project.make(caller, SUBMODULE + "git -C lib commit -qam moved")
+    space = project.space()
+    assert paths(diff(space, "--json")) == []
+    project.sh("git -C lib commit -q --allow-empty -m further")
+    assert outcome(sync(space)) == "ok" and paths(diff(space, "--json")) == []
+    space.sh("git update-index --cacheinfo 160000,$(git rev-parse @),lib").ok()
+    assert paths(diff(space, "--json")) == ["lib"]
+    space.sh("git reset -q").ok()
+    caller.spacerun("stop", space.id).ok()
+    caller.spacerun("rm", space.id).ok()
 
 
 def test_submodules_arrive_as_files_and_their_changes_are_reported(user: Caller) -> None:
