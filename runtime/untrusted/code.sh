@@ -160,13 +160,12 @@ from_seed() {
         git read-tree --reset -u "$2"
         return
     fi
-    (
-        export GIT_INDEX_FILE="$GIT_DIR/gone"
-        restage "$2" "$1" --diff-filter=AT
-        [ ! -s .git/edits ] || git read-tree --reset -u "$(git hash-object -t tree /dev/null)"
-    )
+    export GIT_INDEX_FILE="$GIT_DIR/gone"
+    restage "$2" "$1" --diff-filter=AT
+    [ ! -s .git/edits ] || git read-tree --reset -u "$(git hash-object -t tree /dev/null)"
+    unset GIT_INDEX_FILE
     restage "$1" "$2"
-    sed -n "/^:[0-7]* 000000/!s/^[^$tab]*$tab//p" .git/edits >.git/entries
+    sed '/^:[0-7]* 000000/d' .git/edits | cut -f 2- >.git/entries
     [ ! -s .git/entries ] || git checkout-index -u --force --stdin <.git/entries
 }
 
