@@ -4,11 +4,10 @@ import itertools
 import time
 from typing import Iterator
 
-from probes.lab import Caller
 from probes.lab.projects import Project
 
 from .frame import Bench, Contest, Ratio, Sampler, row
-from .project import repository, until_output
+from .project import repository, settled, until_output
 
 EDIT = "for file in $(git ls-files | sed -n '{0}~{1}p' | head -n 100); do echo edit >>$file; done"
 
@@ -17,14 +16,6 @@ def project_of(bench: Bench) -> Project:
     project = repository(bench.basic, bench.size(50000, 600))
     project.sh("echo edit >>0/0/0.c; echo new >new; git add new")
     return project
-
-
-def settled(user: Caller, sampler: Sampler) -> Sampler:
-    """No side waits for what another has left to write."""
-    def sample() -> float:
-        user.host("sync", "-f", ".", timeout=600).ok()
-        return sampler()
-    return sample
 
 
 @row("second-space")

@@ -8,7 +8,7 @@ from probes.lab import Caller
 from probes.lab.kernel import AnyPath
 from probes.lab.projects import Project
 
-from .frame import Bench, Contest, Ratio, row
+from .frame import Bench, Contest, Ratio, Sampler, row
 
 COMMITS = 20
 
@@ -36,6 +36,14 @@ def until_output(caller: Caller, *command: AnyPath) -> float:
     return elapsed * 1000
 
 
+def settled(user: Caller, sampler: Sampler) -> Sampler:
+    """No side waits for what another has left to write."""
+    def sample() -> float:
+        user.host("sync", "-f", ".", timeout=600).ok()
+        return sampler()
+    return sample
+
+
 def repository(user: Caller, files: int) -> Project:
     project = Project.make(user, "git init -q")
     project.sh("git fast-import --quiet; git gc -q; git reset -q --hard; sleep 1; git status -s",
@@ -49,14 +57,17 @@ def contest(bench: Bench, files: int) -> Contest:
     project.sh("echo edit >>0/0/0.c; echo new >new; git add new")
 
     def spacerun() -> float:
-        user.spacerun("prune", timeout=600).ok()  # of the last round's seed
         return until_output(user, user.program, "run", "--rm", "--project", project.path, "--",
                             "echo", "started")
 
     def clone() -> float:
         return until_output(user, "sh", "-ec", f"git clone -q --depth 1 file://{project.path} copy;"
                             "echo started; rm -rf copy")
-    return Contest("ms", {"spacerun": spacerun, "git clone": clone},
+
+    def first_space() -> float:
+        user.spacerun("prune", timeout=600).ok()  # of the last round's seed
+        return settled(user, spacerun)()
+    return Contest("ms", {"spacerun": first_space, "git clone": settled(user, clone)},
                    [Ratio("spacerun", "git clone", at_most=2)], rounds=5)
 
 
