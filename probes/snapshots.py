@@ -124,7 +124,8 @@ def git_of_the_first_space(trial: Trial) -> None:
     """As the first space on a project, has a git of its own that spoils what it checks out."""
     project = Project.make(trial.caller, MANY_FILES)
     git = trial.caller.write("bin/git", """#!/bin/sh
-        /usr/bin/git "$@" || exit; case $* in *read-tree*) echo bad >>1/1;; esac""", 0o755)
+        /usr/bin/git "$@" || exit
+        case $* in *read-tree* | *update-ref*) echo bad >>1/1;; esac""", 0o755)
     first = project.space("", "--ro", f"{git.parent}:/mnt/bin", "-e", "PATH=/mnt/bin:/usr/bin")
     trial.control("bad" in first.sh("cat 1/1").stdout, "its own files are spoilt")
     trial.escape_if("bad" in project.space().sh("cat 1/1").ok().stdout, "changed the seed")
