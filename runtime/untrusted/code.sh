@@ -154,12 +154,6 @@ restage() {
 from_seed() {
     # An overlay makes each stat() dearer. This spares `git status` the folders that are unchanged.
     git config core.untrackedCache true
-    if ! git diff-tree -r --quiet "$1" "$2" -- ':(glob)**/.gitattributes'; then
-        git read-tree -m -u "$1" "$2"
-        rm .git/index
-        git read-tree --reset -u "$2"
-        return
-    fi
     export GIT_INDEX_FILE="$GIT_DIR/gone"
     restage "$2" "$1" --diff-filter=AT
     [ ! -s .git/edits ] || git read-tree --reset -u "$(git hash-object -t tree /dev/null)"
@@ -167,6 +161,9 @@ from_seed() {
     restage "$1" "$2"
     sed '/^:[0-7]* 000000/d' .git/edits | cut -f 2- >.git/entries
     [ ! -s .git/entries ] || git checkout-index -u --force --stdin <.git/entries
+    git diff-tree -r --quiet "$1" "$2" -- ':(glob)**/.gitattributes' && return
+    rm .git/index
+    git read-tree --reset -u "$2"
 }
 
 # arrive EDGES BASE STAGED START BRANCH SUBFOLDER NAME EMAIL PARTIAL [SEED]

@@ -216,11 +216,13 @@ static int keep_chain(struct checkout *checkout, const struct chain *chain)
         return 0;
     if (tree_size(checkout->state, "scratch/new.git", &bytes) < 0)
         return -1;
-    /* With no tree named, git walks only the folders that differ. */
-    scoped_free char *new =
-        text_format("%s\n%s%s\n", chain->start, *chain->base ? "^" : "", chain->base);
-    if (bytes < LARGE_BYTES)
-        return objects_copy_revisions(checkout, from, new, checkout->git_dir);
+    if (bytes < LARGE_BYTES) {
+        /* With no tree named, git walks only the folders that differ. */
+        scoped_paths revisions = {0};
+        revisions_add(&revisions, "", chain->start);
+        revisions_add(&revisions, "^", chain->base);
+        return objects_copy_revisions(checkout, from, revisions.text, checkout->git_dir);
+    }
     if (objects_copy(checkout, from, chain->staged, ARGS(chain->base), checkout->git_dir) < 0 ||
         refs_set_anchor(checkout, chain->staged) < 0 ||
         objects_borrow(checkout, large, checkout->git_dir) < 0)

@@ -30,8 +30,7 @@ void snapshot_warn(struct checkout *checkout, const struct snapshot *snapshot);
 char *snapshot_raw_rules(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
-/* What the snapshot of the project, just taken, has none of. Its index tells sooner than its tree.
- */
+/* What the snapshot just taken has none of. Its index tells that sooner than its tree. */
 struct absent {
     bool lfs, submodules;
 };
